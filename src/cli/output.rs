@@ -1,0 +1,80 @@
+//! Where a command's result goes.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use serde::Serialize;
+
+#[derive(Debug, clap::Args)]
+pub struct Output {
+    /// Write the result to FILE instead of standard output
+    #[arg(short, long = "output", value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Output {
+    /// The file to write, if the result does not go to standard output.
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != Path::new("-"))
+    }
+
+    /// Refuses a destination that is one of `inputs`, under any name.
+    pub fn spare<P: AsRef<Path>>(&self, inputs: impl IntoIterator<Item = P>) -> anyhow::Result<()> {
+        let identity =
+            |path: &Path| fs::metadata(path).ok().filter(|m| m.is_file()).map(|m| (m.dev(), m.ino()));
+        if let Some(path) = self.path()
+            && let Some(target) = identity(path)
+            && inputs.into_iter().any(|input| identity(input.as_ref()) == Some(target))
+        {
+            bail!("{} is an input; choose another name for -o", path.display());
+        }
+        Ok(())
+    }
+
+    /// Writes bytes as they are. A file appears whole or not at all, and a closed pipe is no error.
+    pub fn write(&self, bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
+        match self.path() {
+            Some(path) => {
+                replace(path, bytes.as_ref()).with_context(|| format!("cannot write {}", path.display()))
+            }
+            None => to_stream(io::stdout().lock(), bytes.as_ref()),
+        }
+    }
+
+    /// Writes text whose colours are kept only on a terminal that wants them.
+    pub fn write_styled(&self, text: &str) -> anyhow::Result<()> {
+        match self.path() {
+            Some(_) => self.write(anstream::adapter::strip_str(text).to_string()),
+            None => to_stream(anstream::stdout().lock(), text.as_bytes()),
+        }
+    }
+
+    pub fn write_json(&self, value: &impl Serialize) -> anyhow::Result<()> {
+        self.write(serde_json::to_string_pretty(value)? + "\n")
+    }
+}
+
+fn to_stream(mut stream: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
+    match stream.write_all(bytes).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write to standard output")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // Renaming over a device or a named pipe would replace it with a plain file.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(&path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,1 @@
+//! Gathers a host's evidence into an archive.

@@ -1,0 +1,165 @@
+//! A finding: one claim about a job or a machine, with its evidence and its remedy.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::types::{Evidence, HostName, Rank};
+
+/// How bad a finding is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Worth knowing; does not change the verdict.
+    Note,
+    /// Slower than the hardware allows, or likely to fail.
+    Warning,
+    /// The job failed or hung.
+    Error,
+}
+
+/// How sure a finding is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    /// A suspicion; other causes fit the evidence too.
+    Possible,
+    /// The best explanation of the evidence.
+    Likely,
+    /// The evidence states it.
+    Certain,
+}
+
+/// An error that followed from a finding's cause.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Consequence {
+    /// What happened, and to whom.
+    pub summary: String,
+    /// One line that shows it.
+    pub evidence: Evidence,
+}
+
+/// One cause, however many ranks share it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule's stable name; `ncclscope explain` describes it.
+    pub rule: &'static str,
+    /// How bad it is.
+    pub severity: Severity,
+    /// How sure it is.
+    pub confidence: Confidence,
+    /// What is wrong, in one sentence.
+    pub summary: String,
+    /// The reasoning, where the summary and the evidence do not make it plain.
+    pub detail: Option<String>,
+    /// Other causes that fit the same evidence.
+    pub alternatives: Vec<String>,
+    /// How to confirm it, or to tell it from the alternatives.
+    pub confirm: Option<String>,
+    /// What to do. One remedy a line.
+    pub fix: String,
+    /// The hosts at fault, not those that suffered or reported.
+    pub hosts: Vec<HostName>,
+    /// The ranks at fault, numbered as in the largest communicator or as in the XML.
+    pub ranks: Vec<Rank>,
+    /// The lines that support it, the most telling first.
+    pub evidence: Vec<Evidence>,
+    /// The errors that followed from it.
+    pub consequences: Vec<Consequence>,
+}
+
+impl Finding {
+    const MOST_EVIDENCE: usize = 6;
+
+    pub(crate) fn new(
+        rule: &'static str,
+        severity: Severity,
+        confidence: Confidence,
+        summary: impl Into<String>,
+    ) -> Self {
+        Self {
+            rule,
+            severity,
+            confidence,
+            summary: summary.into(),
+            detail: None,
+            alternatives: Vec::new(),
+            confirm: None,
+            fix: String::new(),
+            hosts: Vec::new(),
+            ranks: Vec::new(),
+            evidence: Vec::new(),
+            consequences: Vec::new(),
+        }
+    }
+
+    pub(crate) fn detail(mut self, detail: impl Into<String>) -> Self {
+        self.detail = Some(detail.into());
+        self
+    }
+
+    pub(crate) fn alternative(mut self, cause: impl Into<String>) -> Self {
+        self.alternatives.push(cause.into());
+        self
+    }
+
+    pub(crate) fn confirm(mut self, how: impl Into<String>) -> Self {
+        self.confirm = Some(how.into());
+        self
+    }
+
+    pub(crate) fn fix(mut self, remedy: impl Into<String>) -> Self {
+        self.fix = remedy.into();
+        self
+    }
+
+    pub(crate) fn blame_hosts(mut self, hosts: impl IntoIterator<Item = HostName>) -> Self {
+        self.hosts.extend(hosts);
+        self.hosts.sort();
+        self.hosts.dedup();
+        self
+    }
+
+    pub(crate) fn blame_ranks(mut self, ranks: impl IntoIterator<Item = Rank>) -> Self {
+        self.ranks.extend(ranks);
+        self.ranks.sort_unstable();
+        self.ranks.dedup();
+        self
+    }
+
+    /// Adds evidence, up to the few lines that a reader will look at.
+    pub(crate) fn cite(mut self, lines: impl IntoIterator<Item = Evidence>) -> Self {
+        for line in lines {
+            if self.evidence.len() == Self::MOST_EVIDENCE {
+                break;
+            }
+            if !self.evidence.iter().any(|cited| (&cited.file, cited.line) == (&line.file, line.line)) {
+                self.evidence.push(line);
+            }
+        }
+        self
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+impl fmt::Display for Confidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Possible => "possible",
+            Self::Likely => "likely",
+            Self::Certain => "certain",
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! One reader for each host tool's output. Knows nothing about logs.

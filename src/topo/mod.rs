@@ -1,0 +1,1 @@
+//! Machines as NCCL sees them. Knows nothing about logs.

@@ -1,0 +1,52 @@
+//! The vocabulary that every other module shares. Knows nothing about any of them.
+
+mod bus_id;
+mod cpu_set;
+mod host_name;
+mod kind;
+mod rank;
+mod source;
+mod transport;
+mod version;
+pub mod words;
+
+pub use bus_id::BusId;
+pub use cpu_set::CpuSet;
+pub use host_name::{HostName, host_list};
+pub use kind::InputKind;
+pub use rank::{Rank, rank_list};
+pub use source::{Evidence, Line, Text};
+pub use transport::Transport;
+pub use version::Version;
+
+/// Text that is not a value of the wanted type.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("`{text}` is not {expected}")]
+pub struct ParseError {
+    text: String,
+    expected: &'static str,
+}
+
+impl ParseError {
+    pub(crate) fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: words::printable(words::clip(text, 60)).into_owned(), expected }
+    }
+}
+
+/// Serializes a type as the text that its `Display` writes and its `FromStr` reads.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;
