@@ -1,1 +1,29 @@
 //! Machines as NCCL sees them. Knows nothing about logs.
+//!
+//! Importers fill one [`Topology`], which holds hardware only. What depends on NCCL's release or
+//! settings is worked out by a [`Prediction`].
+
+mod error;
+mod from_print;
+mod from_xml;
+mod graph_file;
+mod health;
+mod model;
+mod net_routes;
+mod path;
+mod pci;
+mod predict;
+mod settings;
+mod wiring;
+mod xml;
+
+pub use error::{Damage, ReadError};
+pub use graph_file::{Channel, ChannelGpu, GraphFile, Pattern, SearchedGraph};
+pub use health::{NarrowLink, NvlinkShortfall};
+pub use model::{Cpu, CpuMaker, Gpu, Link, Net, Nic, Origin, Part, Slot, Switch, Topology};
+pub use net_routes::NetRoute;
+pub use path::{Path, PathType};
+pub use pci::{PciIds, PcieLink};
+pub use predict::{GpuRoute, Prediction};
+pub use settings::{CrossNic, SettingError, Settings};
+pub use xml::sniff;

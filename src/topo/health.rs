@@ -1,0 +1,125 @@
+//! Questions about a machine's own state: which devices fall short of others of their model.
+
+use super::model::{Gpu, Link, Origin, Part, Slot, Topology};
+
+/// A GPU with less NVLink than another of its model.
+#[derive(Debug, Clone, Copy)]
+pub struct NvlinkShortfall<'a> {
+    pub gpu: &'a Gpu,
+    /// The best of its model.
+    pub peer: &'a Gpu,
+    /// The two GPUs' links, or their GB/s where the source has no counts.
+    pub amounts: (f32, f32),
+}
+
+/// A GPU or NIC with a narrower or slower PCIe link than another of its model.
+#[derive(Debug, Clone, Copy)]
+pub struct NarrowLink<'a> {
+    pub part: Part,
+    pub slot: &'a Slot,
+    /// The best of its model.
+    pub peer: &'a Slot,
+}
+
+impl Topology {
+    pub fn nvlink_shortfalls(&self) -> Vec<NvlinkShortfall<'_>> {
+        // The last GPU of a file that was cut short may have lost its links to the cut.
+        let whole = &self.gpus[..self.gpus.len().saturating_sub(usize::from(self.damage.is_some()))];
+        let amounts: Vec<_> = whole.iter().filter_map(|gpu| Some((gpu, self.nvlink_amount(gpu)?))).collect();
+        let model = |gpu: &Gpu| (gpu.slot.ids.map(|ids| ids.model()), gpu.sm);
+        let shortfall = |&(gpu, amount): &(_, f32)| {
+            let same_model = amounts.iter().filter(|(other, _)| model(other) == model(gpu));
+            let &(peer, best) = same_model.min_by(|a, b| b.1.total_cmp(&a.1))?;
+            (amount < best).then_some(NvlinkShortfall { gpu, peer, amounts: (amount, best) })
+        };
+        amounts.iter().filter_map(shortfall).collect()
+    }
+
+    fn nvlink_amount(&self, gpu: &Gpu) -> Option<f32> {
+        if self.origin != Origin::Print {
+            return gpu.nvlinks.map(|count| count as f32);
+        }
+        // A print omits links to GPUs outside the communicator, so only those to the NVSwitches compare.
+        let to_switch = self.fast_links(gpu).into_iter().filter_map(|link| match link {
+            (Link::Nvlink { bandwidth, .. }, Part::NvSwitch) => bandwidth,
+            _ => None,
+        });
+        Some(to_switch.fold(0.0, |total, bandwidth| total + bandwidth))
+    }
+
+    /// Switches do not count, nor does a GPU's generation where that may be an idle GPU's.
+    pub fn narrow_links(&self) -> Vec<NarrowLink<'_>> {
+        let mut gpus = Vec::new();
+        for gpu in self.gpus.iter().filter(|gpu| !self.has_c2c(gpu)) {
+            gpus.push((Part::Gpu(gpu.index), &gpu.slot, (gpu.slot.ids.map(|ids| ids.model()), gpu.sm)));
+        }
+        // One chip is sold on cards of several widths and port speeds, so those are part of a NIC's model.
+        let mut nics = Vec::new();
+        for net in self.nets.iter().filter(|net| !self.nics[net.nic].is_virtual) {
+            let slot = &self.nics[net.nic].slot;
+            let is_limited = slot.link.bandwidth().zip(net.bandwidth).is_none_or(|(link, port)| link < port);
+            nics.push((Part::Nic(net.nic), slot, (slot.ids, net.bandwidth), is_limited));
+        }
+        nics.dedup_by_key(|nic| nic.0);
+        let mut found = Vec::new();
+        for (part, slot, model) in &gpus {
+            let peers = gpus.iter().filter(|other| other.2 == *model).map(|other| other.1);
+            found.extend(best_above(slot, peers, gpu_falls_short).map(|peer| NarrowLink {
+                part: *part,
+                slot,
+                peer,
+            }));
+        }
+        for (part, slot, model, _) in nics.iter().filter(|nic| nic.3) {
+            let peers = nics.iter().filter(|other| other.2 == *model).map(|other| other.1);
+            found.extend(best_above(slot, peers, |_, _| true).map(|peer| NarrowLink {
+                part: *part,
+                slot,
+                peer,
+            }));
+        }
+        found
+    }
+
+    fn has_c2c(&self, gpu: &Gpu) -> bool {
+        self.fast_links(gpu).iter().any(|link| matches!(link, (_, Part::Cpu(_))))
+    }
+
+    /// Whether this looks like a virtual machine that hides its PCIe switches: NVSwitch GPUs, which are
+    /// always built behind switches, and several fast NICs, all right below the CPUs.
+    pub fn is_flat_virtual(&self) -> bool {
+        const RDMA_BANDWIDTH: f32 = 12.5;
+        let is_at_root = |slot: &Slot| matches!(self.graph[slot.parent], Part::Cpu(_));
+        let is_fast =
+            |net: &&super::model::Net| net.bandwidth.is_none_or(|bandwidth| bandwidth >= RDMA_BANDWIDTH);
+        let cards = self.nets.iter().filter(is_fast).map(|net| (net, &self.nics[net.nic]));
+        let rdma: Vec<_> = cards.filter(|(net, nic)| !nic.is_virtual && net.gdr != Some(false)).collect();
+        let is_baseboard = self.nvswitch.is_some() && !self.gpus.iter().any(|gpu| self.has_c2c(gpu));
+        is_baseboard
+            && !rdma.is_empty()
+            && self.gpus.iter().all(|gpu| is_at_root(&gpu.slot))
+            && rdma.iter().all(|(_, nic)| is_at_root(&nic.slot))
+    }
+}
+
+/// The widest of `peers`, if it is wider than `slot` and `counts` agrees.
+fn best_above<'a>(
+    slot: &Slot,
+    peers: impl Iterator<Item = &'a Slot>,
+    counts: impl Fn(&Slot, &Slot) -> bool,
+) -> Option<&'a Slot> {
+    let own = slot.link.bandwidth()?;
+    let rated = peers.filter_map(|peer| Some((peer, peer.link.bandwidth()?)));
+    let (peer, best) = rated.min_by(|a, b| b.1.total_cmp(&a.1))?;
+    (own < best && counts(slot, peer)).then_some(peer)
+}
+
+/// From 2.30.7 NCCL records a GPU's current generation, and an idle GPU drops to 1 or 2.
+fn gpu_falls_short(slot: &Slot, peer: &Slot) -> bool {
+    match (slot.link.generation, slot.link.width, slot.link.stated) {
+        (Some(generation), width, _) => width < peer.link.width || generation > 2,
+        // Only prints from 2.30.3 on give a GPU's ids. Generation 1 at x16 is 3 GB/s.
+        (.., Some(bandwidth)) => slot.ids.is_none() || bandwidth != 3.0,
+        _ => false,
+    }
+}

@@ -1,0 +1,381 @@
+//! The hardware of one host, or of the hosts of one NVLink domain, whatever it was read from.
+
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::EdgeRef;
+
+use super::error::{Damage, ReadError, within};
+use super::pci::{PciIds, PcieLink};
+use crate::types::{BusId, CpuSet, Evidence, Rank};
+
+/// NCCL itself stops at 640 nodes of one type.
+const MOST_GPUS: usize = 1024;
+const MOST_PARTS: usize = 16_384;
+/// For each of GPUs, network ports and NUMA nodes.
+const MOST_ON_A_HOST: usize = 128;
+
+/// What a topology was read from, which bounds what it can tell.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// XML with `<gpu rank>` elements, as NCCL dumps it.
+    Dump,
+    /// XML with the PCI tree only. GPUs and NICs are told by their class, and NVLinks are unknown.
+    Skeleton,
+    /// The `=== System` print of a GRAPH log: no cpumaps, NIC names or GDR flags.
+    Print,
+    /// `nvidia-smi topo -m`: no bus ids or bandwidths, and switches are inferred.
+    Matrix,
+}
+
+/// A node of the graph: an index into the topology's list of that kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Cpu(usize),
+    Switch(usize),
+    Gpu(usize),
+    Nic(usize),
+    Net(usize),
+    /// All NVSwitches, which NCCL takes as one.
+    NvSwitch,
+}
+
+/// An edge of the graph. There is one for each direction. Bandwidths are in GB/s, and `None`
+/// where they depend on NCCL's release.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Link {
+    Pci(PcieLink),
+    /// A direct link between two PCI switches.
+    Bridge,
+    /// NVLink, or AMD's XGMI. `count` is 0 where the source gives only the bandwidth.
+    Nvlink {
+        count: u32,
+        bandwidth: Option<f32>,
+    },
+    C2c(f32),
+    /// Between NUMA nodes.
+    Sys(Option<f32>),
+    /// From a card to one of its ports.
+    Net(f32),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CpuMaker {
+    /// With the generation as NCCL counts: 1 up to Broadwell, 2 Skylake, 3 Sapphire Rapids, 4 later.
+    Intel(u8),
+    Amd,
+    Zhaoxin {
+        yongfeng: bool,
+    },
+    Arm,
+    Power,
+    Unknown,
+}
+
+/// A NUMA node, which NCCL calls a CPU.
+#[derive(Debug, Clone)]
+pub struct Cpu {
+    pub node: NodeIndex,
+    pub host: usize,
+    /// `None` where the kernel says -1.
+    pub numa: Option<u32>,
+    /// The cpumap. Empty where it is unknown.
+    pub cores: CpuSet,
+    pub maker: CpuMaker,
+    pub line: Evidence,
+}
+
+/// Where a device sits in the PCI tree.
+#[derive(Debug, Clone)]
+pub struct Slot {
+    pub node: NodeIndex,
+    /// The switch or NUMA node above it.
+    pub parent: NodeIndex,
+    pub host: usize,
+    /// The NUMA node above it, as an index into [`Topology::cpus`].
+    pub cpu: usize,
+    pub bus: Option<BusId>,
+    pub ids: Option<PciIds>,
+    pub link: PcieLink,
+    pub line: Evidence,
+}
+
+/// A PCI switch, or a device of no known class.
+#[derive(Debug, Clone)]
+pub struct Switch {
+    pub slot: Slot,
+}
+
+#[derive(Debug, Clone)]
+pub struct Gpu {
+    /// Its position in [`Topology::gpus`].
+    pub index: usize,
+    pub slot: Slot,
+    /// In the communicator that was dumped or printed. Prints from 2.30.3 on have none.
+    pub rank: Option<Rank>,
+    /// The NVML index.
+    pub dev: Option<u32>,
+    /// Compute capability, such as 90.
+    pub sm: Option<u32>,
+    pub gdr: Option<bool>,
+    /// All its NVLinks, those to GPUs outside the topology too. `None` where the source has no counts.
+    pub nvlinks: Option<u32>,
+    /// The line that lists its first NVLink, or else the GPU itself.
+    pub nvlink_line: Evidence,
+}
+
+/// A network card, or one PCI function of it.
+#[derive(Debug, Clone)]
+pub struct Nic {
+    pub slot: Slot,
+    /// An interface with no PCI device. NCCL hangs it off a CPU, so its distance means nothing.
+    pub is_virtual: bool,
+}
+
+/// A network port as NCCL uses it.
+#[derive(Debug, Clone)]
+pub struct Net {
+    /// Its position in [`Topology::nets`].
+    pub index: usize,
+    pub node: NodeIndex,
+    pub host: usize,
+    /// Its card, as an index into [`Topology::nics`].
+    pub nic: usize,
+    /// The number in `via NET/IB/3`.
+    pub dev: u32,
+    pub name: Option<String>,
+    /// GB/s, where the source gives a speed.
+    pub bandwidth: Option<f32>,
+    pub gdr: Option<bool>,
+    pub line: Evidence,
+}
+
+#[derive(Debug, Clone)]
+pub struct Topology {
+    pub origin: Origin,
+    /// Whether it comes from RCCL, whose choices differ from NCCL's.
+    pub is_rccl: bool,
+    /// Each host's `host_hash` as written, where there is one. A `host` field indexes this list.
+    pub hosts: Vec<Option<String>>,
+    pub cpus: Vec<Cpu>,
+    pub switches: Vec<Switch>,
+    pub gpus: Vec<Gpu>,
+    pub nics: Vec<Nic>,
+    pub nets: Vec<Net>,
+    pub graph: DiGraph<Part, Link>,
+    pub nvswitch: Option<NodeIndex>,
+    /// Set if the source was cut short or broken: then absence from the lists proves nothing.
+    pub damage: Option<Damage>,
+    /// The source's first line.
+    pub line: Evidence,
+}
+
+impl Gpu {
+    /// Its rank, or where the source has none its position.
+    pub fn rank_or_position(&self) -> Rank {
+        self.rank.unwrap_or(Rank(self.index as u32))
+    }
+
+    /// `H100 SXM`, or as much as is known.
+    pub fn model(&self) -> Option<String> {
+        let product = self.slot.ids.and_then(PciIds::product).map(str::to_owned);
+        product.or(self.slot.ids.map(|ids| ids.to_string())).or(self.sm.map(|sm| format!("sm_{sm}")))
+    }
+}
+
+impl Net {
+    /// `mlx5_0`, or `NET/0` where the source has no names.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| format!("NET/{}", self.dev))
+    }
+}
+
+impl Topology {
+    pub fn gpu_of_rank(&self, rank: Rank) -> Option<&Gpu> {
+        self.gpus.iter().find(|gpu| gpu.rank_or_position() == rank)
+    }
+
+    pub fn gpu_at(&self, host: usize, bus: BusId) -> Option<&Gpu> {
+        self.gpus_on(host).find(|gpu| gpu.slot.bus == Some(bus))
+    }
+
+    pub fn gpus_on(&self, host: usize) -> impl Iterator<Item = &Gpu> {
+        self.gpus.iter().filter(move |gpu| gpu.slot.host == host)
+    }
+
+    pub fn nets_on(&self, host: usize) -> impl Iterator<Item = &Net> {
+        self.nets.iter().filter(move |net| net.host == host)
+    }
+
+    /// The NUMA node that a GPU hangs under, with its cpumap.
+    pub fn cpu_of(&self, gpu: &Gpu) -> &Cpu {
+        &self.cpus[gpu.slot.cpu]
+    }
+
+    /// A GPU's NVML index. Where the source has none, its place in bus order, which is the same
+    /// if the source lists all of the host's GPUs.
+    pub fn device_number(&self, gpu: &Gpu) -> u32 {
+        let order = |gpu: &Gpu| (gpu.slot.bus, gpu.index);
+        let earlier = || self.gpus_on(gpu.slot.host).filter(|other| order(other) < order(gpu)).count();
+        gpu.dev.unwrap_or_else(|| earlier() as u32)
+    }
+
+    pub fn slot(&self, part: Part) -> Option<&Slot> {
+        match part {
+            Part::Switch(index) => Some(&self.switches[index].slot),
+            Part::Gpu(index) => Some(&self.gpus[index].slot),
+            Part::Nic(index) => Some(&self.nics[index].slot),
+            Part::Cpu(_) | Part::Net(_) | Part::NvSwitch => None,
+        }
+    }
+
+    /// The switches, GPUs and NICs right below a NUMA node or a switch, in the source's order.
+    pub fn children(&self, node: NodeIndex) -> Vec<Part> {
+        let is_child =
+            |&below: &NodeIndex| self.slot(self.graph[below]).is_some_and(|slot| slot.parent == node);
+        let mut children: Vec<_> = self.graph.neighbors(node).filter(is_child).collect();
+        children.sort_unstable();
+        children.dedup();
+        children.into_iter().map(|child| self.graph[child]).collect()
+    }
+
+    /// A GPU's NVLink and C2C links with their far ends, in the source's order.
+    pub fn fast_links(&self, gpu: &Gpu) -> Vec<(Link, Part)> {
+        let edges = self.graph.edges(gpu.slot.node).map(|edge| (*edge.weight(), self.graph[edge.target()]));
+        let mut links: Vec<_> =
+            edges.filter(|(link, _)| matches!(link, Link::Nvlink { .. } | Link::C2c(_))).collect();
+        links.reverse();
+        links
+    }
+}
+
+/// What an importer knows about a device before it has a place in the graph.
+pub(super) struct Card {
+    pub bus: Option<BusId>,
+    pub ids: Option<PciIds>,
+    pub link: PcieLink,
+    pub line: Evidence,
+}
+
+/// The means by which importers fill a topology.
+impl Topology {
+    pub(super) fn empty(origin: Origin, line: Evidence) -> Self {
+        Self {
+            origin,
+            is_rccl: false,
+            hosts: Vec::new(),
+            cpus: Vec::new(),
+            switches: Vec::new(),
+            gpus: Vec::new(),
+            nics: Vec::new(),
+            nets: Vec::new(),
+            graph: DiGraph::new(),
+            nvswitch: None,
+            damage: None,
+            line,
+        }
+    }
+
+    pub(super) fn add_cpu(
+        &mut self,
+        host: usize,
+        numa: Option<u32>,
+        maker: CpuMaker,
+        line: Evidence,
+    ) -> &mut Cpu {
+        let index = self.cpus.len();
+        let node = self.graph.add_node(Part::Cpu(index));
+        self.cpus.push(Cpu { node, host, numa, cores: CpuSet::default(), maker, line });
+        &mut self.cpus[index]
+    }
+
+    fn plug(&mut self, part: Part, parent: NodeIndex, card: Card) -> Slot {
+        let cpu = match self.graph[parent] {
+            Part::Cpu(cpu) => cpu,
+            above => self.slot(above).map_or(0, |slot| slot.cpu),
+        };
+        let node = self.graph.add_node(part);
+        self.join(node, parent, Link::Pci(card.link));
+        let Card { bus, ids, link, line } = card;
+        Slot { node, parent, host: self.cpus[cpu].host, cpu, bus, ids, link, line }
+    }
+
+    pub(super) fn add_switch(&mut self, parent: NodeIndex, card: Card) -> NodeIndex {
+        let slot = self.plug(Part::Switch(self.switches.len()), parent, card);
+        let node = slot.node;
+        self.switches.push(Switch { slot });
+        node
+    }
+
+    pub(super) fn add_gpu(&mut self, parent: NodeIndex, card: Card) -> &mut Gpu {
+        let index = self.gpus.len();
+        let slot = self.plug(Part::Gpu(index), parent, card);
+        let nvlink_line = slot.line.clone();
+        self.gpus.push(Gpu {
+            index,
+            slot,
+            rank: None,
+            dev: None,
+            sm: None,
+            gdr: None,
+            nvlinks: None,
+            nvlink_line,
+        });
+        &mut self.gpus[index]
+    }
+
+    pub(super) fn add_nic(&mut self, parent: NodeIndex, card: Card, is_virtual: bool) -> usize {
+        let slot = self.plug(Part::Nic(self.nics.len()), parent, card);
+        self.nics.push(Nic { slot, is_virtual });
+        self.nics.len() - 1
+    }
+
+    pub(super) fn add_net(
+        &mut self,
+        nic: usize,
+        dev: u32,
+        bandwidth: Option<f32>,
+        line: Evidence,
+    ) -> &mut Net {
+        // NCCL takes a port of unknown speed for 10 Gb/s. A source with no speeds at all should not
+        // make the port every path's bottleneck.
+        let unknown = if self.origin == Origin::Dump { 1.25 } else { super::path::LOCAL_BANDWIDTH };
+        let (index, Slot { node: card, host, .. }) = (self.nets.len(), self.nics[nic].slot.clone());
+        let node = self.graph.add_node(Part::Net(index));
+        self.join(card, node, Link::Net(bandwidth.unwrap_or(unknown)));
+        self.nets.push(Net { index, node, host, nic, dev, name: None, bandwidth, gdr: None, line });
+        &mut self.nets[index]
+    }
+
+    pub(super) fn the_nvswitch(&mut self) -> NodeIndex {
+        *self.nvswitch.get_or_insert_with(|| self.graph.add_node(Part::NvSwitch))
+    }
+
+    pub(super) fn join(&mut self, a: NodeIndex, b: NodeIndex, link: Link) {
+        self.graph.add_edge(a, b, link);
+        self.graph.add_edge(b, a, link);
+    }
+
+    /// Refuses a topology on which path search would take long.
+    pub(super) fn check_size(&self) -> Result<(), ReadError> {
+        within(self.gpus.len(), MOST_GPUS, "GPUs")?;
+        within(self.hosts.len(), MOST_GPUS, "hosts")?;
+        within(self.graph.node_count(), MOST_PARTS, "devices")?;
+        (0..self.hosts.len()).try_for_each(|host| {
+            let cpus = self.cpus.iter().filter(|cpu| cpu.host == host);
+            within(cpus.count(), MOST_ON_A_HOST, "NUMA nodes on one host")?;
+            within(self.gpus_on(host).count(), MOST_ON_A_HOST, "GPUs on one host")?;
+            within(self.nets_on(host).count(), MOST_ON_A_HOST, "network ports on one host")
+        })
+    }
+
+    /// Links each host's NUMA nodes to one another, as NCCL does.
+    pub(super) fn mesh_cpus(&mut self) {
+        for host in 0..self.hosts.len() {
+            let nodes: Vec<_> = self.cpus.iter().filter(|cpu| cpu.host == host).map(|cpu| cpu.node).collect();
+            for (index, &a) in nodes.iter().enumerate() {
+                for &b in &nodes[index + 1..] {
+                    self.join(a, b, Link::Sys(None));
+                }
+            }
+        }
+    }
+}
