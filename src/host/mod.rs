@@ -1,1 +1,85 @@
 //! One reader for each host tool's output. Knows nothing about logs.
+//!
+//! Readers see a text line by line, so that a fragment, or several outputs pasted together, reads
+//! like a whole file. A reader that declines a line must not change its state: that is why
+//! [`relevant`] may drop the line.
+
+mod cpus;
+mod cufile_config;
+mod cufile_log;
+mod dispatch;
+mod fabric_manager;
+mod facts;
+mod gdscheck;
+mod ib_ports;
+mod json;
+mod kernel;
+mod lscpu;
+mod lspci;
+mod nccl_tests;
+mod numactl;
+mod nvlink;
+mod origin;
+mod partitions;
+mod pci;
+mod platform;
+mod ras;
+mod ras_json;
+mod ras_text;
+mod readings;
+mod row;
+mod smi_query;
+mod smi_topo;
+#[cfg(test)]
+mod tests;
+
+pub use cpus::{CpuLayout, CpuRow};
+pub use cufile_config::CufileConfig;
+pub use cufile_log::CufileEvent;
+pub use dispatch::has_markers;
+pub use fabric_manager::{FabricEvent, FabricManager, FabricMode};
+pub use facts::{HostFacts, Limit, key};
+pub use gdscheck::{GdsCheck, GdsGpu};
+pub use ib_ports::{IbPort, LinkLayer, PortState};
+pub use kernel::{Kernel, KernelEvent};
+pub use nccl_tests::{Benchmark, BenchmarkFailure, BenchmarkRank, BenchmarkRow, Timing};
+pub use nvlink::GpuLinks;
+pub use origin::{COLLECT_FORMAT, Outcome, Probe};
+pub use partitions::Partition;
+pub use pci::{Pci, PciClass, PciDevice, PciLink};
+pub use platform::{Iommu, Platform};
+pub use ras::{RasCommunicator, RasGroup, RasProcess, RasRank, RasReport};
+pub use readings::Readings;
+pub use row::Fact;
+pub use smi_query::{Fabric, Gpu, SmiQuery};
+pub use smi_topo::{MatrixDevice, P2pMatrix, P2pStatus, SmiLink, TopoMatrix};
+
+use crate::types::Text;
+
+/// Reads every host tool's output in `text`. `host` is set if the text names exactly one host.
+pub fn read(text: &Text) -> Readings {
+    let parts = read_each_host(text);
+    let several = parts.len() > 1;
+    let mut all = Readings::default();
+    parts.into_iter().for_each(|part| all.merge(part));
+    if several {
+        all.host = None;
+    }
+    all
+}
+
+/// As [`read`], but keeps apart the hosts that prompts, journal lines or `collect` headers name.
+pub fn read_each_host(text: &Text) -> Vec<Readings> {
+    let mut dispatcher = dispatch::Dispatcher::default();
+    for line in &text.lines {
+        dispatcher.offer(&text.file, line);
+    }
+    dispatcher.finish()
+}
+
+/// Keeps only the lines that [`read`] needs.
+pub fn relevant(mut text: Text) -> Text {
+    let mut dispatcher = dispatch::Dispatcher::default();
+    text.lines.retain(|line| dispatcher.offer(&text.file, line));
+    text
+}

@@ -1,0 +1,131 @@
+//! Which host a piece of text is from: `collect` headers, shell prompts and journal lines.
+
+use std::fmt;
+
+use super::row::{Row, after, leading, word_after};
+use crate::types::HostName;
+use crate::types::words::printable;
+
+/// The version of the archives that `collect` writes, and the newest that can be read.
+pub const COLLECT_FORMAT: u32 = 1;
+
+pub(super) const HEADER: &str = "# ncclscope collect format ";
+
+/// How one of `collect`'s commands or files turned out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Ok,
+    Missing,
+    Refused,
+    Failed,
+    TimedOut,
+}
+
+impl Outcome {
+    const ALL: [Self; 5] = [Self::Ok, Self::Missing, Self::Refused, Self::Failed, Self::TimedOut];
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ok => "ok",
+            Self::Missing => "missing",
+            Self::Refused => "refused",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed-out",
+        })
+    }
+}
+
+/// One thing that `collect` tried.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Probe {
+    pub command: String,
+    pub outcome: Outcome,
+}
+
+impl Probe {
+    /// The first line of an archive member.
+    pub fn header(&self, host: &HostName) -> String {
+        let command = printable(&self.command);
+        format!("{HEADER}{COLLECT_FORMAT} host={host} status={} command={command}", self.outcome)
+    }
+}
+
+pub(super) enum Origin {
+    Collected { format: u32, host: Option<HostName>, probe: Probe },
+    Prompt(Option<HostName>),
+}
+
+impl Origin {
+    pub fn host(&self) -> Option<&HostName> {
+        match self {
+            Self::Collected { host, .. } | Self::Prompt(host) => host.as_ref(),
+        }
+    }
+}
+
+/// Reads a line that starts one command's output.
+pub(super) fn of_section(row: &Row) -> Option<Origin> {
+    match row.text.strip_prefix(HEADER) {
+        Some(header) => collected(header),
+        None => prompt(row.text),
+    }
+}
+
+fn collected(header: &str) -> Option<Origin> {
+    let status = word_after(header, " status=").unwrap_or_default();
+    let outcome = Outcome::ALL.into_iter().find(|outcome| outcome.to_string() == status);
+    let command = after(header, " command=").unwrap_or_default().to_owned();
+    Some(Origin::Collected {
+        format: leading(header)?,
+        host: word_after(header, " host=").map(HostName::short),
+        probe: Probe { command, outcome: outcome.unwrap_or(Outcome::Failed) },
+    })
+}
+
+/// `user@host:~$ command` and `[user@host dir]# command`, perhaps after `(venv) `.
+fn prompt(text: &str) -> Option<Origin> {
+    const REMOTE: [&str; 12] = [
+        "ssh", "srun", "mpirun", "mpiexec", "pdsh", "clush", "kubectl", "oc", "docker", "ansible", "cat",
+        "less",
+    ];
+    let text = text.strip_prefix('(').and_then(|rest| after(rest, ") ")).unwrap_or(text);
+    let rest = text.strip_prefix('[').unwrap_or(text).trim_start_matches(is_name_char).strip_prefix('@')?;
+    let (host, rest) = rest.split_at(rest.find(|c| !is_name_char(c))?);
+    let (folder, command) = rest.split_once(['$', '#'])?;
+    let plausible = !host.is_empty()
+        && (folder.starts_with(':') && !folder.trim_end().contains(' ') || folder.ends_with(']'))
+        && (command.is_empty() || command.starts_with(' '));
+    // `cat` may show a file from anywhere, unless the file is the system's own.
+    let system_file =
+        ["/proc/", "/etc/", "/var/log/", "/usr/share/"].iter().any(|path| command.contains(path));
+    let mut programs = command.split_whitespace().filter(|&word| word != "sudo");
+    let remote =
+        programs.any(|word| REMOTE.contains(&word) && !(system_file && matches!(word, "cat" | "less")));
+    plausible.then(|| Origin::Prompt(named(host).filter(|_| !remote)))
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
+}
+
+fn named(host: &str) -> Option<HostName> {
+    let address = host.split('.').all(|part| part.parse::<u8>().is_ok());
+    Some(HostName::short(host)).filter(|name| !address && !matches!(name.as_str(), "localhost" | ""))
+}
+
+/// The host of `Sep 21 09:59:59 HOST kernel: ...`, or of the same with an ISO 8601 time.
+pub(super) fn journal_host(text: &str) -> Option<HostName> {
+    let mut words = text.split_whitespace();
+    let first = words.next()?;
+    let is_time =
+        |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.matches(':').count() >= 2;
+    let stamped = is_time(first) && first.contains('T')
+        || first.chars().all(char::is_alphabetic)
+            && words.next()?.parse::<u8>().is_ok()
+            && is_time(words.next()?);
+    let (host, program) = (words.next()?, words.next()?);
+    let is_program = program == "kernel:" || program.ends_with("]:");
+    named(host).filter(|_| stamped && is_program && host.chars().all(is_name_char))
+}

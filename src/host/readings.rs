@@ -1,0 +1,151 @@
+//! Everything read about one host, and what a reader is.
+
+use std::collections::BTreeSet;
+
+use super::cpus::CpuLayout;
+use super::cufile_config::CufileConfig;
+use super::cufile_log::CufileEvent;
+use super::fabric_manager::FabricManager;
+use super::facts::HostFacts;
+use super::gdscheck::GdsCheck;
+use super::ib_ports::IbPort;
+use super::kernel::Kernel;
+use super::nccl_tests::{Benchmark, BenchmarkFailure};
+use super::nvlink::GpuLinks;
+use super::origin::{COLLECT_FORMAT, Probe};
+use super::partitions::Partition;
+use super::pci::Pci;
+use super::ras::RasReport;
+use super::row::{Fact, Row};
+use super::smi_query::SmiQuery;
+use super::smi_topo::{P2pMatrix, TopoMatrix};
+use crate::types::{HostName, InputKind};
+
+/// A tool's output format.
+pub(super) struct Format {
+    /// A line that holds one of these is offered to the reader.
+    pub markers: &'static [&'static str],
+    /// So are this many lines after each one that it takes. Then it is dropped.
+    pub reach: u64,
+    pub reader: fn() -> Box<dyn Reader>,
+}
+
+impl Format {
+    pub const fn new<R: Reader + Default + 'static>(markers: &'static [&'static str], reach: u64) -> Self {
+        Self { markers, reach, reader: || Box::new(R::default()) }
+    }
+}
+
+pub(super) trait Reader {
+    /// Reads one line. Returning false promises that neither `self` nor `out` has changed.
+    fn take(&mut self, row: &Row, out: &mut Readings) -> bool;
+}
+
+/// Typed facts from host tools. What no input showed is `None` or empty.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Readings {
+    /// The host, cut at its first dot, if the text itself names it.
+    pub host: Option<HostName>,
+    pub topo_matrices: Vec<TopoMatrix>,
+    pub p2p_matrices: Vec<P2pMatrix>,
+    pub smi: SmiQuery,
+    pub nvlinks: Vec<GpuLinks>,
+    pub cpus: CpuLayout,
+    pub pci: Pci,
+    pub kernel: Kernel,
+    pub fabric_manager: FabricManager,
+    pub partitions: Vec<Partition>,
+    pub ib_ports: Vec<IbPort>,
+    pub cufile_log: Vec<Fact<CufileEvent>>,
+    pub cufile_config: CufileConfig,
+    pub gds: GdsCheck,
+    pub facts: HostFacts,
+    /// What `collect` tried, and how each attempt went.
+    pub probes: Vec<Fact<Probe>>,
+    /// One report for each query. They describe a job, not this host.
+    pub ras: Vec<RasReport>,
+    /// One for each table of nccl-tests. They describe a job, not this host.
+    pub benchmarks: Vec<Benchmark>,
+    pub benchmark_failures: Vec<Fact<BenchmarkFailure>>,
+    pub(super) newer_format: Option<Fact<u32>>,
+    pub(super) kinds: BTreeSet<InputKind>,
+}
+
+impl Readings {
+    pub fn kinds(&self) -> Vec<InputKind> {
+        self.kinds.iter().copied().collect()
+    }
+
+    pub fn has(&self, kind: InputKind) -> bool {
+        self.kinds.contains(&kind)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    /// Why the input must be refused, if a newer `collect` wrote it.
+    pub fn refusal(&self) -> Option<String> {
+        let Fact { value, evidence } = self.newer_format.as_ref()?;
+        Some(format!(
+            "{} is in collect format {value}, and this ncclscope reads up to format {COLLECT_FORMAT}; \
+             use a newer ncclscope",
+            evidence.file
+        ))
+    }
+
+    /// Adds more facts about the same host. Where both state one thing, `other` counts as the later.
+    pub fn merge(&mut self, other: Self) {
+        self.host = self.host.take().or(other.host);
+        self.topo_matrices.extend(other.topo_matrices);
+        self.p2p_matrices.extend(other.p2p_matrices);
+        self.smi.merge(other.smi);
+        if !other.nvlinks.is_empty() {
+            self.nvlinks = other.nvlinks;
+        }
+        self.cpus.merge(other.cpus);
+        self.pci.merge(other.pci);
+        self.kernel.merge(other.kernel);
+        self.fabric_manager.merge(other.fabric_manager);
+        if !other.partitions.is_empty() {
+            self.partitions = other.partitions;
+        }
+        other.ib_ports.into_iter().for_each(|port| port.merge_into(&mut self.ib_ports));
+        self.cufile_log.extend(other.cufile_log);
+        self.cufile_config.merge(other.cufile_config);
+        self.gds.merge(other.gds);
+        self.facts.merge(other.facts);
+        self.probes.extend(other.probes);
+        self.ras.extend(other.ras);
+        self.benchmarks.extend(other.benchmarks);
+        self.benchmark_failures.extend(other.benchmark_failures);
+        self.newer_format = self.newer_format.take().or(other.newer_format);
+        self.kinds.extend(other.kinds);
+    }
+
+    /// Records that the input holds `kind`, and says whether that is news.
+    pub(super) fn saw(&mut self, kind: InputKind) -> bool {
+        self.kinds.insert(kind)
+    }
+
+    /// Records `kind` if a line was `taken`, and hands that back.
+    pub(super) fn took(&mut self, kind: InputKind, taken: bool) -> bool {
+        if taken {
+            self.saw(kind);
+        }
+        taken
+    }
+}
+
+/// Overwrites the named optional fields of one value with those that another has.
+macro_rules! take_newer {
+    ($old:expr, $new:expr; $($field:ident),+) => {
+        $(if $new.$field.is_some() {
+            $old.$field = $new.$field;
+        })+
+    };
+}
+pub(super) use take_newer;
+
+/// The most GPUs, ports, partitions or matrix rows read for one host.
+pub(super) const MOST_DEVICES: usize = 1024;

@@ -1,0 +1,1 @@
+//! The readers, on composed text.
