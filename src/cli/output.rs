@@ -16,6 +16,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// The destination that `-o path` would name.
+    pub fn at(path: PathBuf) -> Self {
+        Self { output: Some(path) }
+    }
+
     /// The file to write, if the result does not go to standard output.
     pub fn path(&self) -> Option<&Path> {
         self.output.as_deref().filter(|&path| path != Path::new("-"))

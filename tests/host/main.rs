@@ -1,0 +1,3 @@
+//! Host evidence, through the binary.
+
+mod collect;
