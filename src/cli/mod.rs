@@ -2,6 +2,7 @@
 
 mod check;
 mod collect;
+mod machine;
 mod output;
 mod place;
 mod topo;

@@ -1,7 +1,7 @@
 //! Builds a topology from NCCL's or RCCL's topology XML.
 
 use petgraph::graph::NodeIndex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::error::ReadError;
 use super::model::{Card, CpuMaker, Link, Origin, Topology};
@@ -63,14 +63,22 @@ impl Topology {
 }
 
 /// The `<cpu>` elements of each host. Hashes are compared as text, since published dumps redact them.
+/// Where they are missing or all alike, a GPU address that comes again starts the next host.
 pub(super) fn hosts_of(system: &Element) -> Vec<Vec<&Element>> {
-    let (mut hosts, mut numbers) = (Vec::<Vec<&Element>>::new(), FxHashMap::default());
+    let (mut hosts, mut numbers, mut seen) =
+        (Vec::<Vec<&Element>>::new(), FxHashMap::default(), FxHashSet::default());
     for cpu in system.named("cpu") {
-        let number = *numbers.entry(cpu.get("host_hash")).or_insert(hosts.len());
-        if number == hosts.len() {
+        let ranked = cpu.descendants().filter(|pci| pci.named("gpu").any(|gpu| gpu.get("rank").is_some()));
+        let gpus: Vec<_> = ranked.filter_map(|pci| bus(pci, "busid")).collect();
+        let number = numbers.entry(cpu.get("host_hash")).or_insert(hosts.len());
+        if gpus.iter().any(|&gpu| seen.contains(&(*number, gpu))) {
+            *number = hosts.len();
+        }
+        if *number == hosts.len() {
             hosts.push(Vec::new());
         }
-        hosts[number].push(cpu);
+        seen.extend(gpus.into_iter().map(|gpu| (*number, gpu)));
+        hosts[*number].push(cpu);
     }
     hosts
 }
@@ -226,15 +234,17 @@ pub(super) fn bus(element: &Element, key: &str) -> Option<BusId> {
     element.get(key)?.parse().ok()
 }
 
-pub(super) fn cores(cpu: &Element) -> CpuSet {
-    cpu.get("affinity").and_then(|mask| CpuSet::from_mask(mask).ok()).unwrap_or_default()
+fn cores(cpu: &Element) -> CpuSet {
+    let mask = cpu.get("affinity").and_then(|mask| CpuSet::from_mask(mask).ok()).unwrap_or_default();
+    let offset = u32::from(cpu.number::<u16>("affinity_offset").unwrap_or(0));
+    mask.iter().map(|core| core + offset).collect()
 }
 
 pub(super) fn link(pci: &Element) -> PcieLink {
     PcieLink::new(pci.get("link_speed").unwrap_or_default(), pci.number("link_width"))
 }
 
-fn card(pci: &Element) -> Card {
+pub(super) fn card(pci: &Element) -> Card {
     let id = |packed: u64, key| packed << 16 | u64::from(pci.number::<u16>(key).unwrap_or(0));
     let packed = ["vendor", "device", "subsystem_vendor", "subsystem_device"].into_iter().fold(0, id);
     let ids = Some(PciIds(packed)).filter(|ids| !matches!(ids.vendor(), 0 | 0xffff));

@@ -35,7 +35,8 @@ impl Topology {
         amounts.iter().filter_map(shortfall).collect()
     }
 
-    fn nvlink_amount(&self, gpu: &Gpu) -> Option<f32> {
+    /// A GPU's NVLinks, or their GB/s where the source has no counts.
+    pub(super) fn nvlink_amount(&self, gpu: &Gpu) -> Option<f32> {
         if self.origin != Origin::Print {
             return gpu.nvlinks.map(|count| count as f32);
         }

@@ -3,6 +3,7 @@
 //! Importers fill one [`Topology`], which holds hardware only. What depends on NCCL's release or
 //! settings is worked out by a [`Prediction`].
 
+mod check;
 mod error;
 mod from_print;
 mod from_xml;
@@ -12,11 +13,16 @@ mod model;
 mod net_routes;
 mod path;
 mod pci;
+pub mod place;
 mod predict;
 mod settings;
+mod strict;
+mod trim;
+pub mod view;
 mod wiring;
 mod xml;
 
+pub use check::{Checked, check};
 pub use error::{Damage, ReadError};
 pub use graph_file::{Channel, ChannelGpu, GraphFile, Pattern, SearchedGraph};
 pub use health::{NarrowLink, NvlinkShortfall};
@@ -26,4 +32,5 @@ pub use path::{Path, PathType};
 pub use pci::{PciIds, PcieLink};
 pub use predict::{GpuRoute, Prediction};
 pub use settings::{CrossNic, SettingError, Settings};
-pub use xml::sniff;
+pub use trim::{HostChoice, HostSummary, TrimError, TrimMode, TrimOptions, Trimmed, trim};
+pub use xml::{MOST_BYTES, decode, sniff};

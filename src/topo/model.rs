@@ -182,9 +182,9 @@ impl Gpu {
 }
 
 impl Net {
-    /// `mlx5_0`, or `NET/0` where the source has no names.
+    /// `mlx5_0`, or `NIC0` where the source has no names.
     pub fn label(&self) -> String {
-        self.name.clone().unwrap_or_else(|| format!("NET/{}", self.dev))
+        self.name.clone().unwrap_or_else(|| format!("NIC{}", self.dev))
     }
 }
 

@@ -54,7 +54,11 @@ impl<'a> HostPaths<'a> {
             let row = |source: &NodeIndex| searches.iter().map(|paths| paths[source.index()]).collect();
             sources.map(|sources| sources.iter().map(row).collect::<Table>())
         };
-        let [gpu_to_net, cpu_to_net] = tables_to(&net_nodes, [&gpu_nodes, &cpu_nodes]);
+        let [mut gpu_to_net, mut cpu_to_net] = tables_to(&net_nodes, [&gpu_nodes, &cpu_nodes]);
+        // A dump can list a virtual port once for each NUMA node. NCCL files paths by `dev`, under the first.
+        for port in (0..nets.len()).filter(|&port| nets[..port].iter().any(|net| net.dev == nets[port].dev)) {
+            gpu_to_net.iter_mut().chain(&mut cpu_to_net).for_each(|paths| paths[port] = Path::NONE);
+        }
         let [net_to_gpu, cpu_to_gpu] = tables_to(&gpu_nodes, [&net_nodes, &cpu_nodes]);
         let [gpu_to_cpu, net_to_cpu] = tables_to(&cpu_nodes, [&gpu_nodes, &net_nodes]);
         let local_cpu = |paths: &Vec<Path>| {

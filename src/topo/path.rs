@@ -43,7 +43,7 @@ impl PathType {
             Self::Pix => "one PCIe switch",
             Self::Pxb => "several PCIe switches, but no CPU",
             Self::P2c => "C2C to the GPU's own CPU, then PCIe",
-            Self::Pxn => "NVLink to the GPU next to the NIC, then PCIe; sends only",
+            Self::Pxn => "NVLink to the NIC's own GPU, then PCIe; sends only",
             Self::Phb => "through a CPU, within one NUMA node",
             Self::Sys => "across NUMA nodes",
             Self::Dis => "no path",
