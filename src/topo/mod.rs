@@ -5,6 +5,7 @@
 
 mod check;
 mod error;
+mod from_matrix;
 mod from_print;
 mod from_xml;
 mod graph_file;
@@ -17,6 +18,8 @@ pub mod place;
 mod predict;
 mod settings;
 mod strict;
+#[cfg(test)]
+mod tests;
 mod trim;
 pub mod view;
 mod wiring;

@@ -96,7 +96,7 @@ impl Placement {
         format!(
             "#SBATCH --exclusive --gres=gpu:{} --ntasks-per-node={count}\n\
              # The masks and GPU numbers hold only if the job has the whole host.\n\
-             srun --whole --ntasks-per-node={count} {binding} \\\n  env {} \\\n  {command}\n",
+             srun --ntasks-per-node={count} {binding} \\\n  env {} \\\n  {command}\n",
             self.host_gpus,
             self.variables(),
             count = self.ranks.len(),
