@@ -9,15 +9,14 @@ use petgraph::visit::{EdgeFiltered, EdgeRef};
 use rustc_hash::FxHashMap;
 
 use super::error::{Damage, ReadError, within};
-use super::model::{Card, CpuMaker, Link, Origin, Part, Topology};
+use super::model::{Card, Link, Origin, Part, Switch, Topology};
 use super::path::LOCAL_BANDWIDTH;
 use super::pci::{PciIds, PcieLink};
+use super::print_lines::{Cell, Entry, Name, parse_row};
 use super::xml::MOST_DEPTH;
-use crate::types::{BusId, Evidence, Line, Rank, Text};
+use crate::types::{BusId, Evidence, Rank, Text};
 
 const MOST_LINES: usize = 50_000;
-/// The low 56 bits of an id; the byte above them numbers the host.
-const LOCAL_ID: u64 = (1 << 56) - 1;
 
 impl Topology {
     /// Reads one print: the message part of each line with its whitespace, from the header through
@@ -47,7 +46,9 @@ impl Topology {
         builder.resolve(is_whole)?;
         if is_whole {
             builder.check_tree()?;
-            lines.try_for_each(|row| builder.check_row(row).map_err(|why| damaged(text.quote(row), why)))?;
+            lines.try_for_each(|row| {
+                builder.read_row(&row.text).map_err(|why| damaged(text.quote(row), why))
+            })?;
         } else {
             builder.topology.damage = Some(Damage::new(text.quote(last), "the topology print stops here"));
         }
@@ -57,78 +58,6 @@ impl Topology {
 
 fn damaged(at: Evidence, why: &str) -> ReadError {
     ReadError::Damaged(Damage::new(at, format!("the topology print is damaged: {why}")))
-}
-
-/// `GPU/0-1b000`, or in older releases `GPU/1B000`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-struct Name<'a> {
-    kind: &'a str,
-    host: u64,
-    id: u64,
-}
-
-impl<'a> Name<'a> {
-    fn parse(word: &'a str) -> Option<Self> {
-        let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (kind, id) = word.split_once('/')?;
-        let (host, id) = match id.split_once('-') {
-            Some((host, id)) => (hex(host)?, hex(id)?),
-            None => (hex(id)? >> 56, hex(id)? & LOCAL_ID),
-        };
-        // NUMA node -1 spills its sign into the host's byte.
-        Some(Self { kind, host: if id == LOCAL_ID && host >= 0xff { 0 } else { host }, id })
-    }
-}
-
-/// One line of the tree: `+ PCI[24.0] - GPU/0-1b000 (3)`, or a bare `CPU/0-0 (1/1/2)`.
-struct Entry<'a> {
-    /// The column of the `+`, the link's type and its bandwidth.
-    link: Option<(usize, &'a str, f32)>,
-    column: usize,
-    name: Name<'a>,
-    extras: Vec<&'a str>,
-}
-
-impl<'a> Entry<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
-        let bare = line.trim_start();
-        let (link, node) = match bare.strip_prefix("+ ") {
-            Some(rest) => {
-                let (kind, rest) = rest.split_once('[')?;
-                let (bandwidth, node) = rest.split_once("] - ")?;
-                let bandwidth = bandwidth.trim().parse().ok().filter(|bw: &f32| (0.0..1e6).contains(bw))?;
-                (Some((line.chars().count() - bare.chars().count(), kind, bandwidth)), node)
-            }
-            None => (None, bare),
-        };
-        let (word, rest) = node.trim_end().split_once(' ').unwrap_or((node.trim_end(), ""));
-        let extras = match rest.strip_prefix('(') {
-            Some(inner) => inner.split_once(')')?.0.split('/').collect(),
-            None if rest.is_empty() => Vec::new(),
-            None => return None,
-        };
-        Some(Self {
-            link,
-            column: line.chars().count() - node.chars().count(),
-            name: Name::parse(word)?,
-            extras,
-        })
-    }
-
-    fn extra<N: std::str::FromStr>(&self, index: usize) -> Option<N> {
-        self.extras.get(index)?.parse().ok()
-    }
-
-    fn maker(&self) -> CpuMaker {
-        match (self.extra::<i32>(0), self.extra::<i32>(1)) {
-            (Some(1), Some(1)) => CpuMaker::Intel(self.extra(2).unwrap_or(1)),
-            (Some(1), Some(2)) => CpuMaker::Amd,
-            (Some(1), Some(3)) => CpuMaker::Zhaoxin { yongfeng: self.extra(2) == Some(1) },
-            (Some(2), _) => CpuMaker::Power,
-            (Some(3), _) => CpuMaker::Arm,
-            _ => CpuMaker::Unknown,
-        }
-    }
 }
 
 /// A link that names its far end, which may come later in the print.
@@ -279,8 +208,8 @@ impl<'a> Builder<'a> {
             return Err(damaged(line.clone(), "it holds no GPU"));
         }
         // NCCL drops switches with nothing below them before it prints, but not when it later drops a GPU.
-        let is_bare = |switch: &&super::model::Switch| self.topology.children(switch.slot.node).is_empty();
-        if let Some(first) = switches.first().filter(|_| switches.iter().all(|switch| is_bare(&switch))) {
+        let is_bare = |switch: &Switch| self.topology.children(switch.slot.node).is_empty();
+        if let Some(first) = switches.first().filter(|_| switches.iter().all(is_bare)) {
             return Err(damaged(
                 first.slot.line.clone(),
                 "nothing hangs under any switch, so indentation was lost",
@@ -294,33 +223,40 @@ impl<'a> Builder<'a> {
         one_way.map_or(Ok(()), |reference| Err(damaged(reference.line.clone(), "this link has no way back")))
     }
 
-    /// Checks a path row, `GPU/0-1b000 :GPU/0-1b000 (0/5000.0/LOC) ...`, which may be cut anywhere.
-    fn check_row(&self, row: &'a Line) -> Result<(), &'static str> {
-        let Some((source, cells)) = row.text.trim().split_once(" :") else { return Ok(()) };
-        let Some(source) = Name::parse(source).filter(|name| matches!(name.kind, "GPU" | "NET")) else {
-            return Ok(());
-        };
-        let missing = "this row names a device that is not in the tree";
-        let from = *self.nodes.get(&source).ok_or(missing)?;
+    /// Checks a path row against the tree, and learns from it which ports have GPUDirect RDMA.
+    fn read_row(&mut self, row: &'a str) -> Result<(), &'static str> {
+        const MISSING: &str = "this row names a device that is not in the tree";
+        let Some((source, cells)) = parse_row(row) else { return Ok(()) };
+        let from = *self.nodes.get(&source).ok_or(MISSING)?;
         let graph = &self.topology.graph;
         let wires = EdgeFiltered::from_fn(graph, |edge| matches!(edge.weight(), Link::Pci(_) | Link::Net(_)));
         let distances = dijkstra(&wires, from, None, |_| 1u32);
         let has_nvlink = graph.edges(from).any(|edge| matches!(edge.weight(), Link::Nvlink { .. }));
-        for cell in cells.split_inclusive(')').filter(|cell| cell.ends_with(')')) {
-            let Some((name, path)) = cell.trim().split_once(" (") else { break };
-            let Some(name) = Name::parse(name) else { break };
-            let hops: u32 = path.split('/').next().and_then(|hops| hops.parse().ok()).unwrap_or(0);
-            let is_nvlink = path.ends_with("/NVL)");
-            if source.kind == "GPU" && is_nvlink && !has_nvlink {
+        for Cell { name, hops, kind } in cells {
+            if source.kind == "GPU" && kind == "NVL" && !has_nvlink {
                 return Err("this GPU has an NVLink path, but no NVLink in the tree");
             }
-            if matches!(name.kind, "GPU" | "NET" | "CPU") {
-                let to = self.nodes.get(&name).ok_or(missing)?;
+            if !matches!(name.kind, "GPU" | "NET" | "CPU") {
+                continue;
+            }
+            let to = *self.nodes.get(&name).ok_or(MISSING)?;
+            let topology = &mut self.topology;
+            match (topology.graph[from], topology.graph[to]) {
                 // No setting reroutes a path between two ports.
-                let are_ports = source.kind == "NET" && name.kind == "NET";
-                if are_ports && distances.get(to).is_some_and(|&distance| hops > distance) {
+                (Part::Net(_), Part::Net(_))
+                    if distances.get(&to).is_some_and(|&distance| hops > distance) =>
+                {
                     return Err("two ports lie further apart in this row than in the tree");
                 }
+                // Devices under one switch go through the CPU only for want of GPUDirect RDMA.
+                (Part::Gpu(gpu), Part::Net(net)) if matches!(kind, "PIX" | "PXB" | "PHB") => {
+                    let slots = [&topology.gpus[gpu].slot, &topology.nics[topology.nets[net].nic].slot];
+                    if topology.top(slots[0]).node == topology.top(slots[1]).node {
+                        let gdr = &mut topology.nets[net].gdr;
+                        *gdr = Some(*gdr == Some(true) || kind != "PHB");
+                    }
+                }
+                _ => {}
             }
         }
         Ok(())

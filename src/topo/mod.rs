@@ -16,6 +16,7 @@ mod path;
 mod pci;
 pub mod place;
 mod predict;
+mod print_lines;
 mod settings;
 mod strict;
 #[cfg(test)]

@@ -227,6 +227,11 @@ impl Topology {
         }
     }
 
+    /// The highest switch above a device, or the device itself if it hangs right under a NUMA node.
+    pub fn top<'a>(&'a self, slot: &'a Slot) -> &'a Slot {
+        std::iter::successors(Some(slot), |slot| self.slot(self.graph[slot.parent])).last().unwrap_or(slot)
+    }
+
     /// The switches, GPUs and NICs right below a NUMA node or a switch, in the source's order.
     pub fn children(&self, node: NodeIndex) -> Vec<Part> {
         let is_child =

@@ -95,3 +95,9 @@ fn lost_indentation_is_an_error_and_an_early_end_is_marked() {
     let start: Vec<_> = NCCL_2_21.lines().take(7).collect();
     assert_eq!(read(&start.join("\n")).unwrap().damage.unwrap().at.line, 7);
 }
+
+#[test]
+fn a_detour_to_a_neighbour_shows_that_gdr_is_off() {
+    let topology = read(&NCCL_2_21.replace("NET/0-1 (3/48.0/PIX)", "NET/0-1 (5/48.0/PHB)")).unwrap();
+    assert_eq!(topology.nets.iter().map(|net| net.gdr).collect::<Vec<_>>(), [Some(true), Some(false)]);
+}

@@ -108,7 +108,7 @@ pub fn source_caveats(topology: &Topology) -> Vec<String> {
         ),
         Origin::Print => Some(
             "A log's print shows only one communicator's GPUs, here numbered in bus order, and no cores or \
-             NIC names. GPUDirect RDMA is taken to work.",
+             NIC names. GPUDirect RDMA is taken to work unless its paths show otherwise.",
         ),
         Origin::Matrix => Some(
             "nvidia-smi gives no bandwidths or bus ids. Switches are inferred from its matrix, and GPUDirect \
