@@ -1,0 +1,115 @@
+//! Finds what frameworks, launchers and the kernel say between NCCL's lines.
+
+use std::sync::{Arc, OnceLock};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::field::{Field, Fields};
+use super::file::AsideEntry;
+use super::meaning::Sign;
+
+#[derive(Debug)]
+pub struct AsideMatch {
+    pub sign: Sign,
+    pub fields: Fields,
+    pub harmless: Option<Arc<str>>,
+    /// Where the pattern's match starts in the line.
+    pub start: usize,
+}
+
+/// Compiled at first use: most logs need few of these, and compiling all would outlast a small log's analysis.
+#[derive(Debug)]
+pub struct Pattern {
+    source: String,
+    regex: OnceLock<Option<Regex>>,
+}
+
+impl Pattern {
+    pub fn compile(source: &str) -> Result<Regex, regex::Error> {
+        RegexBuilder::new(source).unicode(false).build()
+    }
+
+    fn new(source: &str) -> Self {
+        Self { source: source.to_owned(), regex: OnceLock::new() }
+    }
+
+    fn regex(&self) -> Option<&Regex> {
+        self.regex.get_or_init(|| Self::compile(&self.source).ok()).as_ref()
+    }
+}
+
+#[derive(Debug)]
+struct Form {
+    sign: Sign,
+    patterns: Vec<Pattern>,
+    except: Option<Pattern>,
+    harmless: Option<Arc<str>>,
+}
+
+#[derive(Debug)]
+pub struct Asides {
+    forms: Vec<Form>,
+    /// Up to 64 needles get aho-corasick's vectorized search (benchmark: `mostly application output`).
+    needles: AhoCorasick,
+    forms_by_needle: Vec<Vec<usize>>,
+}
+
+impl Asides {
+    pub fn new(entries: &[AsideEntry]) -> Result<Self, String> {
+        let mut needles: Vec<&str> = entries.iter().flat_map(|entry| &entry.needles).map(String::as_str).collect();
+        needles.sort_unstable_by_key(|needle| (std::cmp::Reverse(needle.len()), *needle));
+        needles.dedup();
+        // Matches do not overlap, so a needle also stands for the shorter ones inside it.
+        let users = |found: &&str| {
+            (0..entries.len()).filter(|&index| entries[index].needles.iter().any(|own| found.contains(own))).collect()
+        };
+        let form = |entry: &AsideEntry| Form {
+            sign: entry.event,
+            patterns: entry.patterns.iter().map(|source| Pattern::new(source)).collect(),
+            except: entry.except.as_deref().map(Pattern::new),
+            harmless: entry.harmless.as_deref().map(Arc::from),
+        };
+        Ok(Self {
+            forms: entries.iter().map(form).collect(),
+            forms_by_needle: needles.iter().map(users).collect(),
+            needles: AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(needles).map_err(|e| e.to_string())?,
+        })
+    }
+
+    /// Where the first line of `text` that may mean something has its needle.
+    pub fn find_needle(&self, text: &[u8]) -> Option<usize> {
+        self.needles.find(text).map(|found| found.start())
+    }
+
+    /// Every meaning of one line.
+    pub fn read(&self, line: &[u8]) -> Vec<AsideMatch> {
+        let found = self.needles.find_iter(line);
+        let mut candidates: Vec<_> = found.flat_map(|found| &self.forms_by_needle[found.pattern()]).collect();
+        candidates.sort_unstable();
+        candidates.dedup();
+        candidates.into_iter().flat_map(|&index| self.forms[index].read(line)).collect()
+    }
+}
+
+impl Form {
+    fn read(&self, line: &[u8]) -> Vec<AsideMatch> {
+        let excepted = || self.except.as_ref().and_then(Pattern::regex).is_some_and(|except| except.is_match(line));
+        let regex = self.patterns.iter().filter_map(Pattern::regex).find(|regex| regex.is_match(line));
+        let Some(regex) = regex.filter(|_| !excepted()) else { return Vec::new() };
+        // One line may echo several variables; every other sign is said once.
+        let most = if self.sign == Sign::EnvironmentEcho { usize::MAX } else { 1 };
+        let found = regex.captures_iter(line).take(most).map(|captures| {
+            let field = |name: &str| {
+                Some((name.parse::<Field>().ok()?, String::from_utf8_lossy(captures.name(name)?.as_bytes().trim_ascii())))
+            };
+            AsideMatch {
+                sign: self.sign,
+                fields: regex.capture_names().flatten().filter_map(field).collect(),
+                harmless: self.harmless.clone(),
+                start: captures.get_match().start(),
+            }
+        });
+        found.collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! Loads `grammars/*.toml` into matchers. Knows nothing about files or jobs.
+
+mod asides;
+mod field;
+mod file;
+mod lines;
+mod meaning;
+mod proof;
+pub mod settings;
+mod template;
+
+use std::sync::{Arc, LazyLock};
+
+pub use asides::{AsideMatch, Asides};
+pub use field::{Field, Fields};
+pub use lines::{LineForm, Lines};
+pub use meaning::{Meaning, Sign, Structure};
+pub use template::Captures;
+
+use file::{FORMAT, GrammarFile, Header};
+
+/// Earlier files win where templates overlap.
+const BUILT_IN: &[(&str, &str)] = &[
+    ("communicators.toml", include_str!("../../grammars/communicators.toml")),
+    ("processes.toml", include_str!("../../grammars/processes.toml")),
+    ("fallbacks.toml", include_str!("../../grammars/fallbacks.toml")),
+    ("errors.toml", include_str!("../../grammars/errors.toml")),
+    ("routine.toml", include_str!("../../grammars/routine.toml")),
+    ("frameworks.toml", include_str!("../../grammars/frameworks.toml")),
+    ("launchers.toml", include_str!("../../grammars/launchers.toml")),
+];
+
+/// A grammar file that cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{file}: {reason}")]
+pub struct GrammarError {
+    file: String,
+    reason: String,
+}
+
+#[derive(Debug)]
+pub struct Grammar {
+    pub lines: Lines,
+    pub asides: Asides,
+}
+
+impl Grammar {
+    pub fn built_in() -> Arc<Self> {
+        static GRAMMAR: LazyLock<Arc<Grammar>> =
+            LazyLock::new(|| Grammar::extended(&[]).expect("a test loads the built-in grammar"));
+        GRAMMAR.clone()
+    }
+
+    /// The built-in grammar after `extra` files, given by name and content, whose entries win.
+    /// Each extra entry must match its own samples.
+    pub fn extended(extra: &[(&str, &str)]) -> Result<Arc<Self>, GrammarError> {
+        let (mut lines, mut asides) = (Vec::new(), Vec::new());
+        for (index, &(name, source)) in extra.iter().chain(BUILT_IN).enumerate() {
+            let mut add = || {
+                let file = parse(source)?;
+                if index < extra.len() {
+                    proof::prove(&file)?;
+                }
+                for entry in &file.line {
+                    lines.extend(lines::forms_of(entry)?);
+                }
+                asides.extend(file.aside);
+                Ok(())
+            };
+            add().map_err(|reason| GrammarError { file: name.to_owned(), reason })?;
+        }
+        let asides = Asides::new(&asides).map_err(|reason| GrammarError { file: "grammar".into(), reason })?;
+        Ok(Arc::new(Self { lines: Lines::new(lines), asides }))
+    }
+}
+
+fn parse(source: &str) -> Result<GrammarFile, String> {
+    let source = source.trim_start_matches('\u{feff}');
+    let parsed = toml::from_str::<GrammarFile>(source).map_err(|error| error.to_string());
+    let format = match &parsed {
+        Ok(file) => Some(file.format),
+        Err(_) => toml::from_str::<Header>(source).map_err(|error| error.to_string())?.format,
+    };
+    match format {
+        Some(FORMAT) => parsed,
+        Some(other) => Err(format!("this is grammar format {other}, and this ncclscope reads format {FORMAT}")),
+        None => Err(format!("the file must start with `format = {FORMAT}`")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_entry_matches_its_samples() {
+        for (name, source) in BUILT_IN {
+            assert_eq!(proof::prove(&parse(source).unwrap()), Ok(()), "{name}");
+        }
+    }
+
+    #[test]
+    fn no_built_in_entry_hides_another() {
+        let grammar = Grammar::built_in();
+        for entry in BUILT_IN.iter().flat_map(|(_, source)| parse(source).unwrap().line) {
+            for text in entry.samples.iter().map(|sample| &sample.text).chain(&entry.starts) {
+                let found = grammar.lines.find(text.as_bytes(), text.len(), false, &mut Captures::default());
+                let form = grammar.lines.form(found.unwrap());
+                assert_eq!((form.meaning, form.harmless.as_deref()), (entry.event, entry.harmless.as_deref()), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_bad_extra_file_is_refused_with_its_reason() {
+        let refusal = |source: &str| Grammar::extended(&[("my.toml", source)]).unwrap_err().to_string();
+        let entry = "format = 1\n[[line]]\nevent = 'network'\ntemplates = ['On {network}']\n";
+        assert!(refusal("format = 2\nnew = 1").contains("grammar format 2"));
+        assert!(refusal(&format!("{entry}samples = [{{ text = 'Off' }}]")).contains("`Off` matches nothing"));
+        assert!(refusal(&format!("{entry}samples = []")).contains("has no sample"));
+        assert!(refusal(&format!("{entry}samples = [{{ text = 'On IB', network = 'X' }}]")).contains("not `X`"));
+    }
+}

@@ -1,0 +1,152 @@
+//! Cuts a stream into blocks of whole lines.
+
+use std::io::{self, Read};
+
+use memchr::{memchr2, memrchr2};
+
+use super::envelope::Envelope;
+
+/// Longer lines are skipped and counted.
+pub const LONGEST_LINE: usize = 16 << 20;
+
+/// Whole lines. A line feed ends a line of the input; a carriage return ends a line that shares its
+/// number with the next, as a progress bar's does.
+#[derive(Debug, Default)]
+pub struct Block {
+    /// Stays initialized beyond `len`, so that a recycled block costs no zeroing.
+    buffer: Vec<u8>,
+    len: usize,
+    /// Lines over [`LONGEST_LINE`] that were left out before or within this block.
+    pub skipped_lines: u64,
+}
+
+impl Block {
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+
+    /// Lets `rewrite` shorten the text in place; it returns the new length.
+    pub fn shorten(&mut self, rewrite: impl FnOnce(&mut [u8]) -> usize) {
+        self.len = rewrite(&mut self.buffer[..self.len]);
+    }
+
+    fn room_for(&mut self, more: usize) -> &mut [u8] {
+        if self.buffer.len() < self.len + more {
+            self.buffer.resize(self.len + more, 0);
+        }
+        &mut self.buffer[self.len..self.len + more]
+    }
+
+    fn set(&mut self, bytes: &[u8]) {
+        self.len = 0;
+        self.room_for(bytes.len()).copy_from_slice(bytes);
+        self.len = bytes.len();
+    }
+}
+
+/// The state of one stream between blocks.
+#[derive(Debug)]
+pub struct Cutter {
+    envelope: Envelope,
+    block_size: usize,
+    unfinished_line: Vec<u8>,
+    in_overlong_line: bool,
+}
+
+impl Cutter {
+    /// `head` is the start of the stream, which shows how its lines are wrapped.
+    pub fn new(head: &[u8], block_size: usize) -> Self {
+        let block_size = block_size.clamp(1, LONGEST_LINE);
+        Self { envelope: Envelope::detect(head), block_size, unfinished_line: Vec::new(), in_overlong_line: false }
+    }
+
+    /// Fills `block` with the next whole lines, and says whether `reader` may have more. After an
+    /// error the block holds the lines that came before it.
+    pub fn fill(&mut self, reader: &mut dyn Read, block: &mut Block) -> io::Result<bool> {
+        block.set(&self.unfinished_line);
+        block.skipped_lines = 0;
+        let mut whole_lines = 0;
+        let outcome = loop {
+            let old_len = block.len;
+            match reader.read(block.room_for(self.block_size)) {
+                Ok(0) => break Ok(false),
+                Ok(read) => block.len += read,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => break Err(error),
+            }
+            let fresh = self.drop_overlong_line(block, whole_lines, old_len);
+            if let Some(end) = memrchr2(b'\n', b'\r', &block.bytes()[fresh..]) {
+                whole_lines = fresh + end + 1;
+            }
+            if whole_lines > 0 && block.len >= self.block_size / 2 {
+                break Ok(true);
+            }
+        };
+        self.unfinished_line.clear();
+        self.unfinished_line.extend_from_slice(&block.bytes()[whole_lines..]);
+        block.len = whole_lines;
+        self.unwrap(block, false);
+        outcome
+    }
+
+    /// Fills `block` with what is left at the end of the stream: a last line with no line ending.
+    pub fn finish(&mut self, block: &mut Block) {
+        block.set(&std::mem::take(&mut self.unfinished_line));
+        block.skipped_lines = 0;
+        self.unwrap(block, true);
+    }
+
+    /// Removes the line that starts at `line_start` if the bytes from `fresh` on make it too long.
+    /// Returns where the fresh bytes then start.
+    fn drop_overlong_line(&mut self, block: &mut Block, line_start: usize, fresh: usize) -> usize {
+        let end = memchr2(b'\n', b'\r', &block.bytes()[fresh..]).map(|end| fresh + end);
+        let stop = end.unwrap_or(block.len);
+        if !self.in_overlong_line && stop - line_start <= LONGEST_LINE {
+            return fresh;
+        }
+        block.skipped_lines += u64::from(!self.in_overlong_line);
+        self.in_overlong_line = end.is_none();
+        block.buffer.copy_within(stop..block.len, line_start);
+        block.len -= stop - line_start;
+        line_start
+    }
+
+    fn unwrap(&mut self, block: &mut Block, last: bool) {
+        if let Some(text) = self.envelope.unwrap(block.bytes(), last) {
+            block.set(&text);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cut(mut text: &[u8], block_size: usize) -> (Vec<u8>, u64) {
+        let (mut cutter, mut block) = (Cutter::new(&text[..text.len().min(4096)], block_size), Block::default());
+        let (mut all, mut skipped, mut more) = (Vec::new(), 0, true);
+        while more {
+            more = cutter.fill(&mut text, &mut block).unwrap();
+            assert!(matches!(block.bytes().last(), None | Some(b'\n' | b'\r')));
+            all.extend(block.bytes());
+            skipped += block.skipped_lines;
+        }
+        cutter.finish(&mut block);
+        all.extend(block.bytes());
+        (all, skipped)
+    }
+
+    #[test]
+    fn blocks_end_at_line_ends_and_lose_nothing() {
+        let text = b"one\ntwo\rthree and more\r\nlast";
+        for size in 1..40 {
+            assert_eq!(cut(text, size), (text.to_vec(), 0));
+        }
+    }
+
+    #[test]
+    fn an_overlong_line_is_skipped_but_keeps_its_number() {
+        let text = [&b"a\n"[..], &vec![b'x'; LONGEST_LINE + 1], b"\nb\n"].concat();
+        assert_eq!(cut(&text, 1 << 20), (b"a\n\nb\n".to_vec(), 1));
+    }
+}

@@ -1,0 +1,43 @@
+//! Lists the files of a folder.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::Unreadable;
+
+/// What job folders hold besides logs, often by the terabyte.
+const NEVER_LOGS: &[&str] = &[
+    "arrow", "bin", "ckpt", "distcp", "gguf", "h5", "jpeg", "jpg", "npy", "npz", "onnx", "parquet", "pkl", "png",
+    "pt", "pth", "pyc", "safetensors", "so", "svg", "whl",
+];
+
+/// The path itself, or the files below it in the order of their names.
+pub fn files_in(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
+    if !path.is_dir() {
+        return vec![Ok(path.to_owned())];
+    }
+    let entries = WalkDir::new(path).follow_links(true).into_iter().filter_entry(may_hold_logs);
+    let mut files: Vec<_> = entries
+        .filter_map(|entry| match entry {
+            Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
+            Err(error) => {
+                let name = error.path().unwrap_or(path).to_string_lossy();
+                let reason = error.io_error().map_or("a symbolic link leads back to its own folder".into(), |e| e.to_string());
+                Some(Err(Unreadable::new(&name, reason)))
+            }
+        })
+        .collect();
+    files.sort_by(|a, b| a.as_ref().map(|path| path.as_os_str()).cmp(&b.as_ref().map(|path| path.as_os_str())));
+    files
+}
+
+/// The bytes that reading `path` will take from disk.
+pub fn size_on_disk(path: &Path) -> u64 {
+    files_in(path).iter().flatten().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+}
+
+fn may_hold_logs(entry: &DirEntry) -> bool {
+    let extension = entry.path().extension().and_then(|extension| extension.to_str()).unwrap_or_default();
+    entry.depth() == 0 || (entry.file_name() != ".git" && !NEVER_LOGS.contains(&extension))
+}

@@ -1,0 +1,69 @@
+//! Reads the text between NCCL's messages.
+
+use std::ops::Range;
+
+use memchr::{memchr_iter, memchr2, memrchr2};
+
+use super::{Label, Scanner, Span};
+use crate::grammar::AsideMatch;
+
+/// How far from its needle a message may reach, so that a huge line costs no more than a normal one.
+const REACH: usize = 2048;
+/// How much of what precedes a message its quotation keeps.
+const QUOTED_LEAD: usize = 160;
+
+/// Whole lines that NCCL did not print.
+#[derive(Debug, Clone, Copy)]
+pub struct Gap {
+    /// Line feeds before it in the block.
+    pub line: u32,
+    pub text: Span,
+}
+
+/// A message from a framework, a launcher or the kernel.
+#[derive(Debug)]
+pub struct Aside {
+    pub line: u32,
+    pub text: Span,
+    pub label: Label,
+    pub found: AsideMatch,
+}
+
+impl Scanner<'_> {
+    pub(super) fn gap(&mut self, range: Range<usize>) {
+        if self.text[range.clone()].trim_ascii().is_empty() {
+            return self.count_lines(range);
+        }
+        self.out.gaps.push(Gap { line: self.out.line_feeds, text: Span::new(range.clone()) });
+        let mut at = range.start;
+        while let Some(needle) = self.grammar.asides.find_needle(&self.text[at..range.end]).map(|found| at + found) {
+            let start = memrchr2(b'\n', b'\r', &self.text[at..needle]).map_or(at, |end| at + end + 1);
+            let end = memchr2(b'\n', b'\r', &self.text[needle..range.end]).map_or(range.end, |end| needle + end);
+            self.count_lines(at..start);
+            self.read_asides(start..end, needle, start);
+            at = end;
+        }
+        self.count_lines(at..range.end);
+    }
+
+    /// Searches a piece of the line that starts at `line_start`.
+    pub(super) fn search_asides(&mut self, piece: Range<usize>, line_start: usize) {
+        if let Some(found) = self.grammar.asides.find_needle(&self.text[piece.clone()]) {
+            self.read_asides(piece.clone(), piece.start + found, line_start);
+        }
+    }
+
+    fn read_asides(&mut self, piece: Range<usize>, needle: usize, line_start: usize) {
+        let (start, end) = (piece.start.max(needle.saturating_sub(REACH)), piece.end.min(needle + REACH));
+        let mut label = None;
+        for found in self.grammar.asides.read(&self.text[start..end]) {
+            let label = label.get_or_insert_with(|| Label::read(&self.text[line_start..end], &self.text[start..end])).clone();
+            let text = Span::new(start + found.start.saturating_sub(QUOTED_LEAD)..end);
+            self.out.asides.push(Aside { line: self.out.line_feeds, text, label, found });
+        }
+    }
+
+    fn count_lines(&mut self, range: Range<usize>) {
+        self.out.line_feeds += memchr_iter(b'\n', &self.text[range]).count() as u32;
+    }
+}

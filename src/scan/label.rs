@@ -1,0 +1,72 @@
+//! Reads the tags that launchers put before a line, which tie a traceback to the process that printed it.
+
+use std::sync::LazyLock;
+
+use memchr::memmem;
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::types::Rank;
+
+/// srun -l and pdsh, mpirun and Horovod, torchrun, Ray, kubectl, Docker Compose; perhaps after a time.
+const LAUNCHER: &str = r"(?x) ^ (?: \d{4}-\d\d-\d\dT[\d:.+Z-]+ \  )? (?<label>
+    \ *[\w.-]+:\  | \[[\w,:-]+\]<std(?:out|err)>: | \[default\d+\]: | \(\S+\ pid=\d+[^)]*\)\  | \[pod/[^\]]+\]\  | [\w.-]+\ +\|\  )?";
+const LONGEST_LABEL: usize = 160;
+
+static LAUNCHER_TAG: LazyLock<Regex> =
+    LazyLock::new(|| RegexBuilder::new(LAUNCHER).unicode(false).build().expect("a test compiles the pattern"));
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Label {
+    /// The launcher's tag. It means something only if NCCL's lines carry it too.
+    pub launcher: Option<Box<str>>,
+    /// PyTorch's `[rankN]`, a rank of the whole job.
+    pub world_rank: Option<Rank>,
+}
+
+impl Label {
+    /// `message` is the part of `line` that holds the message, which is all of it unless the line is spliced.
+    pub fn read(line: &[u8], message: &[u8]) -> Self {
+        Self { launcher: Self::launcher(line), world_rank: world_rank(message).map(|(rank, _)| rank) }
+    }
+
+    pub fn launcher(line: &[u8]) -> Option<Box<str>> {
+        let start = &line[..line.len().min(LONGEST_LABEL)];
+        if start.is_empty() || start.starts_with(b"[rank") {
+            return None;
+        }
+        let label = String::from_utf8_lossy(LAUNCHER_TAG.captures(start)?.name("label")?.as_bytes());
+        Some(label.trim().replace("<stderr>", "<stdout>").into())
+    }
+}
+
+/// Where a line's own text may start: after PyTorch's tag, after a launcher's, or at once.
+pub fn after_label(line: &[u8]) -> [usize; 2] {
+    let after_launcher = || LAUNCHER_TAG.find(line).map_or(0, |tag| tag.end());
+    [world_rank(line).map_or_else(after_launcher, |(_, end)| end), 0]
+}
+
+/// The rank in the first `[rankN]:`, and where that tag ends.
+fn world_rank(line: &[u8]) -> Option<(Rank, usize)> {
+    let start = memmem::find(line, b"[rank")? + 5;
+    let digits = line[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let rank = str::from_utf8(&line[start..start + digits]).ok()?.parse().ok().filter(|&rank| rank < Rank::LIMIT)?;
+    line[start + digits..].starts_with(b"]:").then_some((Rank(rank), start + digits + 2))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_streams_of_a_process_share_a_label() {
+        assert_eq!(Label::launcher(b"[1,3]<stderr>:Traceback"), Label::launcher(b"[1,3]<stdout>:"));
+        assert_eq!(Label::launcher(b"2026-04-02T13:20:12.4Z  7: x").as_deref(), Some("7:"));
+        assert_eq!(Label::launcher(b"plain text"), None);
+    }
+
+    #[test]
+    fn the_world_rank_may_follow_other_text() {
+        let line = b"2: 0%|  | [00:00<?][rank5]:[E x] [Rank 1] timeout";
+        assert_eq!(Label::read(line, line), Label { launcher: Some("2:".into()), world_rank: Some(Rank(5)) });
+    }
+}

@@ -1,0 +1,204 @@
+//! Turns one NCCL message into an event.
+
+use memchr::memmem;
+
+use super::prefix::{Level, Mark};
+use super::route::Route;
+use super::{
+    Call, CallKind, ChannelCounts, Channels, Connection, Device, End, Layout, Lifecycle, Origin, Pointer, RingPlace, Span,
+    Stage, Timings, TreePlace, fingerprint, lists,
+};
+use crate::grammar::{Captures, Field, Grammar, Meaning, Sign, Structure};
+use crate::types::{BusId, Rank};
+
+#[derive(Debug)]
+pub enum Event {
+    Routine,
+    Unrecognised,
+    /// A line that states a sign. `form` is the grammar's, if it knows the line.
+    Remark { sign: Sign, form: Option<u32>, cut: bool, fingerprint: u64 },
+    Lifecycle(Lifecycle),
+    Layout { comm: Pointer, rank: Rank, nranks: u32, layout: Layout },
+    Channels(ChannelCounts),
+    Timings(Rank, Timings),
+    RingList { channel: u32, ranks: Box<[Rank]> },
+    RingPlace(Rank, RingPlace),
+    Trees(Rank, Box<[TreePlace]>),
+    Link { connection: Connection, channel: u32, name: Span, comm: Option<Pointer> },
+    Connected { rings: bool },
+    Call { comm: Pointer, nranks: u32, call: Call },
+    TopologyHeader,
+    TopologyRow,
+}
+
+/// Drops what follows a message without being part of it: blanks, a carriage return that syslog spelt
+/// out, and Ray's note that it hid the same line from other processes.
+pub fn trim_end(message: &[u8]) -> &[u8] {
+    let message = message.trim_ascii_end();
+    match message {
+        [rest @ .., b'#', b'0', b'1', b'5'] => rest,
+        [.., b'r', b']'] | [.., b'.', b')'] => memmem::find(message, b" [repeated ").map_or(message, |end| &message[..end]),
+        _ => message,
+    }
+}
+
+/// The event of the message that runs from `mark` to `end`, and whether the line is damaged.
+pub fn read(grammar: &Grammar, text: &[u8], mark: Mark, end: usize, cut: bool, captures: &mut Captures) -> (Event, bool) {
+    let message = text[mark.message..end].trim_ascii_start();
+    let start = end - message.len();
+    let found = grammar.lines.find(&text[start..], message.len(), cut, captures);
+    let remark = |sign, form: Option<usize>| {
+        Event::Remark { sign, form: form.map(|form| form as u32), cut, fingerprint: fingerprint(message) }
+    };
+    let is_warning = matches!(mark.level, Level::Warn | Level::Attn);
+    match found.map(|index| grammar.lines.form(index)).map(|form| (form.meaning, form.salvage)) {
+        Some((Meaning::Sign(sign), salvage)) => (remark(sign, found), cut || salvage),
+        _ if is_warning => (remark(Sign::UnknownWarning, None), cut),
+        Some((Meaning::Structure(kind), salvage)) => match (Reader { captures, message, text }).event(kind, salvage) {
+            Some(event) => (event, cut || salvage),
+            None => (Event::Routine, true),
+        },
+        None if cut || grammar.lines.is_broken_structure(message) => (Event::Routine, true),
+        None => (Event::Unrecognised, false),
+    }
+}
+
+struct Reader<'a> {
+    captures: &'a Captures,
+    message: &'a [u8],
+    text: &'a [u8],
+}
+
+impl Reader<'_> {
+    fn event(&self, kind: Structure, salvaged: bool) -> Option<Event> {
+        Some(match kind {
+            Structure::Routine => Event::Routine,
+            Structure::Link => self.link()?,
+            Structure::Operation => self.call()?,
+            Structure::Lifecycle => self.lifecycle(salvaged)?,
+            Structure::Layout => {
+                let (rank, nranks) = self.position()?;
+                let layout = Layout {
+                    nodes: self.number(Field::Nodes)?,
+                    local_ranks: self.number(Field::LocalRanks)?,
+                    mnnvl: self.number::<u8>(Field::Mnnvl)? != 0,
+                };
+                Event::Layout { comm: self.pointer(Field::Comm)?, rank, nranks, layout }
+            }
+            Structure::Channels => {
+                Event::Channels(ChannelCounts { collective: self.number(Field::Channels)?, nvls: self.number(Field::NvlsChannels) })
+            }
+            Structure::Timings => Event::Timings(self.rank(Field::Rank)?, lists::timings(self.bytes(Field::List)?)?),
+            Structure::RingList => {
+                Event::RingList { channel: self.number(Field::Channel)?, ranks: lists::ring(self.bytes(Field::List)?)? }
+            }
+            Structure::RingNeighbours => {
+                let channels = Channels::one(self.number(Field::Channel)?);
+                let place = RingPlace { channels, previous: self.rank(Field::From)?, next: self.rank(Field::To)? };
+                Event::RingPlace(self.rank(Field::Rank)?, place)
+            }
+            Structure::Trees => lists::trees(self.bytes(Field::List)?).map(|(rank, places)| Event::Trees(rank, places))?,
+            Structure::RingsConnected => Event::Connected { rings: true },
+            Structure::OthersConnected => Event::Connected { rings: false },
+            Structure::TopologyHeader => Event::TopologyHeader,
+            Structure::TopologyRow => Event::TopologyRow,
+        })
+    }
+
+    fn link(&self) -> Option<Event> {
+        let route = Route::parse(self.bytes(Field::Route)?)?;
+        let from = self.rank(Field::From)?;
+        // A CollNet link has one rank, and the switches for its peer.
+        let to = if self.bytes(Field::To).is_some() { self.rank(Field::To)? } else { from };
+        let (end, own, peer, tag) = match self.bytes(Field::Direction) {
+            Some(b"receive") => (End::Receiver, to, from, Field::FromDevice),
+            Some(b"send") | None => (End::Sender, from, to, Field::ToDevice),
+            Some(_) => return None,
+        };
+        let connection = Connection {
+            own,
+            peer,
+            end,
+            peer_tag: self.number::<u64>(tag).map(|tag| tag as u32),
+            point_to_point: route.shared || self.number::<u8>(Field::Connector).is_some_and(|connector| connector > 0),
+            transport: route.transport,
+            nic: route.nic,
+            relay: route.relay,
+            gdr: route.gdr,
+        };
+        let start = route.name.as_ptr().addr() - self.text.as_ptr().addr();
+        let name = Span::new(start..start + route.name.len());
+        Some(Event::Link { connection, channel: self.number(Field::Channel)?, name, comm: route.comm })
+    }
+
+    fn call(&self) -> Option<Event> {
+        let call = Call {
+            kind: CallKind::named(self.bytes(Field::Op)?),
+            count: self.number(Field::Count)?,
+            datatype: self.number(Field::Datatype)?,
+            reduction: self.number(Field::Reduction).unwrap_or(u8::MAX),
+            root: self.number(Field::Root).unwrap_or(u32::MAX),
+        };
+        Some(Event::Call { comm: self.pointer(Field::Comm)?, nranks: self.nranks()?, call })
+    }
+
+    fn lifecycle(&self, salvaged: bool) -> Option<Event> {
+        let stage = match self.bytes(Field::Stage).unwrap_or_default() {
+            b"Init START" => Stage::Start,
+            b"Init COMPLETE" | b"COMPLETE" => Stage::Complete,
+            b"Destroy COMPLETE" => Stage::Destroy,
+            b"Abort COMPLETE" | b"Abort START" => Stage::Abort,
+            b"Destroy START" | b"Finalize START" | b"Finalize COMPLETE" => return Some(Event::Routine),
+            stage if stage.starts_with(b"Revoke ") => return Some(Event::Routine),
+            // The line went wrong after the fields that say whose it is.
+            _ if salvaged || self.bytes(Field::Nvml).is_some() => Stage::StartOrComplete,
+            _ => return None,
+        };
+        let whole = stage != Stage::StartOrComplete;
+        let origin = match (self.number(Field::Id), self.pointer(Field::Parent)) {
+            (Some(id), _) if whole => Origin::Id(id),
+            (_, Some(parent)) if whole => Origin::Split {
+                parent,
+                count: self.number(Field::Count).unwrap_or(0),
+                color: self.number::<u64>(Field::Color)? as u32,
+            },
+            _ => Origin::Unstated,
+        };
+        let (rank, nranks) = self.position()?;
+        let device = |field| self.number(field).and_then(Device::new);
+        Some(Event::Lifecycle(Lifecycle {
+            stage,
+            comm: self.pointer(Field::Comm)?,
+            rank,
+            nranks,
+            device: device(Field::Device),
+            nvml: device(Field::Nvml),
+            bus: self.number(Field::Bus).filter(|_| whole).map(BusId::from_packed),
+            origin,
+        }))
+    }
+
+    fn position(&self) -> Option<(Rank, u32)> {
+        Some((self.rank(Field::Rank)?, self.nranks()?)).filter(|(rank, nranks)| rank.0 < *nranks)
+    }
+
+    fn nranks(&self) -> Option<u32> {
+        self.number(Field::Nranks).filter(|nranks| (1..=Rank::LIMIT).contains(nranks))
+    }
+
+    fn rank(&self, field: Field) -> Option<Rank> {
+        self.number(field).filter(|&rank| rank < Rank::LIMIT).map(Rank)
+    }
+
+    fn pointer(&self, field: Field) -> Option<Pointer> {
+        self.number(field).map(Pointer)
+    }
+
+    fn number<T: TryFrom<u64>>(&self, field: Field) -> Option<T> {
+        self.captures.number(field)
+    }
+
+    fn bytes(&self, field: Field) -> Option<&[u8]> {
+        self.captures.bytes(field, self.message)
+    }
+}

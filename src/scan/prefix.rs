@@ -1,0 +1,175 @@
+//! Reads `host:pid:tid [device]` backwards from `NCCL INFO`, which skips whatever a launcher put first.
+
+use memchr::{memmem, memrchr_iter};
+use serde::{Deserialize, Serialize};
+
+use super::{Device, Span};
+
+/// The longest name that NCCL prints is shorter.
+const LONGEST_HOST: usize = 255;
+/// A plugin's location may be a whole C++ signature.
+const LONGEST_LOCATION: usize = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Level {
+    Info,
+    Warn,
+    Attn,
+    Diag,
+    Trace,
+    Call,
+}
+
+/// `NCCL INFO ` and its kin.
+#[derive(Debug, Clone, Copy)]
+pub struct Mark {
+    pub at: usize,
+    pub message: usize,
+    pub level: Level,
+}
+
+impl Mark {
+    pub fn find(nccl: &memmem::Finder<'_>, text: &[u8], mut from: usize) -> Option<Self> {
+        loop {
+            let at = from + nccl.find(&text[from..])?;
+            from = at + 5;
+            let level = match text[from..].first_chunk() {
+                Some(b"INFO ") => Level::Info,
+                Some(b"WARN ") => Level::Warn,
+                Some(b"ATTN ") => Level::Attn,
+                Some(b"DIAG ") => Level::Diag,
+                Some(b"CALL ") => Level::Call,
+                Some(b"TRACE") => Level::Trace,
+                _ => continue,
+            };
+            return Some(Self { at, message: at + 10, level });
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Prefix {
+    /// Where the host starts, or the mark if the prefix is lost.
+    pub start: usize,
+    pub host_end: usize,
+    pub pid: Option<u32>,
+    pub thread: u32,
+    pub device: Option<Device>,
+    pub location: Span,
+}
+
+impl Prefix {
+    /// Looks no further back than `floor`.
+    pub fn read(text: &[u8], floor: usize, mark: Mark) -> Self {
+        let before = |end: usize| Backwards { text: &text[..end], floor };
+        let read = || match mark.level {
+            Level::Call => before(mark.at).byte(b' ')?.ids(true),
+            Level::Diag => before(mark.at).byte(b' ')?.ids(false),
+            _ => before(mark.at).ids_and_device().or_else(|| {
+                let earliest = floor.max(mark.at.saturating_sub(LONGEST_LOCATION));
+                let mut ends = memrchr_iter(b']', &text[earliest..mark.at]).map(|end| earliest + end + 2);
+                ends.find_map(|end| {
+                    let prefix = (end < mark.at).then(|| before(end).ids_and_device())??;
+                    Some(Self { location: Span::new(end..mark.at - 1), ..prefix })
+                })
+            }),
+        };
+        read().unwrap_or(Self { start: mark.at, host_end: mark.at, ..Self::default() })
+    }
+}
+
+/// What is still unread: `text[floor..]`, taken from its end.
+#[derive(Clone, Copy)]
+struct Backwards<'a> {
+    text: &'a [u8],
+    floor: usize,
+}
+
+impl<'a> Backwards<'a> {
+    fn last(self) -> Option<u8> {
+        self.text.last().copied().filter(|_| self.text.len() > self.floor)
+    }
+
+    fn without(self, count: usize) -> Self {
+        Self { text: &self.text[..self.text.len() - count], ..self }
+    }
+
+    fn byte(self, wanted: u8) -> Option<Self> {
+        (self.last()? == wanted).then(|| self.without(1))
+    }
+
+    fn number(mut self) -> Option<(u32, Self)> {
+        let (mut value, mut scale) = (0u64, 1u64);
+        while let Some(digit @ b'0'..=b'9') = self.last() {
+            if scale > 1_000_000_000 {
+                return None;
+            }
+            (value, scale, self) = (value + u64::from(digit - b'0') * scale, scale * 10, self.without(1));
+        }
+        (scale > 1).then_some((value as u32, self))
+    }
+
+    fn ids_and_device(self) -> Option<Prefix> {
+        let (device, rest) = self.byte(b' ')?.byte(b']')?.number()?;
+        // Before CUDA starts, the device may be -1 or garbage.
+        let (device, rest) = rest.byte(b'-').map_or((Device::new(device), rest), |rest| (None, rest));
+        Some(Prefix { device, ..rest.byte(b'[')?.byte(b' ')?.ids(true)? })
+    }
+
+    fn ids(self, with_thread: bool) -> Option<Prefix> {
+        let (thread, rest) = if with_thread { self.number().and_then(|(id, rest)| Some((id, rest.byte(b':')?)))? } else { (0, self) };
+        let (pid, rest) = rest.number()?;
+        let rest = rest.byte(b':')?;
+        let name = rest.text[rest.floor..].iter().rev().take(LONGEST_HOST);
+        let length = name.take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')).count();
+        let host_end = rest.text.len();
+        let start = host_end - length + rest.without(length).glued_clock_digits(&rest.text[host_end - length..]);
+        (start < host_end).then(|| Prefix { start, host_end, pid: Some(pid), thread, ..Prefix::default() })
+    }
+
+    /// `NCCL_DEBUG_TIMESTAMP_FORMAT` may end in seconds or their fraction with no separator before the host.
+    fn glued_clock_digits(self, name: &'a [u8]) -> usize {
+        if !name.first().is_some_and(u8::is_ascii_digit) {
+            return 0;
+        }
+        let digits = name.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        match self.text[self.floor..] {
+            _ if digits == name.len() => 0,
+            [.., b':', b'0'..=b'9', b'0'..=b'9', b'.'] => digits,
+            [.., b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':'] if digits >= 2 => 2,
+            _ => 0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(line: &str) -> String {
+        let text = line.as_bytes();
+        let prefix = Prefix::read(text, 0, Mark::find(&memmem::Finder::new("NCCL "), text, 0).unwrap());
+        let (host, location) = (&line[prefix.start..prefix.host_end], String::from_utf8_lossy(prefix.location.of(text)));
+        format!("{host} {:?} {} {:?} {location}", prefix.pid, prefix.thread, prefix.device.map(Device::index))
+    }
+
+    #[test]
+    fn every_level_has_its_own_shape() {
+        assert_eq!(read("[1,0]<stdout>:n-1:25:26 [3] NCCL INFO x"), "n-1 Some(25) 26 Some(3) ");
+        assert_eq!(read("n1:2:3 [-1] f(a[], b):46 NCCL WARN x"), "n1 Some(2) 3 None f(a[], b):46");
+        assert_eq!(read("n1:2:3 NCCL CALL f()"), "n1 Some(2) 3 None ");
+        assert_eq!(read("n1:2 NCCL DIAG x"), "n1 Some(2) 0 None ");
+    }
+
+    #[test]
+    fn a_clock_is_not_part_of_the_host() {
+        assert_eq!(read("12:00:01.123n1:2:3 [0] NCCL INFO x"), "n1 Some(2) 3 Some(0) ");
+        assert_eq!(read("12:00:01n1:2:3 [0] NCCL INFO x"), "n1 Some(2) 3 Some(0) ");
+    }
+
+    #[test]
+    fn a_lost_prefix_names_nobody() {
+        assert_eq!(read("3 [0] NCCL INFO x"), " None 0 None ");
+    }
+}
