@@ -31,6 +31,29 @@ pub enum Confidence {
     Certain,
 }
 
+/// How near the start of a failure an error lies. Of several errors the earliest kind is the root cause,
+/// because each kind can bring about the later ones and line order is not time order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Depth {
+    /// The job could never have worked as it was set up.
+    Setup,
+    /// Memory ran out, or hardware failed.
+    Resource,
+    /// Ranks disagreed on a call.
+    Mismatch,
+    /// One process ended by itself.
+    Process,
+    /// A connection failed, as it also does when its peer has gone.
+    Network,
+    UnknownError,
+    /// Inferred from who said nothing.
+    Silence,
+    /// What waiting ranks report.
+    Symptom,
+    /// All that a launcher knows.
+    Exit,
+}
+
 /// An error that followed from a finding's cause.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -69,6 +92,8 @@ pub struct Finding {
     pub evidence: Vec<Evidence>,
     /// The errors that followed from it.
     pub consequences: Vec<Consequence>,
+    #[serde(skip)]
+    pub(crate) depth: Depth,
 }
 
 impl Finding {
@@ -93,6 +118,7 @@ impl Finding {
             ranks: Vec::new(),
             evidence: Vec::new(),
             consequences: Vec::new(),
+            depth: Depth::Setup,
         }
     }
 

@@ -5,6 +5,12 @@
 mod cli;
 mod collect;
 mod finding;
+mod grammar;
+mod ingest;
+mod input;
+mod model;
+mod scan;
+mod summary;
 mod host;
 mod topo;
 mod types;

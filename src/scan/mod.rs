@@ -53,9 +53,8 @@ pub struct Speaker {
     pub lines: u32,
     /// What stands before the host on its first line.
     pub lead: Span,
-    /// The line and offset of its first and last message.
+    /// The line and offset of its first message.
     pub first: (u32, u32),
-    pub last: (u32, u32),
 }
 
 /// An NCCL message that says something.
@@ -188,11 +187,10 @@ impl Scanner<'_> {
         let (speakers, place) = (&mut self.out.speakers, (self.out.line_feeds, prefix.start as u32));
         let index = *self.speakers.entry((&self.text[host.clone()], pid)).or_insert_with(|| {
             let lead = Span::new(line_start..prefix.start);
-            speakers.push(Speaker { host: Span::new(host), pid, lines: 0, lead, first: place, last: place });
+            speakers.push(Speaker { host: Span::new(host), pid, lines: 0, lead, first: place });
             speakers.len() as u32 - 1
         });
-        let speaker = &mut speakers[index as usize];
-        (speaker.lines, speaker.last) = (speaker.lines + 1, place);
+        speakers[index as usize].lines += 1;
         Some(index)
     }
 }

@@ -1,0 +1,209 @@
+//! The library's way in: inputs in, report out.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::grammar::Grammar;
+use crate::ingest::{BLOCK_SIZE, Ingest};
+use crate::input::{Input, Unreadable};
+use crate::model::{Job, Run};
+use crate::report::{CommunicatorFacts, InputFacts, JobFacts, LineFacts, Report, RunReport, SCHEMA_VERSION, Verdict};
+use crate::summary::Summary;
+use crate::triage::{self, Judgement};
+use crate::types::HostName;
+use crate::types::words::counted;
+
+/// One thread reads and folds, and cannot keep more scanners than this busy.
+const MOST_THREADS: usize = 6;
+
+/// Why there is no report at all. An input that cannot be read is no such reason; see [`Report::unreadable`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AnalysisError {
+    /// The system refused to start threads.
+    #[error("cannot start threads: {0}")]
+    Threads(String),
+    /// The run that was asked for is not in the inputs.
+    #[error("there is no run {wanted}: the inputs hold {}", counted(*.runs, "run"))]
+    NoSuchRun {
+        /// The number that was asked for.
+        wanted: usize,
+        /// How many runs there are.
+        runs: usize,
+    },
+}
+
+/// Which of the runs in the inputs to report on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Runs {
+    /// Every run.
+    #[default]
+    All,
+    /// The run with this number, counted from 1.
+    Number(usize),
+    /// The one that starts last.
+    Last,
+}
+
+/// An analysis to be run: its inputs and its options.
+#[derive(Debug, Clone, Default)]
+pub struct Analysis {
+    inputs: Vec<(Input, Option<HostName>)>,
+    runs: Runs,
+    threads: Option<NonZeroUsize>,
+    list_unread: bool,
+    pub(crate) grammar: Option<Arc<Grammar>>,
+    pub(crate) block_size: Option<usize>,
+    /// Bytes read from disk so far.
+    pub(crate) progress: Arc<AtomicU64>,
+}
+
+/// A job, and the inputs that could not be read for it.
+#[derive(Debug)]
+pub(crate) struct Loaded {
+    pub job: Job,
+    pub unreadable: Vec<Unreadable>,
+}
+
+impl Analysis {
+    /// An analysis with no inputs yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an input. All inputs are analyzed together.
+    #[must_use]
+    pub fn input(mut self, input: Input) -> Self {
+        self.inputs.push((input, None));
+        self
+    }
+
+    /// Adds an input that does not itself say which host it is from, such as a paste of `nvidia-smi -q`.
+    #[must_use]
+    pub fn host_input(mut self, host: &str, input: Input) -> Self {
+        self.inputs.push((input, Some(HostName::short(host))));
+        self
+    }
+
+    /// Limits the report to one of the runs in the inputs.
+    #[must_use]
+    pub fn runs(mut self, runs: Runs) -> Self {
+        self.runs = runs;
+        self
+    }
+
+    /// Sets how many threads scan. It never changes the report.
+    #[must_use]
+    pub fn threads(mut self, threads: NonZeroUsize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Makes the report quote the first damaged and unrecognised lines.
+    #[must_use]
+    pub fn list_unread(mut self, list: bool) -> Self {
+        self.list_unread = list;
+        self
+    }
+
+    /// Reads the inputs and judges them.
+    pub fn run(&self) -> Result<Report, AnalysisError> {
+        self.report(&self.load()?)
+    }
+
+    pub(crate) fn pool(&self) -> Result<ThreadPool, AnalysisError> {
+        let available = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS);
+        let pool = ThreadPoolBuilder::new().num_threads(self.threads.map_or_else(available, NonZeroUsize::get)).build();
+        pool.map_err(|error| AnalysisError::Threads(error.to_string()))
+    }
+
+    pub(crate) fn ingest<'p>(&self, pool: &'p ThreadPool) -> Ingest<'p> {
+        Ingest::new(self.grammar.clone().unwrap_or_else(Grammar::built_in), pool, self.block_size.unwrap_or(BLOCK_SIZE))
+    }
+
+    pub(crate) fn summarize(&self, pool: &ThreadPool) -> (Summary, Vec<Unreadable>) {
+        let mut ingest = self.ingest(pool);
+        let unreadable = self.inputs.iter().flat_map(|(input, host)| ingest.read(input, host.as_ref(), &self.progress)).collect();
+        (ingest.finish(), unreadable)
+    }
+
+    pub(crate) fn load(&self) -> Result<Loaded, AnalysisError> {
+        let pool = self.pool()?;
+        let (summary, unreadable) = self.summarize(&pool);
+        Ok(Loaded::new(pool.install(|| Job::build(summary)), unreadable))
+    }
+
+    /// The runs to report on, with their numbers.
+    pub(crate) fn chosen<'j>(&self, job: &'j Job) -> Result<Vec<(usize, &'j Run)>, AnalysisError> {
+        let (all, runs) = ((1..).zip(&job.runs), job.runs.len());
+        match self.runs {
+            Runs::All => Ok(all.collect()),
+            Runs::Last => Ok(all.skip(runs - 1).collect()),
+            Runs::Number(wanted) if (1..=runs).contains(&wanted) => Ok(all.skip(wanted - 1).take(1).collect()),
+            Runs::Number(wanted) => Err(AnalysisError::NoSuchRun { wanted, runs }),
+        }
+    }
+
+    pub(crate) fn report(&self, Loaded { job, unreadable }: &Loaded) -> Result<Report, AnalysisError> {
+        let chosen = self.chosen(job)?;
+        let runs: Vec<_> = chosen.iter().map(|&(_, run)| run).collect();
+        let mut report = Report {
+            schema_version: SCHEMA_VERSION,
+            verdict: Verdict::Inconclusive,
+            root_cause: None,
+            inputs: InputFacts::all(job),
+            unreadable: unreadable.clone(),
+            job: JobFacts::new(job, &runs),
+            lines: LineFacts::new(job, self.list_unread),
+            communicators: runs.iter().flat_map(|run| &run.communicators).map(|&id| CommunicatorFacts::new(&job[id])).collect(),
+            runs: Vec::new(),
+            findings: Vec::new(),
+            harmless: Vec::new(),
+            unchecked: Vec::new(),
+        };
+        let mut judged: Vec<_> = chosen.into_iter().map(|(number, run)| (number, run, triage::judge(job, run))).collect();
+        // The worst run goes first, so that its root cause leads the findings.
+        judged.sort_by_key(|(_, _, judgement)| std::cmp::Reverse(judgement.verdict));
+        judged.into_iter().for_each(|(number, run, judgement)| report.add_run(job, number, run, judgement));
+        report.runs.sort_by_key(|run| run.number);
+        Ok(report)
+    }
+}
+
+impl Loaded {
+    pub(crate) fn new(job: Job, mut unreadable: Vec<Unreadable>) -> Self {
+        unreadable.extend(job.machines.refused.iter().map(|(path, reason)| Unreadable::new(path, reason)));
+        unreadable.sort();
+        unreadable.dedup();
+        Self { job, unreadable }
+    }
+}
+
+impl Report {
+    fn add_run(&mut self, job: &Job, number: usize, run: &Run, judgement: Judgement) {
+        let (root_cause, Judgement { verdict, findings, unchecked, harmless }) = (judgement.root_cause(), judgement);
+        (self.verdict, self.root_cause) = (self.verdict.max(verdict), self.root_cause.or(root_cause));
+        // A finding about a machine is the same in every run.
+        let index_of = |finding| {
+            self.findings.iter().position(|known| *known == finding).unwrap_or_else(|| {
+                self.findings.push(finding);
+                self.findings.len() - 1
+            })
+        };
+        let findings = findings.into_iter().map(index_of).collect();
+        let hosts = run.hosts.iter().map(|&host| job[host].clone()).collect();
+        self.runs.push(RunReport { number, verdict, root_cause, hosts, processes: run.processes.len(), findings });
+        for entry in harmless {
+            match self.harmless.iter_mut().find(|known| known.why == entry.why) {
+                Some(known) => known.count += entry.count,
+                None => self.harmless.push(entry),
+            }
+        }
+        let new: Vec<_> = unchecked.into_iter().filter(|entry| !self.unchecked.contains(entry)).collect();
+        self.unchecked.extend(new);
+    }
+}

@@ -1,0 +1,86 @@
+//! `ncclscope analyze`.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+
+use super::inputs::{Inputs, status_after};
+use super::output::Output;
+use crate::input::Input;
+use crate::report::{self, TextOptions, Verdict};
+
+/// Say whether a job is healthy and, if not, why, where and what to do
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Exit status: 0 healthy, 1 degraded, 2 bad usage or unreadable input, 3 failed, 4 inconclusive.
+
+Examples:
+  zcat job.log.gz | ncclscope analyze
+  ncclscope analyze logs/ topo.xml --host gpu07=lspci.txt")]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Also read FILE, as evidence from the host NAME; may be repeated
+    #[arg(long, value_name = "NAME=FILE", value_parser = parse_host_input)]
+    host: Vec<(String, PathBuf)>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The mildest verdict that gives a status other than 0
+    #[arg(long, value_enum, default_value_t, value_name = "VERDICT")]
+    fail_on: FailOn,
+    /// Show notes in full, and every harmless line
+    #[arg(short, long)]
+    verbose: bool,
+    /// Quote the first damaged and unrecognised lines
+    #[arg(long)]
+    list_unread: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, Default, ValueEnum)]
+enum FailOn {
+    #[default]
+    Degraded,
+    Failed,
+    Never,
+}
+
+pub fn run(args: Args) -> anyhow::Result<u8> {
+    args.output.spare(args.host.iter().map(|(_, path)| path))?;
+    let analysis = args.inputs.analysis(&args.output, !args.host.is_empty())?.list_unread(args.list_unread);
+    let analysis = args.host.iter().fold(analysis, |analysis, (host, path)| analysis.host_input(host, Input::path(path)));
+    let loaded = args.inputs.load(&analysis)?;
+    let report = analysis.report(&loaded)?;
+    // With nothing read at all, a verdict would only distract from the reason.
+    let has_nothing = report.inputs.is_empty() && !report.unreadable.is_empty();
+    match args.format {
+        Format::Text if has_nothing => {}
+        Format::Text => args.output.write_styled(&report::text(&report, TextOptions { width: args.output.width(), verbose: args.verbose }))?,
+        Format::Json => args.output.write_json(&report)?,
+    }
+    // Freeing a large job piece by piece takes a tenth of the time, and the process is about to end.
+    std::mem::forget(loaded);
+    Ok(status_after(&report.unreadable, status(report.verdict, args.fail_on)))
+}
+
+fn status(verdict: Verdict, fail_on: FailOn) -> u8 {
+    match (verdict, fail_on) {
+        (Verdict::Healthy, _) | (_, FailOn::Never) | (Verdict::Degraded, FailOn::Failed) => 0,
+        (Verdict::Degraded, _) => 1,
+        (Verdict::Failed, _) => 3,
+        (Verdict::Inconclusive, _) => 4,
+    }
+}
+
+fn parse_host_input(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let parts = text.split_once('=').filter(|(host, path)| !host.is_empty() && !path.is_empty());
+    parts.map(|(host, path)| (host.to_owned(), path.into())).ok_or("expected NAME=FILE, as in gpu07=lspci.txt")
+}

@@ -1,0 +1,114 @@
+//! Runs the pipeline from bytes to a summary: parallel in the middle, ordered at the ends.
+//!
+//! The calling thread reads and folds. Blocks are scanned on a pool, with a bound on those in flight.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, mpsc};
+
+use rayon::ThreadPool;
+
+use crate::grammar::Grammar;
+use crate::input::{self, Cutter, Input, Stream, Unreadable};
+use crate::scan::Scanned;
+use crate::summary::{Fold, OpenInput, Summary};
+use crate::types::HostName;
+
+/// A block and its events then fit a core's second-level cache.
+pub const BLOCK_SIZE: usize = 256 << 10;
+const BLOCKS_PER_THREAD: usize = 4;
+
+enum Pending {
+    Block(OpenInput, mpsc::Receiver<Scanned>),
+    End(OpenInput),
+}
+
+/// An input whose blocks are being cut.
+#[derive(Debug)]
+pub struct Feed {
+    input: OpenInput,
+    cutter: Cutter,
+}
+
+pub struct Ingest<'p> {
+    grammar: Arc<Grammar>,
+    pool: &'p ThreadPool,
+    block_size: usize,
+    fold: Fold,
+    in_flight: VecDeque<Pending>,
+    spare: Vec<Scanned>,
+}
+
+impl<'p> Ingest<'p> {
+    pub fn new(grammar: Arc<Grammar>, pool: &'p ThreadPool, block_size: usize) -> Self {
+        Self { fold: Fold::new(grammar.clone()), grammar, pool, block_size, in_flight: VecDeque::new(), spare: Vec::new() }
+    }
+
+    /// Reads all of `input`, and returns what of it could not be read.
+    pub fn read(&mut self, input: &Input, host: Option<&HostName>, progress: &Arc<AtomicU64>) -> Vec<Unreadable> {
+        input::read(input, progress, &mut |Stream { name, head, reader }| {
+            let mut feed = self.open(name, head, host.cloned());
+            let outcome = self.pump(&mut feed, reader);
+            self.close(feed);
+            outcome
+        })
+    }
+
+    pub fn open(&mut self, name: &str, head: &[u8], host: Option<HostName>) -> Feed {
+        Feed { input: self.fold.open(name, head, host), cutter: Cutter::new(head, self.block_size) }
+    }
+
+    /// Takes all that `reader` has now. A growing file may be pumped again.
+    pub fn pump(&mut self, feed: &mut Feed, reader: &mut dyn Read) -> io::Result<()> {
+        loop {
+            let mut scanned = self.spare.pop().unwrap_or_default();
+            let more = feed.cutter.fill(reader, &mut scanned.block);
+            self.submit(feed.input, scanned);
+            if !more? {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn close(&mut self, mut feed: Feed) {
+        let mut scanned = self.spare.pop().unwrap_or_default();
+        feed.cutter.finish(&mut scanned.block);
+        self.submit(feed.input, scanned);
+        self.in_flight.push_back(Pending::End(feed.input));
+    }
+
+    pub fn finish(mut self) -> Summary {
+        self.fold_until(0);
+        self.fold.finish()
+    }
+
+    fn submit(&mut self, input: OpenInput, mut scanned: Scanned) {
+        if scanned.block.bytes().is_empty() && scanned.block.skipped_lines == 0 {
+            return self.spare.push(scanned);
+        }
+        let (grammar, (sender, receiver)) = (self.grammar.clone(), mpsc::sync_channel(1));
+        self.pool.spawn_fifo(move || {
+            scanned.scan(&grammar);
+            // The receiver is gone only if the reader has given up.
+            let _ = sender.send(scanned);
+        });
+        self.in_flight.push_back(Pending::Block(input, receiver));
+        self.fold_until(self.pool.current_num_threads() * BLOCKS_PER_THREAD);
+    }
+
+    fn fold_until(&mut self, most_in_flight: usize) {
+        while self.in_flight.len() > most_in_flight {
+            match self.in_flight.pop_front() {
+                Some(Pending::Block(input, receiver)) => {
+                    if let Ok(mut scanned) = receiver.recv() {
+                        self.fold.add(input, &mut scanned);
+                        self.spare.push(scanned);
+                    }
+                }
+                Some(Pending::End(input)) => self.fold.close(input),
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The order in which a job is put together.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::joining::Loose;
+use super::replay::{Replayed, Replayer};
+use super::statement::Statement;
+use super::{
+    Event, InputInfo, Job, LineCounts, Machines, MemberId, PrintId, Process, ProcessId, grouping, host_repair, late_links,
+};
+use crate::grammar::{Field, Sign};
+use crate::summary::{ProcessLog, Recording, Summary, TextId};
+use crate::types::{HostName, InputKind, Line, Text};
+
+impl Job {
+    /// Parts of the work run on the current rayon pool.
+    pub fn build(mut summary: Summary) -> Self {
+        summary.settle();
+        let Summary { texts, facts, mut recordings } = summary;
+        let statements: Vec<_> = facts.into_par_iter().map(|fact| Arc::new(Statement::new(fact))).collect();
+        let mut job = Self {
+            inputs: Vec::new(),
+            lines: LineCounts::default(),
+            rejects: Vec::new(),
+            hosts: Vec::new(),
+            processes: Vec::new(),
+            members: Vec::new(),
+            communicators: Vec::new(),
+            runs: Vec::new(),
+            prints: Vec::new(),
+            machines: Machines::default(),
+            events: Vec::new(),
+            texts,
+        };
+        let mut prints = FxHashMap::default();
+        recordings.iter_mut().for_each(|recording| job.add_input(recording, &mut prints));
+        let (logs, repaired) = host_repair::repair(recordings.iter_mut().flat_map(|one| std::mem::take(&mut one.processes)).collect());
+        job.lines.damaged += repaired;
+        job.name_hosts(&logs, &recordings, &statements);
+        job.add_processes(logs, &prints, &statements);
+        job.find_runs();
+        job.index_events();
+        let loose = job.loose_events(&recordings, &statements);
+        job.join(loose);
+        job.finish_runs();
+        job
+    }
+
+    fn add_input(&mut self, recording: &mut Recording, prints: &mut FxHashMap<TextId, PrintId>) {
+        let document = recording.document.take();
+        let mut kinds = document.map_or(Vec::new(), |document| self.machines.add(&document, recording.assigned_host.as_ref()));
+        let is_a_jobs = |sign| !matches!(sign, Sign::EnvironmentEcho | Sign::MigDevice | Sign::KernelOutOfMemory | Sign::Xid | Sign::Finished);
+        if recording.lines.nccl > 0 || recording.asides.iter().any(|aside| is_a_jobs(aside.remark.sign)) {
+            kinds.push(InputKind::NcclLog);
+        }
+        kinds.sort_unstable();
+        kinds.dedup();
+        self.inputs.push(InputInfo { path: recording.name.clone(), kinds });
+        let (total, more) = (&mut self.lines, recording.lines);
+        total.nccl += more.nccl;
+        total.unrecognised += more.unrecognised;
+        total.damaged += more.damaged;
+        total.skipped += more.skipped;
+        self.rejects.append(&mut recording.rejects);
+        for print in &recording.prints {
+            prints.entry(print.text).or_insert_with(|| {
+                let rows = print.lines.iter().zip(self.texts.get(print.text).split('\n'));
+                let lines = rows.map(|(&number, text)| Line { number: number.into(), text: text.to_owned() }).collect();
+                self.prints.push(Text { file: recording.name.clone(), lines });
+                PrintId::new(self.prints.len() - 1)
+            });
+        }
+    }
+
+    fn name_hosts(&mut self, logs: &[ProcessLog], recordings: &[Recording], statements: &[Arc<Statement>]) {
+        let asides = recordings.iter().flat_map(|recording| &recording.asides);
+        let named = asides.filter_map(|aside| statements[aside.remark.fact.0 as usize].fact.fields.text(Field::Host)).map(HostName::short);
+        let assigned = recordings.iter().filter_map(|recording| recording.assigned_host.clone());
+        let distinct: rustc_hash::FxHashSet<_> = logs.iter().map(|log| log.host.clone()).chain(named).chain(assigned).collect();
+        self.hosts = distinct.into_iter().collect();
+        self.hosts.sort_unstable();
+    }
+
+    fn add_processes(&mut self, mut logs: Vec<ProcessLog>, prints: &FxHashMap<TextId, PrintId>, statements: &[Arc<Statement>]) {
+        let host_ids: FxHashMap<_, _> = self.hosts.iter().enumerate().map(|(index, host)| (host.clone(), super::HostId::new(index))).collect();
+        self.events.reserve(logs.iter().map(|log| log.remarks.len()).sum());
+        let mut late = Vec::with_capacity(logs.len());
+        // In batches, so that the steps freed by one make room for the members of the next.
+        for batch in logs.chunks_mut(4096) {
+            let replay = |replayer: &mut Replayer, log: &mut ProcessLog| {
+                let last_step = log.steps.last().map(|step| step.quote.at);
+                (last_step, replayer.replay(std::mem::take(&mut log.steps)))
+            };
+            let replayed: Vec<_> = batch.par_iter_mut().map_init(|| Replayer::new(prints), replay).collect();
+            for (log, (last_step, Replayed { members, mut calls, late_links })) in batch.iter_mut().zip(replayed) {
+                let (id, host) = (ProcessId::new(self.processes.len()), host_ids[&log.host]);
+                let (first_member, first_event) = (self.members.len() as u32, self.events.len() as u32);
+                let last = last_step.or(log.remarks.last().map(|remark| remark.quote.at)).unwrap_or(log.first);
+                self.members.extend(members.into_iter().map(|member| super::Member { process: id, ..member }));
+                self.events.extend(std::mem::take(&mut log.remarks).iter().map(|remark| {
+                    let mut event = Event::new(statements[remark.fact.0 as usize].clone(), remark);
+                    (event.process, event.host) = (Some(id), Some(host));
+                    event
+                }));
+                calls.iter_mut().for_each(|calls| calls.member = calls.member.map(|own| MemberId(own.0 + first_member)));
+                self.processes.push(Process {
+                    host,
+                    pid: log.pid,
+                    first: log.first,
+                    version: self.events[first_event as usize..].iter().find_map(Event::version),
+                    calls,
+                    run: 0,
+                    last,
+                    launcher: log.launcher,
+                    members: first_member..self.members.len() as u32,
+                    events: first_event..self.events.len() as u32,
+                    world_ranks: Default::default(),
+                });
+                late.push(late_links);
+            }
+        }
+        self.communicators = grouping::group(&self.processes, &mut self.members);
+        for (process, links) in self.processes.iter().zip(late) {
+            let own = process.members.start as usize..process.members.end as usize;
+            late_links::attribute(links, own, &mut self.members, &self.communicators);
+        }
+    }
+
+    fn index_events(&mut self) {
+        let mut events = std::mem::take(&mut self.events);
+        for process in &self.processes {
+            for index in process.events.clone() {
+                let event = &mut events[index as usize];
+                event.rank = process.world_rank(event.device);
+                event.overcome = event.is_raised() && self.completed_after(process, event);
+                self.runs[process.run].events.entry(event.sign).or_default().push(index);
+            }
+        }
+        self.events = events;
+    }
+
+    pub(super) fn completed_after(&self, process: &Process, event: &Event) -> bool {
+        let mut completions = self.members_in(process).iter().rev().take(64).filter_map(|member| member.complete);
+        completions.any(|quote| quote.at.input == event.at().input && quote.at.offset > event.last_offset)
+    }
+
+    fn loose_events(&self, recordings: &[Recording], statements: &[Arc<Statement>]) -> Vec<Loose> {
+        let of_recording = |recording: &Recording| {
+            let assigned_host = recording.assigned_host.as_ref().and_then(|name| self.host_named(name));
+            let loose = recording.asides.iter().map(|aside| {
+                let mut event = Event::new(statements[aside.remark.fact.0 as usize].clone(), &aside.remark);
+                (event.rank, event.tagged) = (aside.world_rank, aside.world_rank.is_some());
+                Loose { event, launcher: aside.launcher, assigned_host }
+            });
+            loose.collect::<Vec<_>>()
+        };
+        recordings.iter().flat_map(of_recording).collect()
+    }
+
+    fn finish_runs(&mut self) {
+        for run in &mut self.runs {
+            run.events.values_mut().for_each(|indices| indices.sort_by_key(|&index| self.events[index as usize].at()));
+            let mut votes = BTreeMap::<_, usize>::new();
+            for event in run.events.get(&Sign::Version).into_iter().flatten().map(|&index| &self.events[index as usize]) {
+                let Some(version) = event.version() else { continue };
+                *votes.entry(version).or_default() += 1;
+                if let Some(process) = event.process {
+                    self.processes[process.index()].version.get_or_insert(version);
+                }
+            }
+            run.version = votes.into_iter().max_by_key(|&(_, count)| count).map(|(version, _)| version);
+            for id in &run.processes {
+                let process = &mut self.processes[id.index()];
+                process.version = process.version.or(run.version);
+            }
+        }
+    }
+}

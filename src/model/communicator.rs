@@ -1,0 +1,112 @@
+//! A communicator, and the graph of its links.
+
+use petgraph::graphmap::DiGraphMap;
+
+use super::{Channels, CommId, End, HostId, Job, Link, Member, MemberId, Position};
+use crate::types::{Rank, Transport};
+
+#[derive(Debug)]
+pub struct Communicator {
+    /// NCCL's id; `PARENT/COUNT.COLOR` for a split that has none; otherwise `#N`. Unique within the job.
+    pub name: String,
+    pub nranks: Option<u32>,
+    pub parent: Option<CommId>,
+    /// The log has no ids, and its members could be grouped another way.
+    pub ambiguous: bool,
+    pub(super) first: Position,
+    /// Sorted by rank.
+    pub(super) members: Vec<(Rank, MemberId)>,
+}
+
+/// Ranks, and what flows from one to another. A pair has several edges if its routes differ between channels.
+pub type LinkGraph<'a> = DiGraphMap<Rank, Vec<Edge<'a>>, rustc_hash::FxBuildHasher>;
+
+/// One route between two ranks, as one or both ends logged it.
+#[derive(Debug, Clone, Copy)]
+pub struct Edge<'a> {
+    pub transport: Transport,
+    pub channels: Channels,
+    pub point_to_point: bool,
+    pub sender: Option<(&'a Member, &'a Link)>,
+    pub receiver: Option<(&'a Member, &'a Link)>,
+}
+
+impl<'a> Edge<'a> {
+    pub fn logged_ends(&self) -> impl Iterator<Item = (&'a Member, &'a Link)> + use<'a> {
+        self.sender.into_iter().chain(self.receiver)
+    }
+}
+
+impl Communicator {
+    pub(super) fn member(&self, rank: Rank) -> Option<MemberId> {
+        let in_place = self.members.get(rank.index()).filter(|(own, _)| *own == rank);
+        let found = || self.members.binary_search_by_key(&rank, |&(own, _)| own).ok().map(|index| &self.members[index]);
+        in_place.or_else(found).map(|&(_, id)| id)
+    }
+
+    /// How many of its ranks are in the log.
+    pub fn logged(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Its size or, if no line states that, the least it can be.
+    pub fn size(&self) -> u32 {
+        self.nranks.unwrap_or_else(|| self.members.last().map_or(0, |(rank, _)| rank.0 + 1))
+    }
+
+    pub fn missing_ranks(&self) -> impl Iterator<Item = Rank> {
+        (0..self.size()).map(Rank).filter(|&rank| self.member(rank).is_none())
+    }
+}
+
+impl Job {
+    /// The hosts of the members that are in the log, sorted.
+    pub fn hosts_of(&self, comm: &Communicator) -> Vec<HostId> {
+        let mut hosts: Vec<_> = self.members_of(comm).map(|member| self.host_of(member)).collect();
+        hosts.dedup();
+        hosts.sort_unstable();
+        hosts.dedup();
+        hosts
+    }
+
+    /// CollNet links are left out: they end in the switches, not at a rank.
+    pub fn link_graph<'a>(&'a self, comm: &'a Communicator) -> LinkGraph<'a> {
+        let mut graph = LinkGraph::default();
+        self.members_of(comm).for_each(|member| _ = graph.add_node(member.rank));
+        let all = || self.members_of(comm).flat_map(|member| member.links.iter().map(move |link| (member, link)));
+        let (sent, received) = (all().filter(|(_, link)| link.end == End::Sender), all().filter(|(_, link)| link.end == End::Receiver));
+        for (member, link) in sent.chain(received).filter(|(_, link)| link.transport != Transport::CollNet) {
+            let (from, to) = link.ends();
+            if !graph.contains_edge(from, to) {
+                graph.add_edge(from, to, Vec::new());
+            }
+            if let Some(edges) = graph.edge_weight_mut(from, to) {
+                add_end(edges, member, link);
+            }
+        }
+        graph
+    }
+}
+
+/// Senders come first. A receiver joins the senders' edges on the channels they share, and the rest is its own edge.
+fn add_end<'a>(edges: &mut Vec<Edge<'a>>, member: &'a Member, link: &'a Link) {
+    let (transport, point_to_point, end) = (link.transport, link.point_to_point, Some((member, link)));
+    if link.end == End::Sender {
+        return edges.push(Edge { transport, channels: link.channels, point_to_point, sender: end, receiver: None });
+    }
+    let mut unmatched = link.channels.bits();
+    for index in 0..edges.len() {
+        let edge = edges[index];
+        let shared = edge.channels.bits() & unmatched;
+        if shared != 0 && edge.receiver.is_none() && edge.point_to_point == point_to_point {
+            edges[index] = Edge { channels: Channels::from_bits(shared), receiver: end, ..edge };
+            if shared != edge.channels.bits() {
+                edges.push(Edge { channels: Channels::from_bits(edge.channels.bits() & !shared), ..edge });
+            }
+            unmatched &= !shared;
+        }
+    }
+    if unmatched != 0 {
+        edges.push(Edge { transport, channels: Channels::from_bits(unmatched), point_to_point, sender: None, receiver: end });
+    }
+}

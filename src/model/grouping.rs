@@ -1,0 +1,193 @@
+//! Groups the ranks' views into communicators.
+
+use std::collections::BTreeMap;
+
+use petgraph::unionfind::UnionFind;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{CommId, Communicator, End, Member, MemberId, Process};
+use crate::scan::Origin;
+use crate::types::{Rank, Transport};
+
+/// How many communicators with a vacant rank are weighed for a member whose id is lost.
+const VACANCIES_WEIGHED: usize = 64;
+/// More look-alikes than this for one link are not worth telling apart.
+const LOOK_ALIKES_WEIGHED: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Id(u64),
+    Split { parent: Option<CommId>, count: u32, color: u32 },
+}
+
+struct Grouper<'a> {
+    processes: &'a [Process],
+    members: &'a mut [Member],
+    comms: Vec<Communicator>,
+    /// An id may be used again, so each key has its instances in order.
+    instances: FxHashMap<(Key, Option<u32>), Vec<CommId>>,
+    /// For a first instance and a rank, how many instances have that rank.
+    occurrences: FxHashMap<(CommId, Rank), u32>,
+}
+
+/// Sets each member's `comm`. `members` are in the order of their processes' first lines.
+pub fn group(processes: &[Process], members: &mut [Member]) -> Vec<Communicator> {
+    let occurrences = FxHashMap::with_capacity_and_hasher(members.len(), Default::default());
+    let mut grouper = Grouper { processes, members, comms: Vec::new(), instances: FxHashMap::default(), occurrences };
+    for index in 0..grouper.members.len() {
+        if let Origin::Id(id) = grouper.members[index].origin {
+            grouper.join_by_key(index, Key::Id(id));
+        }
+    }
+    let parents: FxHashSet<_> = (0..grouper.members.len()).filter_map(|index| grouper.parent_of(index)).collect();
+    grouper.fill_vacancies(|index| parents.contains(&index));
+    for index in 0..grouper.members.len() {
+        if let Origin::Split { count, color, .. } = grouper.members[index].origin {
+            let parent = grouper.parent_of(index).map(|parent| grouper.members[parent].comm).filter(|comm| comm.index() < grouper.comms.len());
+            grouper.join_by_key(index, Key::Split { parent, count, color });
+        }
+    }
+    grouper.fill_vacancies(|_| true);
+    grouper.group_without_ids();
+    grouper.comms.iter_mut().for_each(|comm| comm.members.sort_unstable());
+    grouper.comms
+}
+
+impl Grouper<'_> {
+    fn parent_of(&self, index: usize) -> Option<usize> {
+        let member = &self.members[index];
+        member.parent.map(|parent| (self.processes[member.process.index()].members.start + parent) as usize)
+    }
+
+    fn ungrouped(&self) -> Vec<usize> {
+        let is_ungrouped = |member: &Member| member.origin == Origin::Unstated && member.comm.index() >= self.comms.len();
+        (0..self.members.len()).filter(|&index| is_ungrouped(&self.members[index])).collect()
+    }
+
+    fn join_by_key(&mut self, index: usize, key: Key) {
+        let Member { rank, nranks, .. } = self.members[index];
+        let next = CommId::new(self.comms.len());
+        let instances = self.instances.entry((key, nranks)).or_default();
+        let occurrence = self.occurrences.entry((instances.first().copied().unwrap_or(next), rank)).or_default();
+        let instance = std::mem::replace(occurrence, *occurrence + 1) as usize;
+        if instance == instances.len() {
+            instances.push(next);
+            let (name, parent) = match key {
+                Key::Id(id) => (format!("{id:#x}"), None),
+                Key::Split { parent, count, color } => {
+                    (format!("{}/{count}.{color}", parent.map_or("?", |parent| &self.comms[parent.index()].name)), parent)
+                }
+            };
+            let name = if instance == 0 { name } else { format!("{name}#{}", instance + 1) };
+            self.comms.push(Communicator { name, nranks, parent, ambiguous: false, first: self.members[index].quote.at, members: Vec::new() });
+        }
+        let comm = instances[instance];
+        self.join(index, comm);
+    }
+
+    fn join(&mut self, index: usize, id: CommId) {
+        let (member, comm) = (&mut self.members[index], &mut self.comms[id.index()]);
+        member.comm = id;
+        comm.first = comm.first.min(member.quote.at);
+        comm.members.push((member.rank, MemberId::new(index)));
+    }
+
+    /// A member whose line lost its id takes the nearest vacant place that fits it.
+    fn fill_vacancies(&mut self, wanted: impl Fn(usize) -> bool) {
+        let lost: Vec<_> = self.ungrouped().into_iter().filter(|&index| wanted(index)).collect();
+        if lost.is_empty() {
+            return;
+        }
+        let mut open: Vec<_> = (0..self.comms.len()).filter(|&id| self.comms[id].members.len() < self.comms[id].size() as usize).collect();
+        open.sort_by_key(|&id| self.comms[id].first);
+        let mut taken: FxHashSet<_> = open.iter().flat_map(|&id| self.comms[id].members.iter().map(move |&(rank, _)| (id, rank))).collect();
+        for index in lost {
+            let Member { rank, nranks, quote, .. } = self.members[index];
+            let nearby = open.partition_point(|&id| self.comms[id].first < quote.at).saturating_sub(VACANCIES_WEIGHED / 2);
+            let fitting = open[nearby..].iter().copied().take(VACANCIES_WEIGHED).filter(|&id| {
+                let comm = &self.comms[id];
+                rank.0 < comm.size() && nranks.is_none_or(|size| size == comm.size()) && !taken.contains(&(id, rank))
+            });
+            let distance = |&id: &usize| (self.comms[id].first.input != quote.at.input, self.comms[id].first.offset.abs_diff(quote.at.offset));
+            if let Some(id) = fitting.min_by_key(distance) {
+                taken.insert((id, rank));
+                self.join(index, CommId::new(id));
+            }
+        }
+    }
+
+    /// Before 2.16 there are no ids. A process's Nth communicator of a size goes with the other processes' Nth
+    /// of that size; links, and then the order of lines, tell look-alikes apart.
+    fn group_without_ids(&mut self) {
+        let (mut ordinals, mut sets) = (FxHashMap::default(), BTreeMap::<_, Vec<usize>>::new());
+        for index in self.ungrouped() {
+            let member = &self.members[index];
+            let ordinal: &mut u32 = ordinals.entry((member.process, member.device, member.nranks)).or_default();
+            sets.entry((*ordinal, member.nranks)).or_default().push(index);
+            *ordinal += 1;
+        }
+        let mut numbered = 0;
+        for ((_, nranks), mut set) in sets {
+            set.sort_by_key(|&index| self.members[index].quote.at);
+            for (indices, ambiguous) in self.pack(self.linked_parts(&set)) {
+                numbered += 1;
+                let (id, first) = (CommId::new(self.comms.len()), self.members[indices[0]].quote.at);
+                self.comms.push(Communicator { name: format!("#{numbered}"), nranks, parent: None, ambiguous, first, members: Vec::new() });
+                indices.into_iter().for_each(|index| self.join(index, id));
+            }
+        }
+    }
+
+    /// Splits `set` into the parts that its links prove to belong together.
+    fn linked_parts(&self, set: &[usize]) -> Vec<Vec<usize>> {
+        let host = |member: &Member| self.processes[member.process.index()].host;
+        let (mut on_host, mut anywhere) = (FxHashMap::<_, Vec<usize>>::default(), FxHashMap::<_, Vec<usize>>::default());
+        for (slot, member) in set.iter().map(|&index| &self.members[index]).enumerate() {
+            on_host.entry((member.rank, host(member))).or_default().push(slot);
+            anywhere.entry(member.rank).or_default().push(slot);
+        }
+        let mut parts = UnionFind::new(set.len());
+        for (slot, member) in set.iter().map(|&index| &self.members[index]).enumerate() {
+            for link in member.links.iter().filter(|link| link.transport != Transport::CollNet) {
+                let is_net = link.transport == Transport::Net;
+                let candidates = if is_net { anywhere.get(&link.peer) } else { on_host.get(&(link.peer, host(member))) };
+                let candidates = candidates.filter(|slots| slots.len() <= LOOK_ALIKES_WEIGHED).into_iter().flatten();
+                let mut fitting = candidates.filter(|&&other| {
+                    let peer = &self.members[set[other]];
+                    let mirrors = |back: &super::Link| {
+                        back.peer == member.rank && (back.end == End::Sender) != (link.end == End::Sender) && back.peer_tag.is_none_or(|tag| member.answers_to(tag))
+                    };
+                    link.peer_tag.is_none_or(|tag| peer.answers_to(tag)) && (!is_net || peer.links.iter().any(mirrors))
+                });
+                if let (Some(&only), None) = (fitting.next(), fitting.next()) {
+                    parts.union(slot, only);
+                }
+            }
+        }
+        let mut by_root = BTreeMap::<usize, Vec<usize>>::new();
+        let mut first_slot = FxHashMap::default();
+        for (slot, root) in parts.into_labeling().into_iter().enumerate() {
+            by_root.entry(*first_slot.entry(root).or_insert(slot)).or_default().push(set[slot]);
+        }
+        // Links that contradict each other prove nothing.
+        let is_consistent = |part: &[usize]| part.iter().map(|&index| self.members[index].rank).collect::<FxHashSet<_>>().len() == part.len();
+        by_root.into_values().flat_map(|part| if is_consistent(&part) { vec![part] } else { part.into_iter().map(|index| vec![index]).collect() }).collect()
+    }
+
+    /// A part with every rank is a communicator. Each other part joins the first group after those that have
+    /// any of its ranks, which is a guess if there are several such groups.
+    fn pack(&self, parts: Vec<Vec<usize>>) -> Vec<(Vec<usize>, bool)> {
+        let (whole, partial): (Vec<_>, Vec<_>) =
+            parts.into_iter().partition(|part| self.members[part[0]].nranks == Some(part.len() as u32));
+        let (mut groups, mut next_free) = (Vec::<Vec<usize>>::new(), FxHashMap::<Rank, usize>::default());
+        for part in partial {
+            let ranks = || part.iter().map(|&index| self.members[index].rank);
+            let group = ranks().filter_map(|rank| next_free.get(&rank).copied()).max().unwrap_or(0);
+            next_free.extend(ranks().map(|rank| (rank, group + 1)));
+            groups.resize(groups.len().max(group + 1), Vec::new());
+            groups[group].extend(part);
+        }
+        let guessed = groups.len() > 1;
+        whole.into_iter().map(|part| (part, false)).chain(groups.into_iter().map(|group| (group, guessed))).collect()
+    }
+}

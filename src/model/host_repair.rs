@@ -1,0 +1,95 @@
+//! Gives spliced lines back to their process, and joins a process's lines from several inputs.
+//!
+//! Text that lacks a line ending glues onto the next host name (`donenode02`), and a line cut inside the
+//! name leaves its tail (`de02`). So a rare name that extends a common one, or is its tail, is that host.
+
+use rustc_hash::FxHashMap;
+
+use crate::summary::ProcessLog;
+use crate::types::HostName;
+
+/// How many times more lines the real process, or the real host, has printed.
+const RARITY_WITH_SAME_PID: u64 = 3;
+const RARITY_WITH_ANOTHER_PID: u64 = 20;
+
+/// Returns the processes in the order of their first lines, and how many lines were repaired.
+pub fn repair(mut logs: Vec<ProcessLog>) -> (Vec<ProcessLog>, u64) {
+    let mut repaired = 0;
+    let mut was_renamed = vec![false; logs.len()];
+    for (index, host) in real_names(&logs) {
+        repaired += logs[index].lines;
+        (logs[index].host, was_renamed[index]) = (host, true);
+    }
+    let mut by_identity = FxHashMap::<(HostName, u32), usize>::with_capacity_and_hasher(logs.len(), Default::default());
+    let mut merged = Vec::<ProcessLog>::with_capacity(logs.len());
+    for (log, renamed) in logs.into_iter().zip(was_renamed) {
+        let index = by_identity.entry((log.host.clone(), log.pid)).or_insert(merged.len());
+        match merged.get_mut(*index) {
+            Some(known) if renamed || !both_started(known, &log) => absorb(known, log),
+            Some(known) if is_copy(known, &log) => {
+                if log.lines > known.lines {
+                    *known = log;
+                }
+            }
+            _ => {
+                *index = merged.len();
+                merged.push(log);
+            }
+        }
+    }
+    (merged, repaired)
+}
+
+/// The index of each log whose host is a splice, and the real host.
+fn real_names(logs: &[ProcessLog]) -> Vec<(usize, HostName)> {
+    let mut host_lines = FxHashMap::<&str, (u64, &HostName)>::default();
+    logs.iter().for_each(|log| host_lines.entry(log.host.as_str()).or_insert((0, &log.host)).0 += log.lines);
+    let mut relatives = FxHashMap::<&str, Vec<&str>>::default();
+    for &name in host_lines.keys() {
+        for tail in (1..name.len()).filter_map(|start| name.get(start..)).filter(|tail| host_lines.contains_key(tail)) {
+            relatives.entry(name).or_default().push(tail);
+            relatives.entry(tail).or_default().push(name);
+        }
+    }
+    if relatives.is_empty() {
+        return Vec::new();
+    }
+    let mut process_lines = FxHashMap::<(&str, u32), u64>::default();
+    logs.iter().for_each(|log| *process_lines.entry((log.host.as_str(), log.pid)).or_default() += log.lines);
+    let real_name = |log: &ProcessLog| {
+        let (name, own) = (log.host.as_str(), process_lines[&(log.host.as_str(), log.pid)]);
+        let candidates = || relatives.get(name).into_iter().flatten().copied();
+        let with_same_pid = candidates().filter_map(|other| Some((*process_lines.get(&(other, log.pid))?, other))).max();
+        let commonest = candidates().map(|other| (host_lines[other].0, other)).max();
+        let is_stray = host_lines[name].0 <= 2;
+        let real = with_same_pid.filter(|&(lines, _)| lines >= own * RARITY_WITH_SAME_PID);
+        let real = real.or(commonest.filter(|&(lines, _)| is_stray && lines >= own * RARITY_WITH_ANOTHER_PID))?;
+        Some(host_lines[real.1].1.clone())
+    };
+    logs.iter().enumerate().filter_map(|(index, log)| Some((index, real_name(log)?))).collect()
+}
+
+/// Whether each said something that a process says only once.
+fn both_started(a: &ProcessLog, b: &ProcessLog) -> bool {
+    let said_by_a = |sign| a.remarks.iter().any(|remark| remark.sign == sign);
+    b.remarks.iter().any(|remark| remark.sign.is_once_per_process() && said_by_a(remark.sign))
+}
+
+/// The same output saved twice, as by `tee`.
+fn is_copy(a: &ProcessLog, b: &ProcessLog) -> bool {
+    let first_init = |log: &ProcessLog| {
+        log.steps.iter().find_map(|step| if let crate::summary::Deed::Lifecycle(line) = step.what { Some(line) } else { None })
+    };
+    a.first.input != b.first.input && first_init(a) == first_init(b)
+}
+
+fn absorb(known: &mut ProcessLog, mut more: ProcessLog) {
+    known.lines += more.lines;
+    known.launcher = known.launcher.or(more.launcher);
+    known.remarks.append(&mut more.remarks);
+    let in_order = known.steps.last().zip(more.steps.first()).is_none_or(|(a, b)| a.quote.at <= b.quote.at);
+    known.steps.append(&mut more.steps);
+    if !in_order {
+        known.steps.sort_by_key(|step| step.quote.at);
+    }
+}

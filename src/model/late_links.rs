@@ -1,0 +1,77 @@
+//! Finds the communicator of a connection made after init.
+//!
+//! From 2.22 NCCL connects at first use, perhaps long after later communicators were made, and the line
+//! does not say for which. Candidates are struck out one test at a time; if several remain, the link says so.
+
+use rustc_hash::FxHashMap;
+
+use super::{Communicator, Link, Member};
+use crate::summary::{LinkRecord, Purpose, Quote};
+use crate::types::Rank;
+
+/// A process with thousands of communicators has only its oldest and newest weighed for each link.
+const OLDEST_WEIGHED: usize = 8;
+const NEWEST_WEIGHED: usize = 24;
+/// A peer's channels are connected together, so only a member's latest links can show that it has them.
+const LINKS_WEIGHED: usize = 256;
+
+/// Gives each of a process's late links to one of its members, `own` among `members`.
+pub fn attribute(links: Vec<(LinkRecord, Quote)>, own: std::ops::Range<usize>, members: &mut [Member], comms: &[Communicator]) {
+    let mut by_rank = FxHashMap::<Rank, Vec<usize>>::default();
+    if own.len() > OLDEST_WEIGHED {
+        own.clone().for_each(|index| by_rank.entry(members[index].rank).or_default().push(index));
+    }
+    let mut candidates = Vec::new();
+    for (record, quote) in links {
+        let mut link = Link::new(record, quote);
+        candidates.clear();
+        match by_rank.get(&link.own) {
+            Some(all) => {
+                let older = &all[..all.partition_point(|&index| members[index].quote.at <= quote.at).max(1)];
+                let (oldest, rest) = older.split_at(older.len().min(OLDEST_WEIGHED));
+                candidates.extend(oldest.iter().chain(&rest[rest.len().saturating_sub(NEWEST_WEIGHED)..]));
+            }
+            None => candidates.extend(own.clone().filter(|&index| members[index].rank == link.own)),
+        }
+        let tests: [&dyn Fn(&Member, &Communicator) -> bool; 7] = [
+            &|_, comm| comm.nranks.is_none_or(|size| link.peer.0 < size),
+            &|member, _| member.quote.at <= quote.at && member.end.is_none_or(|(_, end)| end > quote.at),
+            &|_, comm| comm.member(link.peer).zip(link.peer_tag).is_none_or(|(peer, tag)| members[peer.index()].answers_to(tag)),
+            &|member, _| !is_connected(member, &link),
+            &|member, _| link.point_to_point || member.channels.is_none_or(|(counts, _)| link.channels.end() <= counts.collective.into()),
+            &|member, comm| link.point_to_point || may_be_neighbour(member, comm, members, &link),
+            &|member, _| member.pointer.map(|pointer| pointer.0) == record.hint.map(Into::into),
+        ];
+        for test in tests {
+            let passes = |&index: &usize| test(&members[index], &comms[members[index].comm.index()]);
+            if candidates.len() > 1 && candidates.iter().any(passes) {
+                candidates.retain(passes);
+            }
+        }
+        link.ambiguous = candidates.len() > 1;
+        if let Some(&index) = candidates.last() {
+            members[index].links.push(link);
+        }
+    }
+}
+
+fn is_connected(member: &Member, link: &Link) -> bool {
+    let is_same = |old: &Link| (old.peer, old.end, old.point_to_point) == (link.peer, link.end, link.point_to_point);
+    member.links.iter().rev().take(LINKS_WEIGHED).any(|old| is_same(old) && old.channels.overlaps(link.channels))
+}
+
+/// Whether the link fits what is known of the member's rings or trees.
+fn may_be_neighbour(member: &Member, comm: &Communicator, members: &[Member], link: &Link) -> bool {
+    let channel = link.channels.end().saturating_sub(1);
+    if link.purpose != Purpose::Ring {
+        let mut places = member.trees.iter().filter(|place| place.channels.contains(channel));
+        let in_tree = places.any(|place| place.parent().into_iter().chain(place.children()).any(|rank| rank == link.peer));
+        if in_tree || link.purpose == Purpose::Other {
+            return in_tree || member.trees.is_empty();
+        }
+    }
+    let (from, to) = link.ends();
+    let lists = comm.member(Rank(0)).into_iter().flat_map(|first| &members[first.index()].ring_lists);
+    let whole = lists.filter(|(channels, ranks)| channels.contains(channel) && ranks.len() == comm.size() as usize);
+    whole.take(1).all(|(_, ranks)| ranks.iter().zip(ranks.iter().cycle().skip(1)).any(|(&a, &b)| (a, b) == (from, to)))
+}

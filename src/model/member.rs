@@ -1,0 +1,138 @@
+//! One rank's view of one communicator.
+
+use std::ops::Deref;
+
+use super::{Channels, CommId, Device, End, Job, MemberId, Position, PrintId, ProcessId, Quote, Stage, Timings};
+use crate::scan::{ChannelCounts, Connection, Layout, Origin, Pointer, RingPlace, TreePlace};
+use crate::summary::{CallLog, LinkRecord, LoggedCall, Purpose, TextId};
+use crate::types::{BusId, Evidence, Rank};
+
+#[derive(Debug)]
+pub struct Member {
+    pub process: ProcessId,
+    pub comm: CommId,
+    pub rank: Rank,
+    /// CUDA's number for the GPU.
+    pub device: Option<Device>,
+    /// nvidia-smi's number for it.
+    pub nvml: Option<Device>,
+    pub bus: Option<BusId>,
+    /// Its first line.
+    pub quote: Quote,
+    /// `Init START` was seen. NCCL prints it from 2.18.3.
+    pub started: bool,
+    pub complete: Option<Quote>,
+    /// Destroyed or aborted.
+    pub end: Option<(Stage, Position)>,
+    pub layout: Option<(Layout, Quote)>,
+    pub channels: Option<(ChannelCounts, Quote)>,
+    pub timings: Option<Timings>,
+    pub trees: Box<[TreePlace]>,
+    pub ring_places: Vec<RingPlace>,
+    /// Rank 0's listings, which NCCL cuts short.
+    pub ring_lists: Vec<(Channels, Box<[Rank]>)>,
+    pub links: Vec<Link>,
+    pub print: Option<PrintId>,
+    pub(super) nranks: Option<u32>,
+    pub(super) pointer: Option<Pointer>,
+    pub(super) origin: Origin,
+    /// For a split, the parent's index among this process's members.
+    pub(super) parent: Option<u32>,
+}
+
+/// The `via` lines that one member logged for one peer and route.
+#[derive(Debug, Clone)]
+pub struct Link {
+    connection: Connection,
+    pub channels: Channels,
+    /// The network's name, or the P2P or SHM mechanism.
+    pub name: TextId,
+    pub purpose: Purpose,
+    pub quote: Quote,
+    /// Another communicator of the same process fits these lines as well.
+    pub ambiguous: bool,
+}
+
+/// A process's calls on one communicator.
+#[derive(Debug)]
+pub struct Calls {
+    /// Unknown if the log has no INIT lines.
+    pub member: Option<MemberId>,
+    pub log: Box<CallLog>,
+    pub(super) quote: Quote,
+}
+
+impl Member {
+    pub(super) fn new(rank: Rank, quote: Quote, device: Option<Device>) -> Self {
+        Self {
+            process: ProcessId(0),
+            comm: CommId(u32::MAX),
+            rank,
+            device,
+            nvml: None,
+            bus: None,
+            quote,
+            started: false,
+            complete: None,
+            end: None,
+            layout: None,
+            channels: None,
+            timings: None,
+            trees: Box::default(),
+            ring_places: Vec::new(),
+            ring_lists: Vec::new(),
+            links: Vec::new(),
+            print: None,
+            nranks: None,
+            pointer: None,
+            origin: Origin::Unstated,
+            parent: None,
+        }
+    }
+
+    /// Whether all ranks had met when it last spoke: NCCL computes trees and connects only after that.
+    pub fn passed_bootstrap(&self) -> bool {
+        self.complete.is_some() || self.layout.is_some() || !self.trees.is_empty() || !self.links.is_empty() || self.print.is_some()
+    }
+
+    /// Whether a link's bracket, read as hexadecimal, could name this member's GPU. Depending on the
+    /// release it holds a bus id, NVML's number or CUDA's.
+    pub(super) fn answers_to(&self, tag: u32) -> bool {
+        let as_printed = |device: Device| (device.index() / 10) << 4 | (device.index() % 10);
+        let numbers = [self.nvml, self.device].into_iter().flatten().map(as_printed);
+        self.bus.is_none() || self.bus.map(|bus| bus.packed() as u32).into_iter().chain(numbers).any(|own| own == tag)
+    }
+}
+
+impl Link {
+    pub(super) fn new(record: LinkRecord, quote: Quote) -> Self {
+        let LinkRecord { connection, channels, name, purpose, .. } = record;
+        Self { connection, channels, name, purpose, quote, ambiguous: false }
+    }
+
+    /// The sender and the receiver.
+    pub fn ends(&self) -> (Rank, Rank) {
+        match self.end {
+            End::Sender => (self.own, self.peer),
+            End::Receiver => (self.peer, self.own),
+        }
+    }
+}
+
+impl Deref for Link {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl Job {
+    /// The pieces of a call's line that a summary keeps.
+    pub fn call_evidence(&self, calls: &Calls, logged: &LoggedCall) -> Evidence {
+        let host_and_pid = self.text(calls.quote.prefix).rsplit_once(':').map_or("", |(start, _)| start);
+        let (name, count, datatype) = (logged.call.kind.name(), logged.call.count, logged.call.datatype);
+        let text = format!("{host_and_pid} ... NCCL INFO {name}: ... count {count} datatype {datatype}");
+        self.evidence_at(Position { line: logged.line, ..calls.quote.at }, &text)
+    }
+}

@@ -1,0 +1,150 @@
+//! Joins observations into a job: runs, processes, communicators, ranks and links.
+//! Knows nothing about how they were read.
+//!
+//! Unknown, ambiguous and absent are three values: an `Option` is unknown, and what the log leaves open
+//! is marked `ambiguous`.
+
+mod build;
+mod communicator;
+mod event;
+mod grouping;
+mod host_repair;
+mod joining;
+mod late_links;
+mod machines;
+mod member;
+mod process;
+mod replay;
+mod rings;
+mod runs;
+mod statement;
+
+use std::ops::Index;
+use std::sync::Arc;
+
+pub use communicator::{Communicator, Edge, LinkGraph};
+pub use event::Event;
+pub use machines::{Machines, TopologyFile};
+pub use member::{Calls, Link, Member};
+pub use process::Process;
+pub use rings::Ring;
+pub use runs::Run;
+pub use statement::{Affinity, Interface, LinkLayer, Nic};
+
+pub use crate::scan::{Call, CallKind, Channels, Device, End, Level, Stage, Timings};
+pub use crate::summary::{LineCounts, Position, Quote};
+
+use crate::summary::{Reject, TextId, Texts};
+use crate::types::{Evidence, HostName, InputKind, Rank, Text};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $id:ident => $list:ident: $item:ty;)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $id(u32);
+
+        impl $id {
+            fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$id> for Job {
+            type Output = $item;
+
+            fn index(&self, id: $id) -> &$item {
+                &self.$list[id.index()]
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// Ids sort as the names do.
+    HostId => hosts: HostName;
+    ProcessId => processes: Process;
+    MemberId => members: Member;
+    CommId => communicators: Communicator;
+    /// A distinct `=== System` print: the message of each line.
+    PrintId => prints: Text;
+}
+
+#[derive(Debug, Clone)]
+pub struct InputInfo {
+    pub path: Arc<str>,
+    pub kinds: Vec<InputKind>,
+}
+
+/// Everything that the inputs say.
+#[derive(Debug)]
+pub struct Job {
+    pub inputs: Vec<InputInfo>,
+    pub lines: LineCounts,
+    pub rejects: Vec<Reject>,
+    /// Those that NCCL's lines name, and those that only a launcher names.
+    pub hosts: Vec<HostName>,
+    pub processes: Vec<Process>,
+    pub members: Vec<Member>,
+    pub communicators: Vec<Communicator>,
+    /// Never empty: inputs without a job make one run with no processes.
+    pub runs: Vec<Run>,
+    pub prints: Vec<Text>,
+    pub machines: Machines,
+    events: Vec<Event>,
+    texts: Texts,
+}
+
+impl Job {
+    pub fn text(&self, id: TextId) -> &str {
+        self.texts.get(id)
+    }
+
+    pub fn evidence(&self, quote: Quote) -> Evidence {
+        self.evidence_at(quote.at, &[self.text(quote.prefix), self.text(quote.message)].concat())
+    }
+
+    pub fn evidence_at(&self, at: Position, text: &str) -> Evidence {
+        Evidence::new(&self.inputs[at.input as usize].path, at.line.into(), text)
+    }
+
+    pub fn host_named(&self, name: &HostName) -> Option<HostId> {
+        self.hosts.binary_search(name).ok().map(HostId::new)
+    }
+
+    pub fn host_of(&self, member: &Member) -> HostId {
+        self[member.process].host
+    }
+
+    /// A communicator's members that are in the log, by rank.
+    pub fn members_of<'a>(&'a self, comm: &'a Communicator) -> impl Iterator<Item = &'a Member> + Clone {
+        comm.members.iter().map(|&(_, id)| &self[id])
+    }
+
+    pub fn member(&self, comm: &Communicator, rank: Rank) -> Option<&Member> {
+        comm.member(rank).map(|id| &self[id])
+    }
+
+    /// The member at the other end of a link, if its lines are in the log.
+    pub fn peer(&self, member: &Member, link: &Link) -> Option<&Member> {
+        self.member(&self[member.comm], link.peer)
+    }
+
+    /// A process's views of its communicators, oldest first.
+    pub fn members_in(&self, process: &Process) -> &[Member] {
+        &self.members[process.members.start as usize..process.members.end as usize]
+    }
+
+    /// What a process itself said.
+    pub fn events_of(&self, process: &Process) -> &[Event] {
+        &self.events[process.events.start as usize..process.events.end as usize]
+    }
+
+    /// The rank that a member's GPU has in its run's largest communicator.
+    pub fn world_rank(&self, member: &Member) -> Option<Rank> {
+        self[member.process].world_rank(member.device)
+    }
+}

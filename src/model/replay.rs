@@ -1,0 +1,195 @@
+//! Replays one process's steps into its views of communicators.
+//!
+//! An init runs on one thread, so its lines are assigned by thread. Before 2.18.3 nothing marks its start,
+//! and they wait until `COMPLETE` says whose they were.
+
+use rustc_hash::FxHashMap;
+
+use super::{Calls, Link, Member, MemberId, PrintId, Stage};
+use crate::scan::{Lifecycle, Origin, Pointer};
+use crate::summary::{Deed, LinkRecord, Quote, Step, TextId};
+use crate::types::Rank;
+
+/// Member indices count from 0 within the process.
+#[derive(Debug, Default)]
+pub struct Replayed {
+    pub members: Vec<Member>,
+    pub calls: Vec<Calls>,
+    /// Connections made after init, which do not say for which communicator.
+    pub late_links: Vec<(LinkRecord, Quote)>,
+}
+
+#[derive(Default)]
+struct Thread {
+    open: Option<usize>,
+    latest: Option<usize>,
+    waiting: Vec<Step>,
+}
+
+/// Reused from process to process.
+pub struct Replayer<'a> {
+    prints: &'a FxHashMap<TextId, PrintId>,
+    out: Replayed,
+    threads: FxHashMap<u32, Thread>,
+    by_pointer: FxHashMap<Pointer, usize>,
+    /// For each rank that this process has held, the size of the largest such communicator.
+    sizes: FxHashMap<Rank, u32>,
+}
+
+impl<'a> Replayer<'a> {
+    pub fn new(prints: &'a FxHashMap<TextId, PrintId>) -> Self {
+        let (out, threads, by_pointer, sizes) = Default::default();
+        Self { prints, out, threads, by_pointer, sizes }
+    }
+
+    pub fn replay(&mut self, steps: Vec<Step>) -> Replayed {
+        let inits = steps.iter().filter(|step| matches!(step.what, Deed::Lifecycle(Lifecycle { stage: Stage::Complete, .. })));
+        self.out.members.reserve_exact(inits.count());
+        steps.into_iter().for_each(|step| self.step(step));
+        let mut left: Vec<_> = self.threads.drain().map(|(_, thread)| thread.waiting).filter(|steps| !steps.is_empty()).collect();
+        left.sort_by_key(|steps| steps[0].quote.at);
+        left.into_iter().for_each(|steps| self.settle(steps));
+        self.out.late_links.sort_by_key(|(_, quote)| quote.at);
+        self.by_pointer.clear();
+        self.sizes.clear();
+        std::mem::take(&mut self.out)
+    }
+
+    fn step(&mut self, step: Step) {
+        match step.what {
+            Deed::Lifecycle(lifecycle) => self.lifecycle(&step, lifecycle),
+            Deed::Layout { comm, rank, nranks, layout } => {
+                let index = self.unfinished(comm, rank).unwrap_or_else(|| self.begin(&step, comm, rank, nranks, false));
+                self.out.members[index].layout = Some((layout, step.quote));
+            }
+            Deed::Calls(log) => {
+                let member = self.by_pointer.get(&log.comm).map(|&index| MemberId::new(index));
+                self.out.calls.push(Calls { member, log, quote: step.quote });
+            }
+            Deed::Timings(rank, timings) => {
+                let latest = self.threads.get(&step.thread).and_then(|thread| thread.latest);
+                if let Some(member) = latest.map(|index| &mut self.out.members[index]).filter(|member| member.rank == rank) {
+                    member.timings = Some(timings);
+                }
+            }
+            _ => {
+                let stated = match step.what {
+                    Deed::Link(LinkRecord { hint: Some(comm), hint_is_stated: true, .. }) => self.by_pointer.get(&Pointer(comm.get())).copied(),
+                    _ => None,
+                };
+                let thread = self.threads.entry(step.thread).or_default();
+                let fits = |&index: &usize| own_rank(&step).is_none_or(|rank| rank == self.out.members[index].rank);
+                match stated.or(thread.open).filter(fits) {
+                    Some(index) => self.attach(index, step),
+                    None => thread.waiting.push(step),
+                }
+            }
+        }
+    }
+
+    fn lifecycle(&mut self, step: &Step, line: Lifecycle) {
+        let unfinished = self.unfinished(line.comm, line.rank);
+        let index = match (line.stage, unfinished) {
+            (Stage::Start, _) | (Stage::StartOrComplete, None) => self.begin(step, line.comm, line.rank, line.nranks, true),
+            (Stage::Complete | Stage::StartOrComplete, _) => {
+                let index = unfinished.unwrap_or_else(|| self.begin(step, line.comm, line.rank, line.nranks, false));
+                self.out.members[index].complete = Some(step.quote);
+                self.threads.entry(step.thread).or_default().open = None;
+                index
+            }
+            (Stage::Destroy | Stage::Abort, _) => {
+                let known = self.by_pointer.get(&line.comm).copied();
+                let index = known.unwrap_or_else(|| self.add(Member::new(line.rank, step.quote, line.device), Some(line.comm), Some(line.nranks)));
+                self.out.members[index].end.get_or_insert((line.stage, step.quote.at));
+                index
+            }
+        };
+        let parent = if let Origin::Split { parent, .. } = line.origin { self.by_pointer.get(&parent).copied() } else { None };
+        let member = &mut self.out.members[index];
+        (member.device, member.nvml, member.bus) = (line.device.or(member.device), line.nvml.or(member.nvml), line.bus.or(member.bus));
+        if member.origin == Origin::Unstated {
+            (member.origin, member.parent) = (line.origin, parent.filter(|&parent| parent < index).map(|parent| parent as u32));
+        }
+    }
+
+    fn unfinished(&self, comm: Pointer, rank: Rank) -> Option<usize> {
+        let is_unfinished = |member: &Member| member.complete.is_none() && member.end.is_none() && member.rank == rank;
+        self.by_pointer.get(&comm).copied().filter(|&index| is_unfinished(&self.out.members[index]))
+    }
+
+    /// Opens a member on the step's thread. Unless this is its `START`, it adopts what the thread logged for it.
+    fn begin(&mut self, step: &Step, comm: Pointer, rank: Rank, nranks: u32, started: bool) -> usize {
+        let waiting = std::mem::take(&mut self.threads.entry(step.thread).or_default().waiting);
+        let (own, others) = if started { (Vec::new(), waiting) } else { self.split_off_own(waiting, rank) };
+        self.settle(others);
+        let index = self.add(Member { started, ..Member::new(rank, step.quote, step.device) }, Some(comm), Some(nranks));
+        own.into_iter().for_each(|step| self.attach(index, step));
+        let thread = self.threads.entry(step.thread).or_default();
+        (thread.open, thread.latest) = (Some(index), Some(index));
+        index
+    }
+
+    /// Links before the `Trees` line are an earlier communicator's, except in 2.4, which prints its trees last.
+    fn split_off_own(&self, waiting: Vec<Step>, rank: Rank) -> (Vec<Step>, Vec<Step>) {
+        let trees = waiting.iter().rfind(|step| matches!(step.what, Deed::Trees(..))).map(|step| step.quote.at);
+        let is_link = |step: &Step| matches!(step.what, Deed::Link(_));
+        let links_follow = waiting.iter().any(|step| is_link(step) && Some(step.quote.at) > trees);
+        let had_rank = self.sizes.contains_key(&rank);
+        waiting.into_iter().partition(|step| {
+            let is_earlier = is_link(step) && had_rank && links_follow && Some(step.quote.at) < trees;
+            !is_earlier && own_rank(step).is_none_or(|own| own == rank)
+        })
+    }
+
+    /// Deals with steps that no `COMPLETE` claimed: an init that failed or whose lines are lost, or late links.
+    fn settle(&mut self, steps: Vec<Step>) {
+        let trees = steps.iter().find(|step| matches!(step.what, Deed::Trees(..) | Deed::RingPlace(..)));
+        let mut nameless = trees.and_then(|step| Some(self.add(Member::new(own_rank(step)?, step.quote, step.device), None, None)));
+        for step in steps {
+            let fits = |&index: &usize| own_rank(&step).is_none_or(|rank| rank == self.out.members[index].rank);
+            match (nameless.filter(fits), &step.what) {
+                (Some(index), _) => self.attach(index, step),
+                (None, &Deed::Link(link)) if self.sizes.get(&link.connection.own).is_some_and(|&size| link.connection.peer.0 < size) => {
+                    self.out.late_links.push((link, step.quote));
+                }
+                (None, &Deed::Link(link)) => {
+                    let index = self.add(Member::new(link.connection.own, step.quote, step.device), None, None);
+                    self.attach(*nameless.insert(index), step);
+                }
+                (None, _) => {}
+            }
+        }
+    }
+
+    fn add(&mut self, member: Member, pointer: Option<Pointer>, nranks: Option<u32>) -> usize {
+        let index = self.out.members.len();
+        let size = self.sizes.entry(member.rank).or_default();
+        *size = nranks.unwrap_or(u32::MAX).max(*size);
+        self.by_pointer.extend(pointer.map(|pointer| (pointer, index)));
+        self.out.members.push(Member { pointer, nranks, ..member });
+        index
+    }
+
+    fn attach(&mut self, index: usize, step: Step) {
+        let member = &mut self.out.members[index];
+        match step.what {
+            Deed::Channels(counts) => member.channels = Some((counts, step.quote)),
+            Deed::Trees(_, places) => member.trees = places,
+            Deed::RingList { channels, ranks } => member.ring_lists.push((channels, ranks)),
+            Deed::RingPlace(_, place) => member.ring_places.push(place),
+            Deed::Link(link) => member.links.push(Link::new(link, step.quote)),
+            Deed::Topology(text) => member.print = self.prints.get(&text).copied(),
+            Deed::Lifecycle(_) | Deed::Layout { .. } | Deed::Timings(..) | Deed::Calls(_) => {}
+        }
+    }
+}
+
+/// The rank that logged a step, if the line says.
+fn own_rank(step: &Step) -> Option<Rank> {
+    match step.what {
+        Deed::Trees(rank, _) | Deed::RingPlace(rank, _) => Some(rank),
+        Deed::Link(link) => Some(link.connection.own),
+        Deed::RingList { .. } => Some(Rank(0)),
+        _ => None,
+    }
+}

@@ -1,0 +1,127 @@
+//! The counts and names that a report states about a job.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::grammar::Sign;
+use crate::model::{Communicator, Event, Job, Run};
+use crate::types::{Evidence, HostName, InputKind, Transport};
+
+/// One file, or one member of an archive.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct InputFacts {
+    /// The path as given: `-` for standard input, `folder/name` inside a folder or an archive.
+    pub path: String,
+    /// What it holds; empty if nothing in it was recognized.
+    pub kinds: Vec<InputKind>,
+}
+
+/// The size and make of a job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct JobFacts {
+    /// `major.minor.patch`, from banners and error texts; RCCL's too.
+    pub nccl_versions: Vec<String>,
+    /// The hosts that NCCL's lines name, sorted.
+    pub hosts: Vec<HostName>,
+    /// Distinct pairs of host and process id.
+    pub processes: usize,
+    /// The ranks of the largest communicator, if any line states a size.
+    pub largest_communicator: Option<u32>,
+    /// The transports that `via` lines name.
+    pub transports: Vec<Transport>,
+    /// Whether any link has GPUDirect RDMA.
+    pub gdr: bool,
+}
+
+/// How many lines were read, and how well.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LineFacts {
+    /// Lines that NCCL printed.
+    pub nccl: u64,
+    /// Those that are whole, but unknown to the grammar.
+    pub unrecognised: u64,
+    /// Those that are cut or spliced.
+    pub damaged: u64,
+    /// Lines of any kind that were too long to read.
+    pub skipped: u64,
+    /// The first unrecognised lines, if they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unrecognised_examples: Vec<Evidence>,
+    /// The first damaged lines, if they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub damaged_examples: Vec<Evidence>,
+}
+
+/// A communicator.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CommunicatorFacts {
+    /// NCCL's id; `PARENT/COUNT.COLOR` for a split that has none; otherwise `#N`.
+    pub id: String,
+    /// Its size, if any line states it.
+    pub nranks: Option<u32>,
+    /// How many of its ranks are in the log.
+    pub ranks_seen: usize,
+    /// The log has no ids, and its ranks could be grouped another way.
+    pub ambiguous: bool,
+}
+
+impl InputFacts {
+    pub(crate) fn all(job: &Job) -> Vec<Self> {
+        job.inputs.iter().map(|input| Self { path: input.path.to_string(), kinds: input.kinds.clone() }).collect()
+    }
+}
+
+impl JobFacts {
+    pub(crate) fn new(job: &Job, runs: &[&Run]) -> Self {
+        let processes = || runs.iter().flat_map(|run| &run.processes).map(|&id| &job[id]);
+        let versions: BTreeSet<_> = runs.iter().flat_map(|run| job.seen(run, Sign::Version)).filter_map(Event::version).collect();
+        let hosts: BTreeSet<_> = runs.iter().flat_map(|run| &run.hosts).collect();
+        let (mut transports, mut gdr) = (Vec::new(), false);
+        for link in processes().flat_map(|process| job.members_in(process)).flat_map(|member| &member.links) {
+            gdr |= link.gdr;
+            if !transports.contains(&link.transport) {
+                transports.push(link.transport);
+            }
+        }
+        transports.sort_by_key(Transport::to_string);
+        let stated_by_calls = processes().flat_map(|process| &process.calls).map(|calls| calls.log.nranks);
+        Self {
+            nccl_versions: versions.iter().map(ToString::to_string).collect(),
+            hosts: hosts.into_iter().map(|&host| job[host].clone()).collect(),
+            processes: processes().map(|process| (process.host, process.pid)).collect::<FxHashSet<_>>().len(),
+            largest_communicator: runs.iter().filter_map(|run| job[run.world?].nranks).chain(stated_by_calls).max(),
+            transports,
+            gdr,
+        }
+    }
+}
+
+impl LineFacts {
+    pub(crate) fn new(job: &Job, with_examples: bool) -> Self {
+        let examples = |damaged: bool| {
+            let wanted = job.rejects.iter().filter(|reject| with_examples && reject.damaged == damaged);
+            wanted.map(|reject| job.evidence(reject.quote)).collect()
+        };
+        Self {
+            nccl: job.lines.nccl,
+            unrecognised: job.lines.unrecognised,
+            damaged: job.lines.damaged,
+            skipped: job.lines.skipped,
+            unrecognised_examples: examples(false),
+            damaged_examples: examples(true),
+        }
+    }
+}
+
+impl CommunicatorFacts {
+    pub(crate) fn new(comm: &Communicator) -> Self {
+        Self { id: comm.name.clone(), nranks: comm.nranks, ranks_seen: comm.logged(), ambiguous: comm.ambiguous }
+    }
+}

@@ -1,0 +1,114 @@
+//! What a rule is given: one run, and all that is known of the machines.
+
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashSet;
+
+use super::support::links::LinkSurvey;
+use super::support::symptoms;
+use crate::grammar::Sign;
+use crate::model::{Communicator, Event, HostId, Job, Member, Process, Run};
+use crate::types::{Evidence, Rank};
+
+#[derive(Debug)]
+pub struct Case<'a> {
+    pub job: &'a Job,
+    pub run: &'a Run,
+    /// A line that shows that the run failed.
+    pub failure: Option<&'a Event>,
+    links: OnceCell<LinkSurvey<'a>>,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(job: &'a Job, run: &'a Run) -> Self {
+        Self { job, run, failure: symptoms::failure(job, run), links: OnceCell::new() }
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = &'a Process> + Clone + use<'a> {
+        let job = self.job;
+        self.run.processes.iter().map(move |&id| &job[id])
+    }
+
+    pub fn communicators(&self) -> impl Iterator<Item = &'a Communicator> + Clone + use<'a> {
+        let job = self.job;
+        self.run.communicators.iter().map(move |&id| &job[id])
+    }
+
+    /// Every rank's view of every communicator.
+    pub fn members(&self) -> impl Iterator<Item = &'a Member> + Clone + use<'a> {
+        let job = self.job;
+        self.processes().flat_map(move |process| job.members_in(process))
+    }
+
+    pub fn world(&self) -> Option<&'a Communicator> {
+        self.run.world.map(|id| &self.job[id])
+    }
+
+    pub fn world_member(&self, rank: Rank) -> Option<&'a Member> {
+        self.job.member(self.world()?, rank)
+    }
+
+    /// One member for each GPU at work: those of the largest communicator, and one for each process outside it.
+    pub fn workers(&self) -> impl Iterator<Item = &'a Member> + Clone + use<'a> {
+        let (job, world) = (self.job, self.run.world);
+        self.processes().flat_map(move |process| {
+            let (members, is_outside) = (job.members_in(process), process.ranks().next().is_none());
+            members.iter().filter(move |member| Some(member.comm) == world).chain(members.last().filter(|_| is_outside))
+        })
+    }
+
+    /// In the order of their lines.
+    pub fn seen(&self, sign: Sign) -> impl DoubleEndedIterator<Item = &'a Event> + Clone + use<'a> {
+        self.job.seen(self.run, sign)
+    }
+
+    pub fn has(&self, sign: Sign) -> bool {
+        self.seen(sign).next().is_some()
+    }
+
+    /// The errors of these signs that may have ended the run: none if it did not fail, and none that a retry overcame.
+    pub fn errors(&self, signs: &[Sign]) -> Vec<&'a Event> {
+        let all = signs.iter().flat_map(|&sign| self.seen(sign));
+        let mut errors: Vec<_> = all.filter(|event| self.failure.is_some() && event.is_raised() && !event.overcome).collect();
+        errors.sort_by_key(|event| (event.level().is_none(), event.at()));
+        errors
+    }
+
+    /// Each time that NCCL logged a variable, with its value.
+    pub fn setting(&self, name: &'static str) -> impl Iterator<Item = (&'a str, &'a Event)> + Clone + use<'a> {
+        self.seen(Sign::Setting).filter_map(move |event| Some((event.setting().filter(|(own, _)| *own == name)?.1, event)))
+    }
+
+    /// Whether any communicator came up.
+    pub fn came_up(&self) -> bool {
+        self.members().any(|member| member.complete.is_some() || !member.links.is_empty())
+    }
+
+    /// Whether a missing line proves little: Ray hid repeats, or lines were cut.
+    pub fn may_lack_lines(&self) -> bool {
+        self.job.lines.damaged > 0 || self.has(Sign::LinesDropped)
+    }
+
+    pub fn links(&self) -> &LinkSurvey<'a> {
+        self.links.get_or_init(|| LinkSurvey::new(self))
+    }
+
+    pub fn name(&self, host: HostId) -> &'a str {
+        self.job[host].as_str()
+    }
+
+    pub fn quote(&self, event: &Event) -> Evidence {
+        self.job.evidence(event.quote)
+    }
+
+    /// The first of `events` on each of the first few hosts.
+    pub fn quotes<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Vec<Evidence> {
+        let mut hosts = FxHashSet::default();
+        events.into_iter().filter(|event| hosts.insert(event.host)).take(2).map(|event| self.quote(event)).collect()
+    }
+
+    /// An event's own words, without its prefix.
+    pub fn words(&self, event: &Event) -> &'a str {
+        crate::types::words::clip(self.job.text(event.quote.message).trim(), 200)
+    }
+}

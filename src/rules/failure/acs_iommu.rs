@@ -1,0 +1,57 @@
+//! ACS or the IOMMU breaks direct PCIe transfers.
+
+use crate::rules::support::codes::completion;
+use crate::rules::support::symptoms::nccl_errors;
+use crate::rules::support::waiters::Waiters;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "acs-iommu",
+    title: "ACS or the IOMMU breaks direct PCIe transfers",
+    explanation: "\
+PCIe Access Control Services and a translating IOMMU send device-to-device traffic through the CPU, where it is
+slowed or dropped. NCCL does not look at either, so the fault appears with `via P2P` or `GDRDMA`: every rank of
+one host hangs in the first collective with no warning, or a NIC reports a local protection error (status 4,
+vendor code 81).
+
+From a log alone this is always a suspicion; a bad driver looks the same. In a virtual machine both are
+required, and the remedy is ATS.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    Outcome::if_found(protection_error(case).or_else(|| first_collective_hangs(case)).map(|finding| {
+        finding.fix("bare metal: turn off ACS in the BIOS or with setpci, and boot with iommu=pt\nvirtual machine: enable ATS on the NICs")
+    }))
+}
+
+fn protection_error(case: &Case<'_>) -> Option<Finding> {
+    let mut errors = case.errors(&[Sign::CompletionError]);
+    errors.retain(|line| line.number(Field::Status) == Some(4));
+    let first = *errors.first()?;
+    let links = case.links().on(first.host?);
+    if links.rdma().is_some() && links.with_gdr().is_none() {
+        return None;
+    }
+    let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
+    let finding = RULE.error(Depth::Resource, Possible, format!("a NIC on {culprits} could not reach GPU memory; ACS or the IOMMU may be in the way"))
+        .detail(completion(first)?)
+        .alternative("nvidia-peermem does not match the driver")
+        .confirm("the job passes with NCCL_NET_GDR_LEVEL=LOC, and `sudo lspci -vvv | grep ACSCtl` shows SrcValid+");
+    Some(finding.cite(case.quotes(errors)).cite(links.with_gdr().map(|link| case.quote_link(link))).blame(culprits))
+}
+
+fn first_collective_hangs(case: &Case<'_>) -> Option<Finding> {
+    let waiters = Waiters::new(case);
+    let first = *waiters.reports.first().filter(|_| waiters.in_first_collective() && !case.links().crosses_hosts())?;
+    let (host, link) = *case.links().with(|links| links.p2p).first()?;
+    let has_nvlink = case.has(Sign::NvlsAvailable) || case.job.text(link.1.name).contains("read");
+    let all_waited = waiters.by_rank.len() == case.world()?.size() as usize;
+    (all_waited && !has_nvlink && nccl_errors(case).is_empty()).then(|| {
+        RULE.error(Depth::Silence, Possible, format!("every rank hangs in the first collective over P2P on {}; ACS or the IOMMU may be in the way", case.name(host)))
+            .alternative("a driver that claims P2P on GPUs that lack it")
+            .confirm("the job passes with NCCL_P2P_DISABLE=1, and `sudo lspci -vvv | grep ACSCtl` shows SrcValid+")
+            .cite([case.quote(first), case.quote_link(link)])
+            .blame(Culprits::of_hosts(case, [host]))
+    })
+}

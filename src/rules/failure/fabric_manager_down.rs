@@ -1,0 +1,30 @@
+//! Fabric Manager is not running.
+
+use crate::rules::support::symptoms::{arose_in, cuda_errors};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "fabric-manager-down",
+    title: "Fabric Manager is not running",
+    explanation: "\
+On a machine with NVSwitches, CUDA does not start until Fabric Manager has set up the switches. Every process
+fails with error 802, `system not yet initialized`, often before any NCCL line. The service also stops when its
+version differs from the driver's.
+
+The same code from NCCL's `nvls.cc` is `nvls-bind-failed`.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let mut errors = cuda_errors(case, 802, &["system not yet initialized"]);
+errors.retain(|event| !arose_in(case, event, "nvls.cc"));
+    if errors.is_empty() {
+        return Outcome::Idle;
+    }
+    let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
+    
+    let finding = RULE.error(Depth::Setup, Likely, format!("CUDA cannot start on {culprits}: the NVSwitch fabric is not ready"))
+        .confirm("`systemctl status nvidia-fabricmanager`, and the Fabric section of `nvidia-smi -q`")
+        .fix("start nvidia-fabricmanager in exactly the driver's version");
+    Outcome::judged([finding.cite(case.quotes(errors)).blame(culprits)])
+}

@@ -1,0 +1,37 @@
+//! Connections between hosts are blocked.
+
+use crate::rules::support::addresses::{AddressBook, peer_address, peer_name};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "firewall-blocks-ports",
+    title: "Connections between hosts are blocked",
+    explanation: "\
+Connecting to a proper address fails with `No route to host`, a timeout or an abort, although the launcher's own
+rendezvous worked. NCCL listens on ephemeral ports, which firewalls and security groups often close.
+
+This is always a suspicion: an interface that is not routed between the hosts looks the same. `Connection
+refused` means that the peer has gone, and does not count.",
+    check,
+};
+
+const BLOCKED: &[&str] = &["No route to host", "timed out", "timeouts", "Software caused connection abort", "Network is unreachable"];
+
+fn check(case: &Case<'_>) -> Outcome {
+    let mut errors = case.errors(&[Sign::ConnectFailed]);
+    errors.extend(case.seen(Sign::ConnectRetry).filter(|_| case.failure.is_some() && !case.came_up()));
+    errors.retain(|line| line.mentions(Field::Reason, BLOCKED));
+    let Some(book) = errors.first().map(|_| AddressBook::new(case)) else { return Outcome::Idle };
+    errors.retain(|line| peer_address(line).is_none_or(|address| !book.is_host_private(address)));
+    Outcome::if_found(errors.first().map(|&first| {
+        let (from, target) = (Culprits::of_events(case, errors.iter().copied()).hosts_only(), book.peer_host(case, first));
+        let to = target.map(|host| case.name(host)).or(peer_name(first)).unwrap_or("a peer");
+        let is_one_target = errors.iter().all(|line| book.peer_host(case, line) == target);
+        RULE.error(Depth::Network, Possible, format!("{from} cannot connect to {to}; a firewall may be closing NCCL's ports"))
+            .alternative("the interface that NCCL picked is not routed between the hosts")
+            .confirm(format!("`nc -l 50000` on that host, then `nc -vz {} 50000` from the other", shell_word(peer_name(first).unwrap_or("ADDRESS"))))
+            .fix("open the ephemeral ports between the hosts, or narrow net.ipv4.ip_local_port_range and open that range")
+            .cite(case.quotes(errors.iter().copied()))
+            .blame(Culprits::of_hosts(case, target.filter(|_| is_one_target)))
+    }))
+}

@@ -1,0 +1,56 @@
+//! An RDMA peer does not answer.
+
+use crate::rules::support::addresses::{AddressBook, common_host, peer_name};
+use crate::rules::support::codes::completion;
+use crate::rules::support::rdma::{blames_gid, is_late, mixed_layers, nics_behind, unreachable};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "ib-peer-unreachable",
+    title: "An RDMA peer does not answer",
+    explanation: "\
+A transfer ran out of retries (status 12, vendor code 129), a queue pair could not be pointed at its peer, or
+libfabric reports an unresponsive receiver, and no port reported going down. At the first transfer that means
+two NICs with no path between them: a stray NIC on another network, InfiniBand mixed with RoCE, routing or MTU.
+Late in a run, first check whether the peer died.
+
+A host is blamed only if it is one end of every error and the errors show more than one pair.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let errors = unreachable(case);
+    let Some(&first) = errors.first().filter(|_| !blames_gid(case, &errors)) else { return Outcome::Idle };
+    let reporters = Culprits::of_events(case, errors.iter().copied());
+    let peer = AddressBook::new(case).peer_host(case, first).map(|host| case.name(host)).or(peer_name(first));
+    let common = common_host(case, &errors);
+    let summary = match common {
+        Some(host) => format!("RDMA to and from {} gets no answer", case.name(host)),
+        None => format!("RDMA from {reporters} gets no answer from {}", peer.unwrap_or("its peer")),
+    };
+    let nics = nics_behind(case, first);
+    let device = if let [only] = nics[..] { format!(" -d {}", shell_word(&only.name)) } else { String::new() };
+    let finding = RULE.error(Depth::Network, Likely, summary).cite(case.quotes(errors.iter().copied()));
+    let finding = match (first.sign, mixed_layers(case)) {
+        (Sign::FabricError, _) => finding
+            .alternative("the peer had exited")
+            .confirm("`fi_pingpong` between the two hosts")
+            .fix("on EFA, let the security group allow all traffic to and from itself, and keep the hosts in one subnet"),
+        (_, Some((rarer, list))) => {
+            let strays: Vec<_> = list.nics().iter().filter(|nic| nic.layer == Some(rarer)).map(|nic| nic.name.as_str()).collect();
+            let on_strays = errors.iter().copied().filter(|line| nics_behind(case, line).iter().all(|nic| nic.layer == Some(rarer)));
+            finding
+                .detail(format!("the job uses InfiniBand and RoCE ports together; the odd ones are {}", strays.join(", ")))
+                .confirm(format!("`ib_write_bw{device}` between the two hosts"))
+                .fix(format!("NCCL_IB_HCA={}", shell_word(&format!("^={}", strays.join(",")))))
+                .cite([case.quote(list)])
+                .blame(Culprits::of_events(case, on_strays))
+        }
+        _ => finding
+            .detail(completion(first).unwrap_or_else(|| case.words(first).to_owned()))
+            .alternative(if is_late(case) { "the job had been running, so the peer may have died or its link flapped" } else { "the peer had exited" })
+            .confirm(format!("`ib_write_bw{device}` between the two hosts"))
+            .fix("repair routing or MTU between those NICs, or leave stray NICs out with NCCL_IB_HCA"),
+    };
+    Outcome::judged([finding.blame(Culprits::of_hosts(case, common))])
+}

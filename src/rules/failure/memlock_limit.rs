@@ -1,0 +1,26 @@
+//! The limit on locked memory is too low.
+
+
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "memlock-limit",
+    title: "The limit on locked memory is too low",
+    explanation: "\
+`ibv_reg_mr`, `ibv_create_qp` or another verbs call failed with `Cannot allocate memory`. RDMA pins host memory,
+and the process may not lock that much. It is not about GPU memory.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let errors = case.errors(&[Sign::MemoryLockFailed]);
+    if errors.is_empty() {
+        return Outcome::Idle;
+    }
+    let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
+    
+    let finding = RULE.error(Depth::Resource, Likely, format!("RDMA could not pin memory on {culprits}"))
+        .confirm("`ulimit -l` inside the job should say `unlimited`")
+        .fix("Docker: --ulimit memlock=-1\nKubernetes: add the IPC_LOCK capability\nSlurm: LimitMEMLOCK=infinity for slurmd, and PropagateResourceLimitsExcept=MEMLOCK");
+    Outcome::judged([finding.cite(case.quotes(errors)).blame(culprits)])
+}

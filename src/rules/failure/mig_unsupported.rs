@@ -1,0 +1,26 @@
+//! Ranks run on MIG slices of one GPU.
+
+
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "mig-unsupported",
+    title: "Ranks run on MIG slices of one GPU",
+    explanation: "\
+NCCL reports `Duplicate GPU detected`, and device names or UUIDs show MIG. Slices of one GPU share its bus id,
+and NCCL does not support them in one communicator.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let errors = if case.has(Sign::MigDevice) { case.errors(&[Sign::DuplicateGpu]) } else { Vec::new() };
+    if errors.is_empty() {
+        return Outcome::Idle;
+    }
+    let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
+    
+    let finding = RULE.error(Depth::Setup, Likely, format!("ranks on {culprits} use MIG slices of one GPU, which NCCL cannot join"))
+        .confirm("`nvidia-smi -L` where the job runs")
+        .fix("give each rank a whole GPU: `nvidia-smi -mig 0`, or ask the scheduler for unpartitioned GPUs");
+    Outcome::judged([finding.cite(case.quotes(errors)).cite(case.quotes(case.seen(Sign::MigDevice))).blame(culprits)])
+}

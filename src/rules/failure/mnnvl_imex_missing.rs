@@ -1,0 +1,31 @@
+//! Multi-node NVLink lacks IMEX.
+
+use crate::rules::support::fabric::fabrics;
+use crate::rules::support::symptoms::cuda_errors;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "mnnvl-imex-missing",
+    title: "Multi-node NVLink lacks IMEX",
+    explanation: "\
+The GPUs are in a multi-node NVLink domain, but cannot share memory across hosts: the job has no IMEX channel
+device, or the IMEX daemon is not running or lacks a host. From 2.25 that fails the init even with default
+settings. CUDA error 800 comes first.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let said = case.errors(&[Sign::ImexBroken]);
+    let is_in_domain = !said.is_empty() || !fabrics(case).is_empty();
+    let refusals = if is_in_domain { cuda_errors(case, 800, &["operation not permitted"]) } else { Vec::new() };
+    let errors = if said.is_empty() { &refusals } else { &said };
+    Outcome::if_found(errors.first().map(|first| {
+        let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
+        let lacking = if said.is_empty() || first.mentions(Field::Reason, &["channel"]) { "no IMEX channel" } else { "no working IMEX daemon" };
+        RULE.error(Depth::Setup, if said.is_empty() { Likely } else { Certain }, format!("multi-node NVLink has {lacking} on {culprits}"))
+            .confirm("`ls /dev/nvidia-caps-imex-channels` where the job runs, and `nvidia-imex-ctl -N` on the host")
+            .fix("give the job an IMEX channel and start nvidia-imex on every host (Kubernetes: a ComputeDomain)\nNCCL_MNNVL_ENABLE=0 gets past it, over the network")
+            .cite([first].into_iter().chain(refusals.first()).map(|line| case.quote(line)))
+            .blame(culprits)
+    }))
+}

@@ -1,0 +1,35 @@
+//! NVLink SHARP could not bind its memory.
+
+use crate::rules::support::symptoms::arose_in;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "nvls-bind-failed",
+    title: "NVLink SHARP could not bind its memory",
+    explanation: "\
+The NVSwitches refused a multicast binding, usually because Fabric Manager was restarted without resetting the
+GPUs. Before 2.27 the only sign is a CUDA failure located in `transport/nvls.cc`. In 2.27 and 2.28 NCCL may go
+on without NVLS, which is a slowdown only.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let mut errors = case.errors(&[Sign::NvlsBindFailed, Sign::CudaFailure]);
+    errors.retain(|event| event.sign == Sign::NvlsBindFailed || (arose_in(case, event, "nvls.cc") && !event.mentions(Field::Reason, &["out of memory"])));
+    let survived: Vec<_> = case.seen(Sign::NvlsFallback).chain(case.seen(Sign::NvlsBindFailed).filter(|line| !line.is_raised())).collect();
+    let lines = if errors.is_empty() { &survived } else { &errors };
+    Outcome::if_found(lines.first().map(|first| {
+        let culprits = Culprits::of_events(case, lines.iter().copied()).hosts_only();
+        let summary = format!("NVLink SHARP could not bind its multicast memory on {culprits}");
+        let finding = match first.sign {
+            _ if errors.is_empty() => RULE.warning(Certain, summary + ", so the job goes without it"),
+            Sign::CudaFailure => RULE.error(Depth::Resource, Likely, summary),
+            _ => RULE.error(Depth::Resource, Certain, summary),
+        };
+        finding
+            .confirm("the error goes away with NCCL_NVLS_ENABLE=0")
+            .fix("stop Fabric Manager, reset the GPUs with `nvidia-smi -r` and start it again, or reboot the host")
+            .cite(case.quotes(lines.iter().copied()))
+            .blame(culprits)
+    }))
+}

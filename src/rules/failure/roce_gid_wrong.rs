@@ -1,0 +1,36 @@
+//! RoCE uses the wrong GID.
+
+use crate::rules::support::addresses::common_host;
+use crate::rules::support::rdma::{blames_gid, unreachable};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "roce-gid-wrong",
+    title: "RoCE uses the wrong GID",
+    explanation: "\
+On RoCE, the GID index picks the address and the protocol version. With the wrong one `ibv_modify_qp` fails, or
+the first transfer runs out of retries (status 12). Before 2.21 NCCL uses index 0, which is not routable, unless
+`NCCL_IB_GID_INDEX` is set; from 2.21 it chooses well unless that variable overrides it.
+
+Status 12 alone cannot tell this from `ib-peer-unreachable`.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let errors = unreachable(case);
+    Outcome::if_found(blames_gid(case, &errors).then(|| {
+        let forced = case.setting("NCCL_IB_GID_INDEX").next();
+        let index = forced.map_or("its default GID".into(), |(value, _)| format!("GID index {value}"));
+        let is_old = case.run.version.is_some_and(|version| !version.since(21, 5));
+        let reporters = Culprits::of_events(case, errors.iter().copied()).hosts_only();
+        let list = errors[0].process.and_then(|process| case.job.said(&case.job[process], Sign::IbDevices).next());
+        let confidence = if errors[0].text(Field::Gid).is_some() { Likely } else { Possible };
+        RULE.error(Depth::Network, confidence, format!("RoCE connections from {reporters} fail from the start with {index}"))
+            .alternative("the NICs have no route to each other, or their MTUs differ")
+            .confirm("`show_gids` on each host, then `ib_write_bw -x INDEX` between two of them")
+            .fix(if is_old { "set NCCL_IB_GID_INDEX to the RoCE v2 entry with the NIC's IPv4 address, often 3" } else { "unset NCCL_IB_GID_INDEX, and check that each RoCE port has an IP address" })
+            .cite(case.quotes(errors.iter().copied()))
+            .cite(forced.map(|(_, line)| line).into_iter().chain(list).map(|line| case.quote(line)))
+            .blame(Culprits::of_hosts(case, common_host(case, &errors)))
+    }))
+}

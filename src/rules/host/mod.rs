@@ -1,0 +1,4 @@
+//! Rules on what host tools report.
+
+
+pub const RULES: &[super::Rule] = &[];

@@ -1,0 +1,32 @@
+//! NCCL's own diagnostics report a problem.
+
+
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "nccl-diagnostic",
+    title: "NCCL's own diagnostics report a problem",
+    explanation: "\
+With `NCCL_RUN_DIAGNOSTICS=1`, releases from 2.31 check drivers, ECC, paths and more at init, and print `NCCL
+DIAG` lines. Those that are neither `[OK]` nor `[INFO]` are passed on. From 2.32 NCCL also warns when the NVLink
+fabric reports degraded bandwidth.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let first = case.seen(Sign::Diagnostic).next();
+    let diagnostics = first.map(|first| {
+        RULE.warning(Certain, format!("NCCL's diagnostics report: {}", first.text(Field::Reason).unwrap_or_default()))
+            .fix("run `ncclscope collect` on the hosts that the lines name, and analyze the archives with this log")
+            .cite(case.seen(Sign::Diagnostic).map(|line| case.quote(line)))
+    });
+    let culprits = Culprits::of_events(case, case.seen(Sign::NvlinkDegraded));
+    let fabric = case.has(Sign::NvlinkDegraded).then(|| {
+        RULE.warning(Certain, format!("the NVLink fabric reports degraded bandwidth for {culprits}"))
+            .confirm("`nvidia-smi nvlink -s` on that host")
+            .fix("drain the host and have its NVLinks checked")
+            .cite(case.quotes(case.seen(Sign::NvlinkDegraded)))
+            .blame(culprits)
+    });
+    Outcome::if_found(diagnostics.into_iter().chain(fabric))
+}

@@ -1,0 +1,45 @@
+//! A variable's name is misspelt or retired.
+
+use std::collections::BTreeMap;
+
+use crate::grammar::settings::{variable, variables};
+use crate::types::Version;
+use crate::types::words::closest;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "setting-unknown",
+    title: "A variable's name is misspelt or retired",
+    explanation: "\
+The log echoes the environment, and it holds a name that is close to one of NCCL's but not one, or a name that
+this release does not read. NCCL ignores both without a word.
+
+Other `NCCL_*` names are left alone, since plugins, PyTorch and images have their own.",
+    check,
+};
+
+/// More edits than this make another name, not a misspelling.
+const MOST_EDITS: usize = 2;
+
+fn check(case: &Case<'_>) -> Outcome {
+    let echoed = case.seen(Sign::EnvironmentEcho).filter_map(|line| Some((line.setting()?.0, line)));
+    let mut names: BTreeMap<_, _> = echoed.filter(|(name, _)| name.starts_with("NCCL_")).rev().collect();
+    if !names.is_empty() {
+        case.seen(Sign::Setting).filter_map(Event::setting).for_each(|(read, _)| _ = names.remove(read));
+    }
+    Outcome::if_found(names.into_iter().filter_map(|(name, line)| Some(judge(name, case.run.version)?.cite([case.quote(line)]))))
+}
+
+fn judge(name: &str, version: Option<Version>) -> Option<Finding> {
+    let Some(known) = variable(name) else {
+        let meant = closest(name, variables().iter().map(|known| known.name)).filter(|meant| strsim::damerau_levenshtein(name, meant) <= MOST_EDITS)?;
+        return Some(RULE.note(Likely, format!("NCCL reads no variable {name}; did you mean {meant}?")).fix(format!("rename it to {meant}")));
+    };
+    let version = version?;
+    let why = match known.last {
+        Some(last) if version > last => format!("the last release to read it was {last}"),
+        _ if version < known.first => format!("it was added in {}", known.first),
+        _ => return None,
+    };
+    Some(RULE.note(Certain, format!("NCCL {version} does not read {name}: {why}")).fix(format!("remove {name}")))
+}

@@ -1,0 +1,65 @@
+//! Why a host's RDMA links lack GPUDirect RDMA.
+
+use rustc_hash::FxHashMap;
+
+use super::links::Logged;
+use crate::grammar::{Field, Sign};
+use crate::model::{Event, HostId};
+use crate::rules::Case;
+use crate::rules::culprits::Culprits;
+use crate::types::Evidence;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    /// `NCCL_NET_GDR_LEVEL` forbids it.
+    Setting,
+    /// NCCL says that the NICs cannot do it.
+    NicUnable,
+    /// Every GPU is too far from every NIC.
+    Distance,
+    /// Other hosts have it, and this one does not offer DMA-BUF.
+    OddHost,
+    Unknown,
+}
+
+/// The hosts on which no RDMA link has GPUDirect RDMA, for one reason.
+#[derive(Debug)]
+pub struct Lack {
+    pub hosts: Vec<HostId>,
+    pub culprits: Culprits,
+    /// A link without it, the reason, and a link with it on another host.
+    pub evidence: Vec<Evidence>,
+}
+
+pub fn lack(case: &Case<'_>, wanted: Reason) -> Option<Lack> {
+    let mut lacking = case.links().with(|links| links.rdma_received.staged.filter(|_| links.with_gdr().is_none()));
+    if lacking.is_empty() {
+        return None;
+    }
+    let elsewhere = case.links().hosts.values().find_map(|links| links.with_gdr());
+    let first_on_hosts = |events: &mut dyn DoubleEndedIterator<Item = &'_ Event>| -> FxHashMap<HostId, Evidence> {
+        let mut firsts = FxHashMap::default();
+        events.for_each(|event| _ = event.host.map(|host| firsts.entry(host).or_insert(event.quote)));
+        lacking.iter().filter_map(|(host, _)| Some((*host, case.job.evidence(*firsts.get(host)?)))).collect()
+    };
+    let is_data_network = |event: &&Event| !event.mentions(Field::Network, &["GIN", "RMA_", "Socket"]);
+    let forbids = |event: &&Event| matches!(event.setting(), Some(("NCCL_NET_GDR_LEVEL", "LOC" | "0")));
+    let forbidden = first_on_hosts(&mut case.seen(Sign::Setting).filter(forbids));
+    let unable = first_on_hosts(&mut case.seen(Sign::GdrNicDisabled).filter(is_data_network));
+    let too_far = first_on_hosts(&mut case.seen(Sign::GdrPairTooFar));
+    let near = first_on_hosts(&mut case.seen(Sign::GdrPairEnabled));
+    let dma_buf = first_on_hosts(&mut case.seen(Sign::DmaBuf));
+    let unsupported = first_on_hosts(&mut case.seen(Sign::GdrUnsupported));
+    let reason = |host: &HostId| match (forbidden.get(host), unable.get(host), too_far.get(host)) {
+        (line @ Some(_), ..) => (Reason::Setting, line),
+        (_, line @ Some(_), _) => (Reason::NicUnable, line),
+        (.., line @ Some(_)) if !near.contains_key(host) => (Reason::Distance, line),
+        _ if elsewhere.is_some() && !dma_buf.contains_key(host) => (Reason::OddHost, None),
+        _ => (Reason::Unknown, unsupported.get(host)),
+    };
+    lacking.retain(|(host, _)| reason(host).0 == wanted);
+    let (host, link): &(HostId, Logged<'_>) = lacking.first()?;
+    let evidence = [case.quote_link(*link)].into_iter().chain(reason(host).1.cloned()).chain(elsewhere.map(|link| case.quote_link(link))).collect();
+    let hosts: Vec<_> = lacking.iter().map(|&(host, _)| host).collect();
+    Some(Lack { culprits: Culprits::of_hosts(case, hosts.iter().copied()), hosts, evidence })
+}

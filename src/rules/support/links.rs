@@ -1,0 +1,95 @@
+//! One pass over all links, keeping the first of each kind on each host.
+
+use std::collections::BTreeMap;
+
+use crate::model::{End, HostId, Link, Member};
+use crate::rules::Case;
+use crate::types::{Evidence, Transport};
+
+pub type Logged<'a> = (&'a Member, &'a Link);
+
+/// With GPUDirect RDMA, and without.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ByGdr<'a> {
+    pub direct: Option<Logged<'a>>,
+    pub staged: Option<Logged<'a>>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct HostLinks<'a> {
+    pub p2p: Option<Logged<'a>>,
+    pub shm: Option<Logged<'a>>,
+    /// NET between two ranks of this host.
+    pub net_within: Option<Logged<'a>>,
+    /// The rest lead to other hosts, or to ranks that are not in the log.
+    pub tcp: Option<Logged<'a>>,
+    pub rdma_sent: ByGdr<'a>,
+    pub rdma_received: ByGdr<'a>,
+    pub collnet: Option<Logged<'a>>,
+}
+
+#[derive(Debug)]
+pub struct LinkSurvey<'a> {
+    /// Hosts that logged no link are left out.
+    pub hosts: BTreeMap<HostId, HostLinks<'a>>,
+}
+
+impl<'a> LinkSurvey<'a> {
+    pub fn new(case: &Case<'a>) -> Self {
+        let (job, mut hosts) = (case.job, BTreeMap::<HostId, HostLinks<'a>>::new());
+        for process in case.processes() {
+            let mut links = job.members_in(process).iter().flat_map(|member| member.links.iter().map(move |link| (member, link))).peekable();
+            if links.peek().is_none() {
+                continue;
+            }
+            let own = hosts.entry(process.host).or_default();
+            for (member, link) in links {
+                let slot = match link.transport {
+                    Transport::P2p => &mut own.p2p,
+                    Transport::Shm => &mut own.shm,
+                    Transport::CollNet => &mut own.collnet,
+                    Transport::Net if job.peer(member, link).is_some_and(|peer| job.host_of(peer) == process.host) => &mut own.net_within,
+                    Transport::Net if job.is_tcp(member, link) => &mut own.tcp,
+                    Transport::Net => {
+                        let way = if link.end == End::Sender { &mut own.rdma_sent } else { &mut own.rdma_received };
+                        if link.gdr { &mut way.direct } else { &mut way.staged }
+                    }
+                };
+                slot.get_or_insert((member, link));
+            }
+        }
+        Self { hosts }
+    }
+
+    /// The hosts that have a kind of link, each with its first.
+    pub fn with(&self, kind: impl Fn(&HostLinks<'a>) -> Option<Logged<'a>>) -> Vec<(HostId, Logged<'a>)> {
+        self.hosts.iter().filter_map(|(&host, links)| Some((host, kind(links)?))).collect()
+    }
+
+    pub fn on(&self, host: HostId) -> HostLinks<'a> {
+        self.hosts.get(&host).copied().unwrap_or_default()
+    }
+
+    pub fn crosses_hosts(&self) -> bool {
+        self.hosts.values().any(|links| links.tcp.or(links.rdma()).is_some())
+    }
+}
+
+impl<'a> HostLinks<'a> {
+    /// Any RDMA link to another host.
+    pub fn rdma(&self) -> Option<Logged<'a>> {
+        self.with_gdr().or(self.rdma_received.staged).or(self.rdma_sent.staged)
+    }
+
+    pub fn with_gdr(&self) -> Option<Logged<'a>> {
+        self.rdma_received.direct.or(self.rdma_sent.direct)
+    }
+}
+
+impl Case<'_> {
+    pub fn quote_link(&self, (_, link): Logged<'_>) -> Evidence {
+        self.job.evidence(link.quote)
+    }
+}
+
+pub const NEEDS_LINKS: &str = "the lines that say `via`: run with NCCL_DEBUG=INFO, with INIT in NCCL_DEBUG_SUBSYS if that is set, past the first collective";

@@ -1,0 +1,14 @@
+//! Reasoning that several rules share.
+
+pub mod addresses;
+pub mod calls;
+pub mod codes;
+pub mod fabric;
+pub mod gdr;
+pub mod links;
+pub mod majority;
+pub mod rdma;
+pub mod sockets;
+pub mod switches;
+pub mod symptoms;
+pub mod waiters;

@@ -1,0 +1,82 @@
+//! Who waited in a collective, and who did not. A watchdog names the ranks that waited, seldom the one at fault.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::grammar::{Field, Sign};
+use crate::model::Event;
+use crate::rules::Case;
+use crate::types::Rank;
+
+#[derive(Debug)]
+pub struct Waiters<'a> {
+    /// Every timeout and asynchronous error, in the order of their lines.
+    pub reports: Vec<&'a Event>,
+    /// The first of those for each rank that is known.
+    pub by_rank: BTreeMap<Rank, &'a Event>,
+    /// Each rank's statements of how far it has got.
+    pub progress: BTreeMap<Rank, Vec<&'a Event>>,
+}
+
+impl<'a> Waiters<'a> {
+    pub fn new(case: &Case<'a>) -> Self {
+        let reports = case.errors(&[Sign::Timeout, Sign::AsyncError]);
+        let (mut by_rank, mut progress) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        reports.iter().filter_map(|&event| Some((event.rank?, event))).for_each(|(rank, event)| _ = by_rank.entry(rank).or_insert(event));
+        case.seen(Sign::Progress).filter_map(|event| Some((event.rank?, event))).for_each(|(rank, event)| progress.entry(rank).or_default().push(event));
+        Self { reports, by_rank, progress }
+    }
+
+    pub fn latest_sequence(&self) -> Option<u64> {
+        self.reports.iter().filter_map(|event| event.number(Field::Sequence)).max()
+    }
+
+    /// The process group in which a rank waited, if it said.
+    pub fn group_of(&self, rank: Rank) -> Option<&'a str> {
+        let report = self.by_rank.get(&rank)?;
+        self.progress.get(&rank)?.iter().find(|line| line.at() > report.at())?.text(Field::Group)
+    }
+
+    /// Ranks that say they never launched the collective in which others of their group wait.
+    pub fn behind(&self) -> Vec<&'a Event> {
+        let mut awaited = BTreeMap::<&str, u64>::new();
+        for (&rank, report) in &self.by_rank {
+            if let Some((group, sequence)) = self.group_of(rank).zip(report.number(Field::Sequence)) {
+                awaited.entry(group).and_modify(|least| *least = sequence.min(*least)).or_insert(sequence);
+            }
+        }
+        let is_behind = |line: &&Event| {
+            let sequence = line.text(Field::Group).and_then(|group| awaited.get(group));
+            // `-1` is no number here: nothing was ever launched.
+            sequence.is_some_and(|&sequence| line.number(Field::Enqueued).unwrap_or(0) < sequence)
+        };
+        let idle = self.progress.iter().filter(|(rank, _)| !self.by_rank.contains_key(rank));
+        idle.filter_map(|(_, lines)| lines.iter().copied().find(is_behind)).collect()
+    }
+
+    /// The ranks that report no trouble of any kind, if most others do and they are few enough to suspect:
+    /// one rank, or ranks of one host. Ranks whose host is not in the log at all were merely not captured.
+    pub fn silent(&self, case: &Case<'a>) -> Vec<Rank> {
+        let mut heard: BTreeSet<Rank> = self.by_rank.keys().chain(self.progress.keys()).copied().collect();
+        let complaints = case.errors(&[Sign::PeerClosed, Sign::NcclException, Sign::CompletionError, Sign::HeartbeatLost]);
+        heard.extend(complaints.iter().filter_map(|event| event.rank));
+        let highest = heard.last().map_or(0, |rank| rank.0 + 1);
+        let size = case.world().and_then(|world| world.nranks).unwrap_or(0).max(highest);
+        if (size as usize) > heard.len() * 2 {
+            return Vec::new();
+        }
+        let silent: Vec<_> = (0..size).map(Rank).filter(|rank| !heard.contains(rank)).collect();
+        let host = |rank: Rank| case.world_member(rank).map(|member| case.job.host_of(member));
+        let is_whole_host = |on| case.workers().filter(|member| case.job.host_of(member) == on).count() == silent.len();
+        let is_suspect = match silent[..] {
+            [] => false,
+            [only] => host(only).is_some() || case.world().is_none(),
+            [first, ..] => host(first).is_some_and(|on| silent.iter().all(|&rank| host(rank) == Some(on)) && is_whole_host(on) && case.run.hosts.len() > 2),
+        };
+        if is_suspect { silent } else { Vec::new() }
+    }
+
+    /// Whether everyone who waited did so in the very first collective.
+    pub fn in_first_collective(&self) -> bool {
+        self.latest_sequence().is_some_and(|sequence| sequence <= 1)
+    }
+}

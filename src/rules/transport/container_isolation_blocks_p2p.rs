@@ -1,0 +1,67 @@
+//! Containers split one machine into several.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{End, HostId};
+use crate::rules::support::links::Logged;
+use crate::rules::support::switches::{disables_shm, limits_p2p};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "container-isolation-blocks-p2p",
+    title: "Containers split one machine into several",
+    explanation: "\
+NCCL uses NVLink, PCIe or shared memory only between ranks that share a host identity and `/dev/shm`. Ranks in
+separate containers do not, so they talk over the network although no P2P or SHM variable is set.
+
+NCCL also chooses the network within a PCIe host on purpose, when GPUDirect RDMA beats the path between sockets.
+So the rule wants a second sign: sockets or RDMA through host memory, NVLink on the host, or two GPUs with the
+same number. Pods with their own names look like separate machines; if each has one GPU and no two share a bus
+id, that is a note.",
+    check,
+};
+
+const FIX: &str = "run one container for each machine, with all its GPUs\nor share IPC and the host name (Docker: --ipc=host --uts=host; Kubernetes: hostIPC) and show every GPU to each container";
+
+fn check(case: &Case<'_>) -> Outcome {
+    let is_switched_off = case.seen(Sign::Setting).any(|event| limits_p2p(event) || disables_shm(event));
+    let mut split = case.links().with(|links| links.net_within.filter(|_| !is_switched_off));
+    let unintended = hosts_that_would_not_choose_net(case, &split);
+    split.retain(|(host, (member, link))| {
+        let counts_as_several = member.layout.is_none_or(|(layout, _)| layout.nodes > 1);
+        counts_as_several && (unintended.contains(host) || (!link.gdr && link.end == End::Receiver) || case.job.is_tcp(member, link))
+    });
+    let Some(&(_, link)) = split.first() else { return Outcome::if_found(pod_per_gpu(case)) };
+    let culprits = Culprits::of_hosts(case, split.iter().map(|&(host, _)| host));
+    let finding = RULE.warning(Likely, format!("ranks on {culprits} talk over the network because NCCL takes them for separate machines"))
+        .detail("they share a host name, but not /dev/shm or NCCL's host identity")
+        .confirm("`nvidia-smi -L` and `stat -c %d /dev/shm` in each container");
+    let layout = link.0.layout.map(|(_, quote)| case.job.evidence(quote));
+    Outcome::judged([finding.fix(FIX).cite([case.quote_link(link)]).cite(layout).blame(culprits)])
+}
+
+/// Hosts with NVSwitches, with their own `NCCL_HOSTID`, or with two GPUs of one number.
+fn hosts_that_would_not_choose_net(case: &Case<'_>, split: &[(HostId, Logged<'_>)]) -> FxHashSet<HostId> {
+    if split.is_empty() {
+        return FxHashSet::default();
+    }
+    let mut buses = FxHashMap::default();
+    let renumbered = case.workers().filter(|member| {
+        let number = member.nvml.or(member.device).zip(member.bus);
+        number.is_some_and(|(number, bus)| *buses.entry((case.job.host_of(member), number)).or_insert(bus) != bus)
+    });
+    let stated = case.seen(Sign::NvlsAvailable).chain(case.setting("NCCL_HOSTID").map(|(_, event)| event)).filter_map(|event| event.host);
+    renumbered.map(|member| case.job.host_of(member)).chain(stated).collect()
+}
+
+fn pod_per_gpu(case: &Case<'_>) -> Option<Finding> {
+    let (_, link) = *case.links().with(|links| links.tcp.or(links.rdma())).first()?;
+    let buses: FxHashSet<_> = case.workers().filter_map(|member| member.bus).collect();
+    let hosts = case.run.hosts.len();
+    (hosts > 1 && buses.len() == hosts && case.workers().count() == hosts).then(|| {
+        RULE.note(Possible, format!("each of {} has one GPU, and no two share a bus id: they may be pods on one machine", counted(hosts, "host")))
+            .confirm("`kubectl get pods -o wide`")
+            .fix(FIX)
+            .cite([case.quote_link(link)])
+    })
+}

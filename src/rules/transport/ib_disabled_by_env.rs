@@ -1,0 +1,25 @@
+//! NCCL_IB_DISABLE puts traffic between hosts on TCP.
+
+use crate::rules::support::sockets::{Reason, fallback};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "ib-disabled-by-env",
+    title: "NCCL_IB_DISABLE puts traffic between hosts on TCP",
+    explanation: "\
+`NCCL_IB_DISABLE` is set and links between hosts use sockets. It is often left over from debugging, in a job
+script, a container image or `/etc/nccl.conf`.
+
+The value 0 is harmless, and so is any value on one host or with a plugin that uses InfiniBand regardless.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    Outcome::if_found(fallback(case, Reason::IbDisabled).map(|tcp| {
+        RULE.warning(Certain, format!("NCCL_IB_DISABLE puts data between hosts on TCP sockets on {}", tcp.culprits))
+            .confirm("run once without it: links should say `via NET/IB`")
+            .fix("unset NCCL_IB_DISABLE; look in the job script, the image, ~/.nccl.conf and /etc/nccl.conf")
+            .cite(tcp.evidence)
+            .blame(tcp.culprits)
+    }))
+}

@@ -1,0 +1,25 @@
+//! libibverbs is missing, so RDMA hardware goes unused.
+
+use crate::rules::support::sockets::{Reason, fallback};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "ib-verbs-library-missing",
+    title: "libibverbs is missing, so RDMA hardware goes unused",
+    explanation: "\
+NCCL could not load `libibverbs.so`, links between hosts use sockets, and something shows that RDMA hardware
+exists: an `ib*` interface, an `NCCL_IB_*` setting, or another host that uses it.
+
+Without that sign, or on one host, the message is harmless.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    Outcome::if_found(fallback(case, Reason::VerbsMissing).map(|tcp| {
+        RULE.warning(Likely, format!("libibverbs is missing on {}, so data between hosts goes over TCP sockets", tcp.culprits))
+            .confirm("`ldconfig -p | grep libibverbs` where the job runs")
+            .fix("install rdma-core in the image (Debian and Ubuntu: libibverbs1 and ibverbs-providers)")
+            .cite(tcp.evidence)
+            .blame(tcp.culprits)
+    }))
+}

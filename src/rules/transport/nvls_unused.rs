@@ -1,0 +1,47 @@
+//! NVLink SHARP is available and goes unused.
+
+use crate::model::Quote;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "nvls-unused",
+    title: "NVLink SHARP is available and goes unused",
+    explanation: "\
+Every GPU reports NVLS multicast support, each host has at least three of them in the largest communicator, and
+no communicator has NVLS channels. NVLS lets the NVSwitches do an all-reduce's sums, which is markedly faster.
+
+Turning it off with `NCCL_NVLS_ENABLE=0` is a note. Hosts with unequal numbers of ranks cannot use it, and are
+not judged.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let by_choice: Vec<_> = case.setting("NCCL_NVLS_ENABLE").filter(|(value, _)| *value == "0").map(|(_, event)| event).collect();
+    if !by_choice.is_empty() {
+        let note = RULE.note(Certain, "NCCL_NVLS_ENABLE=0 turns off NVLink SHARP").fix("on Hopper or later with NVSwitches, measure without the setting");
+        return Outcome::judged([note.cite(case.quotes(by_choice).into_iter().take(1))]);
+    }
+    let Some(available) = case.seen(Sign::NvlsAvailable).next() else { return Outcome::Idle };
+    Outcome::judged(unused(case).map(|channels| {
+        RULE.warning(Possible, "the GPUs support NVLink SHARP, but NCCL set up no NVLS channels")
+            .alternative("a GPU has lost its NVLinks")
+            .alternative("the GPUs are not joined by NVSwitches, or a topology file hides them")
+            .confirm("rerun with NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH,NVLS, and run `nvidia-smi nvlink -s`")
+            .fix("repair the NVLinks or restart Fabric Manager; drop NCCL_TOPO_FILE if it is set")
+            .cite([case.quote(available), case.job.evidence(channels)])
+    }))
+}
+
+/// The line that counts no NVLS channels, if all else says that there should be some.
+fn unused(case: &Case<'_>) -> Option<Quote> {
+    if case.members().any(|member| member.channels.is_some_and(|(counts, _)| counts.nvls > Some(0))) {
+        return None;
+    }
+    let mut members = case.job.members_of(case.world()?);
+    let first = members.next()?;
+    let ((layout, _), (counts, quote)) = first.layout.zip(first.channels)?;
+    let is_alike = |member: &Member| {
+        member.layout.is_some_and(|(own, _)| own.local_ranks == layout.local_ranks) && case.job.said(&case.job[member.process], Sign::NvlsAvailable).next().is_some()
+    };
+    (counts.nvls == Some(0) && layout.local_ranks >= 3 && members.all(is_alike)).then_some(quote)
+}

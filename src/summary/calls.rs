@@ -1,0 +1,66 @@
+//! A bounded record of one rank's calls on one communicator.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use crate::scan::{Call, CallKind, Pointer};
+
+/// A mismatch stops a job within a few calls, so it lies among the first or the last.
+const FIRST_KEPT: usize = 8;
+const LAST_KEPT: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LoggedCall {
+    pub call: Call,
+    /// How many collectives came before it. NCCL's own opCount counts launches, not calls.
+    pub index: u64,
+    /// A hash of those, comparable only within one release of this program.
+    pub history: u32,
+    pub line: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct CallLog {
+    pub comm: Pointer,
+    pub nranks: u32,
+    /// Calls of each [`CallKind`].
+    pub totals: [u64; CallKind::COUNT],
+    pub collectives: u64,
+    pub history: u32,
+    /// The first collectives, then the last ones as a ring buffer.
+    pub kept: Vec<LoggedCall>,
+}
+
+impl CallLog {
+    pub fn new(comm: Pointer, nranks: u32) -> Self {
+        Self { comm, nranks, totals: [0; CallKind::COUNT], collectives: 0, history: 0, kept: Vec::new() }
+    }
+
+    pub fn add(&mut self, call: Call, line: u32) {
+        self.totals[call.kind.index()] += 1;
+        if !call.kind.is_collective() {
+            return;
+        }
+        let logged = LoggedCall { call, index: self.collectives, history: self.history, line };
+        match self.kept.get_mut(Self::slot(self.collectives)) {
+            Some(slot) => *slot = logged,
+            None => self.kept.push(logged),
+        }
+        self.collectives += 1;
+        self.history = FxBuildHasher.hash_one((self.history, call)) as u32;
+    }
+
+    /// The collective with this index, if it is among those kept.
+    pub fn get(&self, index: u64) -> Option<&LoggedCall> {
+        self.kept.get(Self::slot(index)).filter(|logged| logged.index == index)
+    }
+
+    pub fn last(&self) -> Option<&LoggedCall> {
+        self.get(self.collectives.checked_sub(1)?)
+    }
+
+    fn slot(index: u64) -> usize {
+        index.checked_sub(FIRST_KEPT as u64).map_or(index as usize, |later| FIRST_KEPT + (later % LAST_KEPT as u64) as usize)
+    }
+}

@@ -1,0 +1,227 @@
+//! Takes scanned blocks in order, and owns all context.
+
+use std::sync::Arc;
+
+use hashbrown::HashTable;
+use rustc_hash::FxHashMap;
+
+use super::asides::AsideIndex;
+use super::other_text::OtherText;
+use super::prints::OpenPrints;
+use super::process::{Folder, ProcessState};
+use super::{Fact, FactId, Position, ProcessLog, Quote, Recording, Reject, Summary, TextId, Texts};
+use crate::grammar::{Captures, Fields, Grammar, Sign};
+use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned, Speaker, fingerprint};
+use crate::types::HostName;
+
+/// Of each kind, damaged and unrecognised, in one input.
+const REJECTS_KEPT: u64 = 100;
+const LONGEST_QUOTE: usize = 2048;
+
+/// An input that is still being read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct OpenInput(u32);
+
+#[derive(Debug, Clone)]
+pub struct Fold {
+    store: Store,
+    recordings: Vec<Recording>,
+    open: FxHashMap<u32, Reading>,
+}
+
+/// What all inputs share.
+#[derive(Debug, Clone)]
+pub(super) struct Store {
+    pub grammar: Arc<Grammar>,
+    pub texts: Texts,
+    pub facts: Vec<Fact>,
+    fact_ids: FxHashMap<(TextId, TextId, Option<Level>, Sign), FactId>,
+    hosts: FxHashMap<Box<[u8]>, HostName>,
+}
+
+/// The context of one input.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Reading {
+    /// Where the next block starts.
+    pub next: Position,
+    /// Indices of the latest process with each host and pid, with their hashes.
+    known: HashTable<(u64, u32)>,
+    pub states: Vec<ProcessState>,
+    /// The step that gathers a process's calls on a communicator.
+    pub call_steps: FxHashMap<(u32, Pointer), u32>,
+    pub prints: OpenPrints,
+    pub asides: AsideIndex,
+    other_text: OtherText,
+}
+
+impl Fold {
+    pub fn new(grammar: Arc<Grammar>) -> Self {
+        let (texts, facts, fact_ids, hosts) = Default::default();
+        Self { store: Store { grammar, texts, facts, fact_ids, hosts }, recordings: Vec::new(), open: FxHashMap::default() }
+    }
+
+    /// `head` is the start of the input, which tells XML from other text.
+    pub fn open(&mut self, name: &str, head: &[u8], assigned_host: Option<HostName>) -> OpenInput {
+        let input = self.recordings.len() as u32;
+        self.recordings.push(Recording { assigned_host, ..Recording::new(name) });
+        let next = Position { input, line: 1, offset: 0 };
+        self.open.insert(input, Reading { next, other_text: OtherText::new(head), ..Reading::default() });
+        OpenInput(input)
+    }
+
+    pub fn add(&mut self, OpenInput(input): OpenInput, scanned: &mut Scanned) {
+        let Some(reading) = self.open.get_mut(&input) else { return };
+        let (store, recording) = (&mut self.store, &mut self.recordings[input as usize]);
+        let text = scanned.block.bytes();
+        let mut processes = vec![None; scanned.speakers.len()];
+        let mut asides = scanned.asides.drain(..).peekable();
+        let mut speakers = scanned.speakers.iter().enumerate().peekable();
+        reading.asides.resume(store, recording, reading.next, text);
+        // Speakers, asides and hits are taken in the order of the text, so where blocks end changes nothing.
+        let ends = scanned.hits.drain(..).map(|hit| (hit.prefix.start, Some(hit))).chain([(u32::MAX, None)]);
+        for (offset, hit) in ends {
+            loop {
+                let aside_at = asides.peek().map_or(u32::MAX, |aside| aside.text.start);
+                if let Some((index, speaker)) = speakers.next_if(|(_, speaker)| speaker.first.1 <= offset.min(aside_at)) {
+                    processes[index] = Some(reading.process(store, recording, speaker, text));
+                } else if let Some(aside) = asides.next_if(|aside| aside.text.start < offset) {
+                    reading.asides.add(store, recording, reading.next, aside, text);
+                } else {
+                    break;
+                }
+            }
+            if let Some(hit) = hit {
+                let process = hit.speaker.and_then(|speaker| processes[speaker as usize].as_mut());
+                reading.hit(store, recording, process, hit, text);
+            }
+        }
+        recording.lines.nccl += u64::from(scanned.nccl_lines);
+        recording.lines.skipped += scanned.block.skipped_lines;
+        recording.bytes += text.len() as u64;
+        reading.other_text.add(&scanned.gaps, reading.next.line, text, &recording.processes);
+        reading.next = reading.next.after(scanned.line_feeds, text.len() as u32);
+    }
+
+    pub fn close(&mut self, OpenInput(input): OpenInput) {
+        if let Some(mut reading) = self.open.remove(&input) {
+            let recording = &mut self.recordings[input as usize];
+            reading.prints.close_all(&mut self.store.texts, recording);
+            recording.document = reading.other_text.into_document(&recording.name);
+        }
+    }
+
+    /// Closes what is still open.
+    pub fn finish(mut self) -> Summary {
+        let mut open: Vec<_> = self.open.keys().copied().collect();
+        open.sort_unstable();
+        open.into_iter().for_each(|input| self.close(OpenInput(input)));
+        Summary { texts: self.store.texts, facts: self.store.facts, recordings: self.recordings }
+    }
+}
+
+impl Reading {
+    fn process(&mut self, store: &mut Store, recording: &mut Recording, speaker: &Speaker, text: &[u8]) -> u32 {
+        let host = speaker.host.of(text);
+        let hash = identity_hash(host, speaker.pid);
+        let same = |&(other, index): &(u64, u32)| {
+            let process = &recording.processes[index as usize];
+            other == hash && process.pid == speaker.pid && process.host.as_str().as_bytes() == host
+        };
+        let index = self.known.find(hash, same).map(|&(_, index)| index).unwrap_or_else(|| {
+            let launcher = Label::launcher(speaker.lead.of(text)).map(|label| store.texts.intern(label.as_bytes()));
+            let first = self.next.after(speaker.first.0, speaker.first.1);
+            let index = self.begin(recording, store.host(host), speaker.pid, launcher, first);
+            self.known.insert_unique(hash, (hash, index), |&(hash, _)| hash);
+            index
+        });
+        recording.processes[index as usize].lines += u64::from(speaker.lines);
+        index
+    }
+
+    fn begin(&mut self, recording: &mut Recording, host: HostName, pid: u32, launcher: Option<TextId>, first: Position) -> u32 {
+        recording.processes.push(ProcessLog { host, pid, launcher, first, lines: 0, remarks: Vec::new(), steps: Vec::new() });
+        self.states.push(ProcessState::default());
+        self.states.len() as u32 - 1
+    }
+
+    fn hit(&mut self, store: &mut Store, recording: &mut Recording, process: Option<&mut u32>, hit: Hit, text: &[u8]) {
+        let at = self.next.after(hit.line, hit.prefix.start);
+        let is_unknown = matches!(hit.event, Event::Unrecognised | Event::Remark { form: None, .. });
+        if hit.damaged || is_unknown {
+            let count = if hit.damaged { &mut recording.lines.damaged } else { &mut recording.lines.unrecognised };
+            *count += 1;
+            if *count <= REJECTS_KEPT {
+                let (prefix, message) = (store.texts.add(hit.prefix.of(text)), store.texts.add(quotable(hit.message.of(text))));
+                recording.rejects.push(Reject { quote: Quote { at, prefix, message }, damaged: hit.damaged });
+            }
+        }
+        let Some(process) = process else { return self.asides.add_nameless(store, recording, at, &hit, text) };
+        if let Event::Remark { sign, .. } = hit.event
+            && sign.is_once_per_process()
+            && recording.processes[*process as usize].has_outlived(sign)
+        {
+            *process = self.reincarnate(recording, *process, at);
+        }
+        Folder { store, reading: self, recording, process: *process, at, text }.fold(hit);
+    }
+
+    /// A restarted container gives its processes the same ids again.
+    fn reincarnate(&mut self, recording: &mut Recording, old: u32, at: Position) -> u32 {
+        let ProcessLog { ref host, pid, launcher, .. } = recording.processes[old as usize];
+        let (host, hash) = (host.clone(), identity_hash(host.as_str().as_bytes(), pid));
+        let new = self.begin(recording, host, pid, launcher, at);
+        if let Some(entry) = self.known.find_mut(hash, |&(_, index)| index == old) {
+            entry.1 = new;
+        }
+        new
+    }
+}
+
+impl ProcessLog {
+    /// Whether it has said `sign` and done something since.
+    fn has_outlived(&self, sign: Sign) -> bool {
+        let said = |wanted: &dyn Fn(Sign) -> bool| self.remarks.iter().any(|remark| wanted(remark.sign));
+        said(&|other| other == sign) && (!self.steps.is_empty() || said(&Sign::is_nccl_error))
+    }
+}
+
+impl Store {
+    /// The fact that an NCCL message states. `form` is the grammar's match for it.
+    pub fn fact(&mut self, sign: Sign, level: Option<Level>, form: Option<(u32, bool)>, message: &[u8], location: &[u8]) -> FactId {
+        let message = quotable(message);
+        let key = (self.texts.intern(message), self.texts.intern(location), level, sign);
+        *self.fact_ids.entry(key).or_insert_with(|| {
+            let (mut fields, mut harmless) = (Fields::default(), None);
+            if let Some((form, cut)) = form {
+                let (form, text, mut captures) = (self.grammar.lines.form(form as usize), message.trim_ascii_start(), Captures::default());
+                if form.template.matches(text, text.len(), cut, &mut captures) {
+                    fields = captures.to_fields(text);
+                }
+                harmless.clone_from(&form.harmless);
+            }
+            self.facts.push(Fact { sign, level, fields, message: key.0, location: key.1, harmless });
+            FactId(self.facts.len() as u32 - 1)
+        })
+    }
+
+    fn host(&mut self, name: &[u8]) -> HostName {
+        if let Some(host) = self.hosts.get(name) {
+            return host.clone();
+        }
+        self.hosts.entry(name.into()).or_insert(HostName::from(&*String::from_utf8_lossy(name))).clone()
+    }
+}
+
+impl Position {
+    pub(super) fn after(self, lines: u32, bytes: u32) -> Self {
+        Self { line: self.line.saturating_add(lines), offset: self.offset + u64::from(bytes), ..self }
+    }
+}
+
+pub(super) fn quotable(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(LONGEST_QUOTE)]
+}
+
+fn identity_hash(host: &[u8], pid: u32) -> u64 {
+    (fingerprint(host) ^ u64::from(pid)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
+}

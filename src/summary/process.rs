@@ -1,0 +1,200 @@
+//! Adds one message to the record of the process that printed it.
+
+use std::num::NonZeroU64;
+
+use super::fold::{Reading, Store, quotable};
+use super::{CallLog, Deed, LinkRecord, Position, ProcessLog, Purpose, Quote, Recording, Remark, Step, TextId};
+use crate::grammar::Sign;
+use crate::scan::{Call, Channels, Connection, Device, Event, Hit, Pointer, Span, Stage, fingerprint};
+
+/// How many of a process's latest steps a line may be merged into. A ring or a tree has few peers, and send
+/// and receive calls connect peer by peer, so looking further finds nothing.
+const MERGE_WINDOW: usize = 48;
+const MOST_STEPS: usize = 1 << 22;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct ProcessState {
+    /// The last INFO prefix, with what tells it from another: thread, device and length.
+    prefix: Option<(u32, Option<Device>, u32, TextId)>,
+    /// Steps before this index belong to an earlier init or connection phase.
+    phase_start: usize,
+    /// The communicator last called, and the step that gathers its calls.
+    last_call: Option<(Pointer, u32)>,
+}
+
+pub(super) struct Folder<'a> {
+    pub store: &'a mut Store,
+    pub reading: &'a mut Reading,
+    pub recording: &'a mut Recording,
+    pub process: u32,
+    pub at: Position,
+    pub text: &'a [u8],
+}
+
+impl Folder<'_> {
+    pub fn fold(mut self, mut hit: Hit) {
+        let message = quotable(hit.message.of(self.text));
+        let (deed, message) = match std::mem::replace(&mut hit.event, Event::Routine) {
+            Event::Routine | Event::Unrecognised => return,
+            Event::Remark { sign, form, cut, fingerprint } => {
+                return self.remark(&hit, sign, form.map(|form| (form, cut)), fingerprint);
+            }
+            Event::Link { connection, channel, name, comm } => return self.link(&hit, connection, channel, name, comm),
+            Event::Call { comm, nranks, call } => return self.call(&hit, comm, nranks, call),
+            Event::Connected { rings } => return self.connected(hit.thread, rings),
+            Event::TopologyRow => return self.reading.prints.row((self.process, hit.thread), self.at.line, message),
+            Event::TopologyHeader => {
+                let step = self.push(&hit, TextId::EMPTY, Deed::Topology(TextId::EMPTY));
+                return self.reading.prints.open((self.process, hit.thread), step, self.at.line, message);
+            }
+            Event::Lifecycle(lifecycle) => {
+                self.state().phase_start = self.log().steps.len();
+                if matches!(lifecycle.stage, Stage::Start | Stage::Complete) {
+                    self.forget_calls(lifecycle.comm);
+                }
+                (Deed::Lifecycle(lifecycle), self.store.texts.add(message))
+            }
+            Event::Layout { comm, rank, nranks, layout } => (Deed::Layout { comm, rank, nranks, layout }, self.store.texts.add(message)),
+            Event::Channels(counts) => (Deed::Channels(counts), self.store.texts.intern(message)),
+            Event::Timings(rank, timings) => (Deed::Timings(rank, timings), TextId::EMPTY),
+            Event::Trees(rank, places) => (Deed::Trees(rank, places), self.store.texts.intern(b"Trees")),
+            Event::RingList { channel, ranks } => {
+                let same = self.merge(hit.thread, channel, |deed| match deed {
+                    Deed::RingList { channels, ranks: known } if *known == ranks => Some(channels),
+                    _ => None,
+                });
+                if same {
+                    return;
+                }
+                (Deed::RingList { channels: Channels::one(channel), ranks }, self.store.texts.intern(message))
+            }
+            Event::RingPlace(rank, place) => {
+                let same = self.merge(hit.thread, place.channels.end().saturating_sub(1), |deed| match deed {
+                    Deed::RingPlace(_, known) if (known.previous, known.next) == (place.previous, place.next) => Some(&mut known.channels),
+                    _ => None,
+                });
+                if same {
+                    return;
+                }
+                (Deed::RingPlace(rank, place), TextId::EMPTY)
+            }
+        };
+        self.push(&hit, message, deed);
+    }
+
+    fn remark(&mut self, hit: &Hit, sign: Sign, form: Option<(u32, bool)>, of_message: u64) {
+        let (at, location) = (self.at, hit.location.of(self.text));
+        let fingerprint = if location.is_empty() { of_message } else { of_message ^ fingerprint(location) };
+        let mut variants = 0;
+        for known in self.log().remarks.iter_mut().filter(|known| known.sign == sign) {
+            variants += 1;
+            if (known.fingerprint, known.device) == (fingerprint, hit.device) || variants == sign.variants_kept() {
+                return known.repeat_at(at);
+            }
+        }
+        let fact = self.store.fact(sign, Some(hit.level), form, hit.message.of(self.text), location);
+        let quote = self.quote(hit, self.store.facts[fact.0 as usize].message);
+        let remarks = &mut self.log().remarks;
+        grow(remarks, 12);
+        remarks.push(Remark { fact, sign, device: hit.device, count: 1, quote, last_offset: at.offset, fingerprint });
+    }
+
+    fn link(&mut self, hit: &Hit, connection: Connection, channel: u32, name: Span, stated: Option<Pointer>) {
+        let hint = stated.or(self.state().last_call.map(|(comm, _)| comm)).and_then(|comm| NonZeroU64::new(comm.0));
+        let merged = self.merge(hit.thread, channel, |deed| match deed {
+            Deed::Link(known) if known.connection == connection && known.hint == hint && known.purpose == Purpose::Unstated => {
+                Some(&mut known.channels)
+            }
+            _ => None,
+        });
+        if !merged {
+            let (name, channels) = (self.store.texts.intern(name.of(self.text)), Channels::one(channel));
+            let link = LinkRecord { connection, channels, name, purpose: Purpose::Unstated, hint, hint_is_stated: stated.is_some() };
+            let message = self.store.texts.add(hit.message.of(self.text));
+            self.push(hit, message, Deed::Link(link));
+        }
+    }
+
+    /// Adds `channel` to the latest step of this thread and phase that `same` picks. A step that already
+    /// has the channel is another communicator's.
+    fn merge(&mut self, thread: u32, channel: u32, same: impl Fn(&mut Deed) -> Option<&mut Channels>) -> bool {
+        let start = self.state().phase_start;
+        let recent = self.log().steps[start..].iter_mut().rev().take(MERGE_WINDOW);
+        let channels = recent.filter(|step| step.thread == thread).find_map(|step| same(&mut step.what));
+        channels.filter(|channels| !channels.contains(channel)).map(|channels| channels.add(Channels::one(channel))).is_some()
+    }
+
+    fn connected(&mut self, thread: u32, rings: bool) {
+        let own = self.log().steps.iter_mut().rev().take(MERGE_WINDOW * 16).filter(|step| step.thread == thread);
+        for step in own {
+            match &mut step.what {
+                Deed::Link(link) if link.purpose == Purpose::Unstated => link.purpose = if rings { Purpose::Ring } else { Purpose::Other },
+                Deed::Link(_) | Deed::Lifecycle(_) => break,
+                _ => {}
+            }
+        }
+    }
+
+    fn call(&mut self, hit: &Hit, comm: Pointer, nranks: u32, call: Call) {
+        let step = match self.state().last_call {
+            Some((last, step)) if last == comm => step,
+            _ => self.reading.call_steps.get(&(self.process, comm)).copied().unwrap_or_else(|| {
+                let step = self.push(hit, TextId::EMPTY, Deed::Calls(Box::new(CallLog::new(comm, nranks)))) as u32;
+                self.reading.call_steps.insert((self.process, comm), step);
+                step
+            }),
+        };
+        self.state().last_call = Some((comm, step));
+        let line = self.at.line;
+        if let Some(Step { what: Deed::Calls(log), .. }) = self.log().steps.get_mut(step as usize) {
+            log.add(call, line);
+        }
+    }
+
+    /// The pointer now names a new communicator.
+    fn forget_calls(&mut self, comm: Pointer) {
+        if self.state().last_call.take().is_some() || !self.reading.call_steps.is_empty() {
+            self.reading.call_steps.remove(&(self.process, comm));
+        }
+    }
+
+    /// Returns the step's index.
+    fn push(&mut self, hit: &Hit, message: TextId, what: Deed) -> usize {
+        self.reading.prints.close((self.process, hit.thread), &mut self.store.texts, self.recording);
+        let step = Step { quote: self.quote(hit, message), thread: hit.thread, device: hit.device, what };
+        let steps = &mut self.log().steps;
+        let index = steps.len();
+        if index < MOST_STEPS {
+            grow(steps, 12);
+            steps.push(step);
+        }
+        index
+    }
+
+    fn quote(&mut self, hit: &Hit, message: TextId) -> Quote {
+        let (is_plain, length) = (hit.location == Span::default(), hit.prefix.end - hit.prefix.start);
+        let prefix = match self.state().prefix {
+            Some((thread, device, known, id)) if is_plain && (thread, device, known) == (hit.thread, hit.device, length) => id,
+            _ => self.store.texts.add(hit.prefix.of(self.text)),
+        };
+        if is_plain {
+            self.state().prefix = Some((hit.thread, hit.device, length, prefix));
+        }
+        Quote { at: self.at, prefix, message }
+    }
+
+    fn log(&mut self) -> &mut ProcessLog {
+        &mut self.recording.processes[self.process as usize]
+    }
+
+    fn state(&mut self) -> &mut ProcessState {
+        &mut self.reading.states[self.process as usize]
+    }
+}
+
+/// Starts a list at the size that one communicator needs, which spares most processes two reallocations.
+fn grow<T>(list: &mut Vec<T>, first_size: usize) {
+    if list.capacity() == 0 {
+        list.reserve_exact(first_size);
+    }
+}

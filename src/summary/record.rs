@@ -1,0 +1,186 @@
+//! What a summary holds.
+
+use std::sync::Arc;
+
+use super::{CallLog, Position, Quote, TextId};
+use crate::grammar::{Fields, Sign};
+use crate::scan::{
+    ChannelCounts, Channels, Connection, Device, Layout, Level, Lifecycle, Pointer, RingPlace, Timings, TreePlace,
+};
+use crate::types::{HostName, Rank, Text};
+
+/// The observations of one input.
+#[derive(Debug, Clone)]
+pub struct Recording {
+    pub name: Arc<str>,
+    /// The host that the user says this input is from.
+    pub assigned_host: Option<HostName>,
+    pub bytes: u64,
+    pub lines: LineCounts,
+    pub processes: Vec<ProcessLog>,
+    pub asides: Vec<AsideRecord>,
+    /// Each distinct `=== System` print.
+    pub prints: Vec<Print>,
+    /// The first lines that could not be read.
+    pub rejects: Vec<Reject>,
+    pub document: Option<Document>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LineCounts {
+    pub nccl: u64,
+    pub unrecognised: u64,
+    pub damaged: u64,
+    /// Longer than the limit, and not read at all.
+    pub skipped: u64,
+}
+
+/// Text that another module reads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Document {
+    Topology(Text),
+    Graph(Text),
+    /// The lines that host tools printed.
+    Host(Text),
+}
+
+#[derive(Debug, Clone)]
+pub struct Reject {
+    pub quote: Quote,
+    /// Otherwise whole, but unknown to the grammar.
+    pub damaged: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Print {
+    /// The messages, one a line.
+    pub text: TextId,
+    pub lines: Vec<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FactId(pub u32);
+
+/// What one distinct message says, however many processes print it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fact {
+    pub sign: Sign,
+    /// Nothing for a message that did not come through NCCL's logger.
+    pub level: Option<Level>,
+    pub fields: Fields,
+    pub message: TextId,
+    /// A warning's `file:line`.
+    pub location: TextId,
+    pub harmless: Option<Arc<str>>,
+}
+
+/// A fact as one speaker stated it, with its repeats.
+#[derive(Debug, Clone, Copy)]
+pub struct Remark {
+    pub fact: FactId,
+    pub sign: Sign,
+    pub device: Option<Device>,
+    pub count: u32,
+    pub quote: Quote,
+    /// The offset of the last repeat, in the same input.
+    pub last_offset: u64,
+    /// Of the message, to find repeats. Not stored.
+    pub fingerprint: u64,
+}
+
+/// A remark with no process. The model joins it to one.
+#[derive(Debug, Clone, Copy)]
+pub struct AsideRecord {
+    pub remark: Remark,
+    pub launcher: Option<TextId>,
+    pub world_rank: Option<Rank>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ProcessLog {
+    pub host: HostName,
+    pub pid: u32,
+    pub launcher: Option<TextId>,
+    pub first: Position,
+    pub lines: u64,
+    pub remarks: Vec<Remark>,
+    pub steps: Vec<Step>,
+}
+
+/// Something a thread did for a communicator. Which communicator is for the model to say.
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub quote: Quote,
+    pub thread: u32,
+    pub device: Option<Device>,
+    pub what: Deed,
+}
+
+#[derive(Debug, Clone)]
+pub enum Deed {
+    Lifecycle(Lifecycle),
+    Layout { comm: Pointer, rank: Rank, nranks: u32, layout: Layout },
+    Channels(ChannelCounts),
+    Timings(Rank, Timings),
+    RingList { channels: Channels, ranks: Box<[Rank]> },
+    RingPlace(Rank, RingPlace),
+    Trees(Rank, Box<[TreePlace]>),
+    Link(LinkRecord),
+    Calls(Box<CallLog>),
+    /// The text of a [`Print`] of this input.
+    Topology(TextId),
+}
+
+/// The `via` lines of one peer and route.
+#[derive(Debug, Clone, Copy)]
+pub struct LinkRecord {
+    pub connection: Connection,
+    pub channels: Channels,
+    /// The network's name, or the P2P or SHM mechanism.
+    pub name: TextId,
+    pub purpose: Purpose,
+    /// The communicator that the line names (RCCL), or else the one that the process last called.
+    pub hint: Option<std::num::NonZeroU64>,
+    pub hint_is_stated: bool,
+}
+
+/// What the next `Connected ...` line said that a link was made for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Unstated,
+    Ring,
+    Other,
+}
+
+impl Recording {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            assigned_host: None,
+            bytes: 0,
+            lines: LineCounts::default(),
+            processes: Vec::new(),
+            asides: Vec::new(),
+            prints: Vec::new(),
+            rejects: Vec::new(),
+            document: None,
+        }
+    }
+
+    /// Makes every position name `input`.
+    pub fn renumber(&mut self, input: u32) {
+        for process in &mut self.processes {
+            process.first.input = input;
+            process.remarks.iter_mut().for_each(|remark| remark.quote.at.input = input);
+            process.steps.iter_mut().for_each(|step| step.quote.at.input = input);
+        }
+        self.asides.iter_mut().for_each(|aside| aside.remark.quote.at.input = input);
+        self.rejects.iter_mut().for_each(|reject| reject.quote.at.input = input);
+    }
+}
+
+impl Remark {
+    pub fn repeat_at(&mut self, at: Position) {
+        (self.count, self.last_offset) = (self.count.saturating_add(1), at.offset);
+    }
+}

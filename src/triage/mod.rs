@@ -1,0 +1,55 @@
+//! Runs the rules, folds echoes under their cause, and picks the root cause and the verdict.
+//! Knows nothing about how a rule works.
+
+mod folding;
+mod harmless;
+
+use std::cmp::Reverse;
+
+use crate::finding::{Finding, Severity};
+use crate::model::{Job, Run};
+use crate::report::{Harmless, Unchecked, Verdict};
+use crate::rules::{self, Case, Outcome};
+
+/// What the rules make of one run.
+#[derive(Debug)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// The root cause first, then by severity.
+    pub findings: Vec<Finding>,
+    pub unchecked: Vec<Unchecked>,
+    pub harmless: Vec<Harmless>,
+}
+
+impl Judgement {
+    pub fn root_cause(&self) -> Option<&'static str> {
+        self.findings.first().filter(|finding| finding.severity == Severity::Error).map(|finding| finding.rule)
+    }
+}
+
+pub fn judge(job: &Job, run: &Run) -> Judgement {
+    let case = Case::new(job, run);
+    let (mut findings, mut unchecked, mut any_judged) = (Vec::new(), Vec::new(), false);
+    for rule in rules::all() {
+        match (rule.check)(&case) {
+            Outcome::Judged(found) => {
+                // A rule that only recognized a remark has not checked the job's health.
+                any_judged |= found.is_empty() || run.processes.is_empty();
+                findings.extend(found);
+            }
+            Outcome::Needs(needs) => unchecked.push(Unchecked { rule: rule.name, needs }),
+            Outcome::Idle => {}
+        }
+    }
+    findings.sort_by_key(|finding| (Reverse(finding.severity), finding.depth, Reverse(finding.confidence)));
+    let harmless = harmless::list(&case, &findings);
+    let findings = folding::fold(findings);
+    let is_starting = !run.communicators.is_empty() && !case.came_up();
+    let verdict = match findings.first().map(|finding| finding.severity) {
+        Some(Severity::Error) => Verdict::Failed,
+        Some(Severity::Warning) => Verdict::Degraded,
+        _ if any_judged && !is_starting => Verdict::Healthy,
+        _ => Verdict::Inconclusive,
+    };
+    Judgement { verdict, findings, unchecked, harmless }
+}
