@@ -10,7 +10,11 @@ use crate::grammar::Grammar;
 use crate::ingest::{BLOCK_SIZE, Ingest};
 use crate::input::{Input, Unreadable};
 use crate::model::{Job, Run};
-use crate::report::{CommunicatorFacts, InputFacts, JobFacts, LineFacts, Report, RunReport, SCHEMA_VERSION, Verdict};
+use crate::report::{
+    CommunicatorFacts, InputFacts, JobFacts, LineFacts, MachineFacts, Report, RunReport, SCHEMA_VERSION,
+    Verdict,
+};
+use crate::rules::Questions;
 use crate::summary::Summary;
 use crate::triage::{self, Judgement};
 use crate::types::HostName;
@@ -56,6 +60,7 @@ pub struct Analysis {
     runs: Runs,
     threads: Option<NonZeroUsize>,
     list_unread: bool,
+    pub(crate) questions: Questions,
     pub(crate) grammar: Option<Arc<Grammar>>,
     pub(crate) block_size: Option<usize>,
     /// Bytes read from disk so far.
@@ -116,18 +121,29 @@ impl Analysis {
     }
 
     pub(crate) fn pool(&self) -> Result<ThreadPool, AnalysisError> {
-        let available = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS);
-        let pool = ThreadPoolBuilder::new().num_threads(self.threads.map_or_else(available, NonZeroUsize::get)).build();
+        let available =
+            || std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MOST_THREADS);
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(self.threads.map_or_else(available, NonZeroUsize::get))
+            .build();
         pool.map_err(|error| AnalysisError::Threads(error.to_string()))
     }
 
     pub(crate) fn ingest<'p>(&self, pool: &'p ThreadPool) -> Ingest<'p> {
-        Ingest::new(self.grammar.clone().unwrap_or_else(Grammar::built_in), pool, self.block_size.unwrap_or(BLOCK_SIZE))
+        Ingest::new(
+            self.grammar.clone().unwrap_or_else(Grammar::built_in),
+            pool,
+            self.block_size.unwrap_or(BLOCK_SIZE),
+        )
     }
 
     pub(crate) fn summarize(&self, pool: &ThreadPool) -> (Summary, Vec<Unreadable>) {
         let mut ingest = self.ingest(pool);
-        let unreadable = self.inputs.iter().flat_map(|(input, host)| ingest.read(input, host.as_ref(), &self.progress)).collect();
+        let unreadable = self
+            .inputs
+            .iter()
+            .flat_map(|(input, host)| ingest.read(input, host.as_ref(), &self.progress))
+            .collect();
         (ingest.finish(), unreadable)
     }
 
@@ -143,7 +159,9 @@ impl Analysis {
         match self.runs {
             Runs::All => Ok(all.collect()),
             Runs::Last => Ok(all.skip(runs - 1).collect()),
-            Runs::Number(wanted) if (1..=runs).contains(&wanted) => Ok(all.skip(wanted - 1).take(1).collect()),
+            Runs::Number(wanted) if (1..=runs).contains(&wanted) => {
+                Ok(all.skip(wanted - 1).take(1).collect())
+            }
             Runs::Number(wanted) => Err(AnalysisError::NoSuchRun { wanted, runs }),
         }
     }
@@ -159,13 +177,21 @@ impl Analysis {
             unreadable: unreadable.clone(),
             job: JobFacts::new(job, &runs),
             lines: LineFacts::new(job, self.list_unread),
-            communicators: runs.iter().flat_map(|run| &run.communicators).map(|&id| CommunicatorFacts::new(&job[id])).collect(),
+            communicators: runs
+                .iter()
+                .flat_map(|run| &run.communicators)
+                .map(|&id| CommunicatorFacts::new(&job[id]))
+                .collect(),
+            machines: MachineFacts::all(job),
             runs: Vec::new(),
             findings: Vec::new(),
             harmless: Vec::new(),
             unchecked: Vec::new(),
         };
-        let mut judged: Vec<_> = chosen.into_iter().map(|(number, run)| (number, run, triage::judge(job, run))).collect();
+        let mut judged: Vec<_> = chosen
+            .into_iter()
+            .map(|(number, run)| (number, run, triage::judge(job, run, &self.questions)))
+            .collect();
         // The worst run goes first, so that its root cause leads the findings.
         judged.sort_by_key(|(_, _, judgement)| std::cmp::Reverse(judgement.verdict));
         judged.into_iter().for_each(|(number, run, judgement)| report.add_run(job, number, run, judgement));
@@ -185,7 +211,8 @@ impl Loaded {
 
 impl Report {
     fn add_run(&mut self, job: &Job, number: usize, run: &Run, judgement: Judgement) {
-        let (root_cause, Judgement { verdict, findings, unchecked, harmless }) = (judgement.root_cause(), judgement);
+        let (root_cause, Judgement { verdict, findings, unchecked, harmless }) =
+            (judgement.root_cause(), judgement);
         (self.verdict, self.root_cause) = (self.verdict.max(verdict), self.root_cause.or(root_cause));
         // A finding about a machine is the same in every run.
         let index_of = |finding| {
@@ -196,7 +223,14 @@ impl Report {
         };
         let findings = findings.into_iter().map(index_of).collect();
         let hosts = run.hosts.iter().map(|&host| job[host].clone()).collect();
-        self.runs.push(RunReport { number, verdict, root_cause, hosts, processes: run.processes.len(), findings });
+        self.runs.push(RunReport {
+            number,
+            verdict,
+            root_cause,
+            hosts,
+            processes: run.processes.len(),
+            findings,
+        });
         for entry in harmless {
             match self.harmless.iter_mut().find(|known| known.why == entry.why) {
                 Some(known) => known.count += entry.count,

@@ -42,11 +42,23 @@ pub struct Ingest<'p> {
 
 impl<'p> Ingest<'p> {
     pub fn new(grammar: Arc<Grammar>, pool: &'p ThreadPool, block_size: usize) -> Self {
-        Self { fold: Fold::new(grammar.clone()), grammar, pool, block_size, in_flight: VecDeque::new(), spare: Vec::new() }
+        Self {
+            fold: Fold::new(grammar.clone()),
+            grammar,
+            pool,
+            block_size,
+            in_flight: VecDeque::new(),
+            spare: Vec::new(),
+        }
     }
 
     /// Reads all of `input`, and returns what of it could not be read.
-    pub fn read(&mut self, input: &Input, host: Option<&HostName>, progress: &Arc<AtomicU64>) -> Vec<Unreadable> {
+    pub fn read(
+        &mut self,
+        input: &Input,
+        host: Option<&HostName>,
+        progress: &Arc<AtomicU64>,
+    ) -> Vec<Unreadable> {
         input::read(input, progress, &mut |Stream { name, head, reader }| {
             let mut feed = self.open(name, head, host.cloned());
             let outcome = self.pump(&mut feed, reader);

@@ -2,17 +2,36 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod analysis;
 mod cli;
 mod collect;
+mod diff;
 mod finding;
+mod follow;
 mod grammar;
+mod host;
 mod ingest;
 mod input;
 mod model;
+mod redact;
+mod render;
+mod report;
+mod rules;
 mod scan;
+mod show;
+mod store;
 mod summary;
-mod host;
 mod topo;
+mod triage;
 mod types;
 
+pub use analysis::{Analysis, AnalysisError, Runs};
 pub use cli::run_command_line;
+pub use finding::{Confidence, Consequence, Finding, Severity};
+pub use input::{Input, Unreadable};
+pub use report::{
+    CommunicatorFacts, Harmless, InputFacts, JobFacts, LineFacts, MachineFacts, Report, RunReport, Unchecked,
+    Verdict,
+};
+pub use topo::{Damage, HostChoice, HostSummary, ReadError, TrimError, TrimMode, TrimOptions, Trimmed, trim};
+pub use types::{Evidence, HostName, InputKind, Rank, Transport};

@@ -34,6 +34,11 @@ pub struct Args {
     /// Quote the first damaged and unrecognised lines
     #[arg(long)]
     list_unread: bool,
+    /// Say whether a GPU buffer of this size, such as 224MiB, fits BAR1
+    #[arg(long, value_name = "SIZE", value_parser = super::buffer_size::parse)]
+    buffer_size: Option<u64>,
+    #[command(flatten)]
+    follow: super::follow::Flags,
     #[command(flatten)]
     output: Output,
 }
@@ -43,6 +48,8 @@ enum Format {
     #[default]
     Text,
     Json,
+    Markdown,
+    Html,
 }
 
 #[derive(Debug, Clone, Copy, Default, ValueEnum)]
@@ -56,15 +63,25 @@ enum FailOn {
 pub fn run(args: Args) -> anyhow::Result<u8> {
     args.output.spare(args.host.iter().map(|(_, path)| path))?;
     let analysis = args.inputs.analysis(&args.output, !args.host.is_empty())?.list_unread(args.list_unread);
-    let analysis = args.host.iter().fold(analysis, |analysis, (host, path)| analysis.host_input(host, Input::path(path)));
-    let loaded = args.inputs.load(&analysis)?;
+    let mut analysis = args
+        .host
+        .iter()
+        .fold(analysis, |analysis, (host, path)| analysis.host_input(host, Input::path(path)));
+    analysis.questions.buffer_size = args.buffer_size;
+    let loaded = args.follow.load(&args.inputs, &analysis)?;
+    let output = args.follow.output(args.output);
     let report = analysis.report(&loaded)?;
     // With nothing read at all, a verdict would only distract from the reason.
     let has_nothing = report.inputs.is_empty() && !report.unreadable.is_empty();
     match args.format {
         Format::Text if has_nothing => {}
-        Format::Text => args.output.write_styled(&report::text(&report, TextOptions { width: args.output.width(), verbose: args.verbose }))?,
-        Format::Json => args.output.write_json(&report)?,
+        Format::Text => output.write_styled(&report::text(
+            &report,
+            TextOptions { width: output.width(), verbose: args.verbose },
+        ))?,
+        Format::Json => output.write_json(&report)?,
+        Format::Markdown => output.write(report::markdown(&report))?,
+        Format::Html => output.write(crate::render::html(&loaded.job, &report)?)?,
     }
     // Freeing a large job piece by piece takes a tenth of the time, and the process is about to end.
     std::mem::forget(loaded);
@@ -82,5 +99,7 @@ fn status(verdict: Verdict, fail_on: FailOn) -> u8 {
 
 fn parse_host_input(text: &str) -> Result<(String, PathBuf), &'static str> {
     let parts = text.split_once('=').filter(|(host, path)| !host.is_empty() && !path.is_empty());
-    parts.map(|(host, path)| (host.to_owned(), path.into())).ok_or("expected NAME=FILE, as in gpu07=lspci.txt")
+    parts
+        .map(|(host, path)| (host.to_owned(), path.into()))
+        .ok_or("expected NAME=FILE, as in gpu07=lspci.txt")
 }

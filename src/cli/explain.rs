@@ -47,14 +47,26 @@ fn find(name: &str) -> anyhow::Result<&'static Rule> {
 fn page(rule: &Rule, width: usize) -> String {
     let paragraphs = rule.explanation.split("\n\n").map(|paragraph| paragraph.replace('\n', " "));
     let paragraphs = [format!("{}: {}", rule.name, rule.title)].into_iter().chain(paragraphs);
-    paragraphs.map(|paragraph| textwrap::fill(&paragraph, wrapping(width)) + "\n").collect::<Vec<_>>().join("\n")
+    paragraphs
+        .map(|paragraph| textwrap::fill(&paragraph, wrapping(width)) + "\n")
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn list(width: usize) -> String {
     let column = rules::all().map(|rule| rule.name.len()).max().unwrap_or(0);
     let indent = " ".repeat(column + 4);
-    let row = |rule: &Rule| textwrap::fill(&format!("  {:column$}  {}", rule.name, rule.title), wrapping(width).subsequent_indent(&indent)) + "\n";
-    FAMILIES.iter().map(|(family, rules)| format!("{family}\n{}", rules.iter().map(row).collect::<String>())).collect::<Vec<_>>().join("\n")
+    let row = |rule: &Rule| {
+        textwrap::fill(
+            &format!("  {:column$}  {}", rule.name, rule.title),
+            wrapping(width).subsequent_indent(&indent),
+        ) + "\n"
+    };
+    FAMILIES
+        .iter()
+        .map(|(family, rules)| format!("{family}\n{}", rules.iter().map(row).collect::<String>()))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn wrapping(width: usize) -> textwrap::Options<'static> {
@@ -66,6 +78,11 @@ fn section(rule: &Rule) -> String {
 }
 
 fn reference() -> String {
-    let families = FAMILIES.iter().map(|(family, rules)| format!("\n## {family}\n\n{}", rules.iter().map(section).collect::<Vec<_>>().join("\n")));
-    format!("# Rules\n\nGenerated from the rules by `ncclscope explain --format markdown -o docs/rules.md`.\n{}", families.collect::<String>())
+    let families = FAMILIES.iter().map(|(family, rules)| {
+        format!("\n## {family}\n\n{}", rules.iter().map(section).collect::<Vec<_>>().join("\n"))
+    });
+    format!(
+        "# Rules\n\nGenerated from the rules by `ncclscope explain --format markdown -o docs/rules.md`.\n{}",
+        families.collect::<String>()
+    )
 }

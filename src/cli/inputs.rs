@@ -60,7 +60,8 @@ impl Reading {
             analysis = analysis.threads(threads);
         }
         let read = |path: &PathBuf| {
-            let source = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let source =
+                fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
             Ok((path.to_string_lossy().into_owned(), source))
         };
         let files = self.grammar.iter().map(read).collect::<anyhow::Result<Vec<_>>>()?;
@@ -79,5 +80,9 @@ pub fn status_after(unreadable: &[Unreadable], status: u8) -> u8 {
 }
 
 fn parse_run(text: &str) -> Result<Runs, &'static str> {
-    if text == "last" { Ok(Runs::Last) } else { text.parse().map(Runs::Number).map_err(|_| "expected a number or `last`") }
+    if text == "last" {
+        Ok(Runs::Last)
+    } else {
+        text.parse().map(Runs::Number).map_err(|_| "expected a number or `last`")
+    }
 }

@@ -1,10 +1,21 @@
 //! Flags and exit statuses. One file a command; none of them judges or parses anything.
 
+mod analyze;
+mod buffer_size;
 mod check;
 mod collect;
+mod diff;
+mod explain;
+mod follow;
+mod inputs;
 mod machine;
 mod output;
 mod place;
+mod progress;
+mod redact;
+mod render;
+mod show;
+mod summarize;
 mod topo;
 mod trim;
 
@@ -29,11 +40,18 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Analyze(analyze::Args),
+    Show(show::Args),
+    Render(render::Args),
     Topo(topo::Args),
     Trim(trim::Args),
     Check(check::Args),
     Place(place::Args),
+    Diff(diff::Args),
     Collect(collect::Args),
+    Summarize(summarize::Args),
+    Redact(redact::Args),
+    Explain(explain::Args),
 }
 
 /// Runs the `ncclscope` command with this process's arguments and returns its exit status.
@@ -49,11 +67,18 @@ pub fn run_command_line() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<u8> {
     match command {
+        Command::Analyze(args) => analyze::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Render(args) => render::run(args),
         Command::Topo(args) => topo::run(args),
         Command::Trim(args) => trim::run(args),
         Command::Check(args) => check::run(args),
         Command::Place(args) => place::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Collect(args) => collect::run(args),
+        Command::Summarize(args) => summarize::run(args),
+        Command::Redact(args) => redact::run(args),
+        Command::Explain(args) => explain::run(args),
     }
 }
 

@@ -26,6 +26,12 @@ impl Output {
         self.output.as_deref().filter(|&path| path != Path::new("-"))
     }
 
+    /// The columns to wrap text to: a terminal's, within reason, and otherwise 80.
+    pub fn width(&self) -> usize {
+        let terminal = terminal_size::terminal_size_of(io::stdout()).filter(|_| self.path().is_none());
+        terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(60, 120))
+    }
+
     /// Refuses a destination that is one of `inputs`, under any name.
     pub fn spare<P: AsRef<Path>>(&self, inputs: impl IntoIterator<Item = P>) -> anyhow::Result<()> {
         let identity =

@@ -38,7 +38,11 @@ pub fn while_reading<T>(paths: &[PathBuf], bytes_read: &AtomicU64, work: impl Fn
 
 /// A pipe has no size.
 fn bar(total: u64) -> ProgressBar {
-    let template = if total > 0 { "reading {wide_bar} {bytes}/{total_bytes}, {eta} left" } else { "reading: {bytes}, {bytes_per_sec}" };
+    let template = if total > 0 {
+        "reading {wide_bar} {bytes}/{total_bytes}, {eta} left"
+    } else {
+        "reading: {bytes}, {bytes_per_sec}"
+    };
     let bar = ProgressBar::new(total);
     bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
     bar

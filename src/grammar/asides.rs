@@ -57,12 +57,15 @@ pub struct Asides {
 
 impl Asides {
     pub fn new(entries: &[AsideEntry]) -> Result<Self, String> {
-        let mut needles: Vec<&str> = entries.iter().flat_map(|entry| &entry.needles).map(String::as_str).collect();
+        let mut needles: Vec<&str> =
+            entries.iter().flat_map(|entry| &entry.needles).map(String::as_str).collect();
         needles.sort_unstable_by_key(|needle| (std::cmp::Reverse(needle.len()), *needle));
         needles.dedup();
         // Matches do not overlap, so a needle also stands for the shorter ones inside it.
         let users = |found: &&str| {
-            (0..entries.len()).filter(|&index| entries[index].needles.iter().any(|own| found.contains(own))).collect()
+            (0..entries.len())
+                .filter(|&index| entries[index].needles.iter().any(|own| found.contains(own)))
+                .collect()
         };
         let form = |entry: &AsideEntry| Form {
             sign: entry.event,
@@ -73,7 +76,10 @@ impl Asides {
         Ok(Self {
             forms: entries.iter().map(form).collect(),
             forms_by_needle: needles.iter().map(users).collect(),
-            needles: AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(needles).map_err(|e| e.to_string())?,
+            needles: AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostFirst)
+                .build(needles)
+                .map_err(|e| e.to_string())?,
         })
     }
 
@@ -94,14 +100,18 @@ impl Asides {
 
 impl Form {
     fn read(&self, line: &[u8]) -> Vec<AsideMatch> {
-        let excepted = || self.except.as_ref().and_then(Pattern::regex).is_some_and(|except| except.is_match(line));
+        let excepted =
+            || self.except.as_ref().and_then(Pattern::regex).is_some_and(|except| except.is_match(line));
         let regex = self.patterns.iter().filter_map(Pattern::regex).find(|regex| regex.is_match(line));
         let Some(regex) = regex.filter(|_| !excepted()) else { return Vec::new() };
         // One line may echo several variables; every other sign is said once.
         let most = if self.sign == Sign::EnvironmentEcho { usize::MAX } else { 1 };
         let found = regex.captures_iter(line).take(most).map(|captures| {
             let field = |name: &str| {
-                Some((name.parse::<Field>().ok()?, String::from_utf8_lossy(captures.name(name)?.as_bytes().trim_ascii())))
+                Some((
+                    name.parse::<Field>().ok()?,
+                    String::from_utf8_lossy(captures.name(name)?.as_bytes().trim_ascii()),
+                ))
             };
             AsideMatch {
                 sign: self.sign,

@@ -41,7 +41,7 @@ macro_rules! fields {
 
 fields! {
     Decimal: Channel "channel" Channels "channels" NvlsChannels "nvls_channels" Connector "connector"
-        From "from" To "to" Rank "rank" Nranks "nranks" Device "device" Nvml "nvml" Color "color"
+        From "from" To "to" Rank "rank" Nranks "nranks" Device "device" Nvml "nvml" Color "color" Key "key"
         Nodes "nodes" LocalRanks "local_ranks" Mnnvl "mnnvl" Count "count" Datatype "datatype"
         Reduction "reduction" Root "root" Status "status" VendorCode "vendor_code" Code "code" Pid "pid"
         Signal "signal" Sequence "sequence" Enqueued "enqueued" GroupRank "group_rank" Size "size"

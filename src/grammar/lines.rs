@@ -17,9 +17,17 @@ pub struct LineForm {
 
 pub fn forms_of(entry: &LineEntry) -> Result<Vec<LineForm>, String> {
     let harmless = entry.harmless.as_deref().map(Arc::from);
-    let parsed = entry.templates.iter().map(|source| Template::parse(source).map_err(|why| format!("in `{source}`: {why}")));
+    let parsed = entry
+        .templates
+        .iter()
+        .map(|source| Template::parse(source).map_err(|why| format!("in `{source}`: {why}")));
     let templates = parsed.chain(entry.starts.iter().map(|start| Ok(Template::starting(start))));
-    let form = |template| LineForm { template, meaning: entry.event, harmless: harmless.clone(), salvage: entry.salvage };
+    let form = |template| LineForm {
+        template,
+        meaning: entry.event,
+        harmless: harmless.clone(),
+        salvage: entry.salvage,
+    };
     templates.map(|template| template.map(form)).collect()
 }
 
@@ -63,6 +71,9 @@ impl Lines {
 
     fn led_by_literal(&self, message: &[u8]) -> impl Iterator<Item = usize> {
         let window = Start::window(message);
-        self.by_first_byte[usize::from(window as u8)].iter().filter(move |(start, _)| start.opens(window)).map(|&(_, index)| index)
+        self.by_first_byte[usize::from(window as u8)]
+            .iter()
+            .filter(move |(start, _)| start.opens(window))
+            .map(|&(_, index)| index)
     }
 }

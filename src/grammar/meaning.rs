@@ -165,7 +165,9 @@ impl<'de> Deserialize<'de> for Meaning {
         use serde::de::value::{Error, StrDeserializer};
         let name = String::deserialize(deserializer)?;
         let text = || StrDeserializer::<Error>::new(&name);
-        let meaning = Structure::deserialize(text()).map(Self::Structure).or_else(|_| Sign::deserialize(text()).map(Self::Sign));
+        let meaning = Structure::deserialize(text())
+            .map(Self::Structure)
+            .or_else(|_| Sign::deserialize(text()).map(Self::Sign));
         meaning.map_err(|_| serde::de::Error::custom(format!("`{name}` is not a known event")))
     }
 }

@@ -69,7 +69,8 @@ impl Grammar {
             };
             add().map_err(|reason| GrammarError { file: name.to_owned(), reason })?;
         }
-        let asides = Asides::new(&asides).map_err(|reason| GrammarError { file: "grammar".into(), reason })?;
+        let asides =
+            Asides::new(&asides).map_err(|reason| GrammarError { file: "grammar".into(), reason })?;
         Ok(Arc::new(Self { lines: Lines::new(lines), asides }))
     }
 }
@@ -83,7 +84,9 @@ fn parse(source: &str) -> Result<GrammarFile, String> {
     };
     match format {
         Some(FORMAT) => parsed,
-        Some(other) => Err(format!("this is grammar format {other}, and this ncclscope reads format {FORMAT}")),
+        Some(other) => {
+            Err(format!("this is grammar format {other}, and this ncclscope reads format {FORMAT}"))
+        }
         None => Err(format!("the file must start with `format = {FORMAT}`")),
     }
 }
@@ -94,9 +97,9 @@ mod tests {
 
     #[test]
     fn every_built_in_entry_matches_its_samples() {
-        for (name, source) in BUILT_IN {
-            assert_eq!(proof::prove(&parse(source).unwrap()), Ok(()), "{name}");
-        }
+        let failures: Vec<_> =
+            BUILT_IN.iter().filter_map(|(_, source)| proof::prove(&parse(source).unwrap()).err()).collect();
+        assert_eq!(failures, [""; 0]);
     }
 
     #[test]
@@ -106,7 +109,11 @@ mod tests {
             for text in entry.samples.iter().map(|sample| &sample.text).chain(&entry.starts) {
                 let found = grammar.lines.find(text.as_bytes(), text.len(), false, &mut Captures::default());
                 let form = grammar.lines.form(found.unwrap());
-                assert_eq!((form.meaning, form.harmless.as_deref()), (entry.event, entry.harmless.as_deref()), "{text}");
+                assert_eq!(
+                    (form.meaning, form.harmless.as_deref()),
+                    (entry.event, entry.harmless.as_deref()),
+                    "{text}"
+                );
             }
         }
     }
@@ -118,6 +125,8 @@ mod tests {
         assert!(refusal("format = 2\nnew = 1").contains("grammar format 2"));
         assert!(refusal(&format!("{entry}samples = [{{ text = 'Off' }}]")).contains("`Off` matches nothing"));
         assert!(refusal(&format!("{entry}samples = []")).contains("has no sample"));
-        assert!(refusal(&format!("{entry}samples = [{{ text = 'On IB', network = 'X' }}]")).contains("not `X`"));
+        assert!(
+            refusal(&format!("{entry}samples = [{{ text = 'On IB', network = 'X' }}]")).contains("not `X`")
+        );
     }
 }

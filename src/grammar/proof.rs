@@ -17,7 +17,8 @@ fn prove_line(entry: &LineEntry) -> Result<(), String> {
     let mut used = vec![false; forms.len()];
     for sample in &entry.samples {
         let (text, mut captures) = (sample.text.as_bytes(), Captures::default());
-        let first = forms.iter().position(|form| form.template.matches(text, text.len(), false, &mut captures));
+        let first =
+            forms.iter().position(|form| form.template.matches(text, text.len(), false, &mut captures));
         used[first.ok_or_else(|| matches_nothing(sample))?] = true;
         compare(sample, &captures.to_fields(text))?;
     }
@@ -35,14 +36,21 @@ fn prove_aside(entry: &AsideEntry) -> Result<(), String> {
     entry.except.as_deref().map(Pattern::compile).transpose().map_err(|error| error.to_string())?;
     for source in &entry.patterns {
         let regex = Pattern::compile(source).map_err(|error| error.to_string())?;
-        regex.capture_names().flatten().try_for_each(|name| name.parse::<Field>().map(drop)).map_err(|e| e.to_string())?;
+        regex
+            .capture_names()
+            .flatten()
+            .try_for_each(|name| name.parse::<Field>().map(drop))
+            .map_err(|e| e.to_string())?;
         if !entry.samples.iter().any(|sample| regex.is_match(sample.text.as_bytes())) {
             return Err(format!("`{source}` has no sample"));
         }
     }
     let asides = Asides::new(std::slice::from_ref(entry))?;
     entry.samples.iter().try_for_each(|sample| {
-        compare(sample, &asides.read(sample.text.as_bytes()).first().ok_or_else(|| matches_nothing(sample))?.fields)
+        compare(
+            sample,
+            &asides.read(sample.text.as_bytes()).first().ok_or_else(|| matches_nothing(sample))?.fields,
+        )
     })
 }
 

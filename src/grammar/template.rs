@@ -136,7 +136,8 @@ impl Template {
             }
         }
         flush(&mut literal, &mut parts);
-        let closed = parts.len() > last_group_end && matches!(parts.last(), Some(Part::Literal(_) | Part::SkipText));
+        let closed =
+            parts.len() > last_group_end && matches!(parts.last(), Some(Part::Literal(_) | Part::SkipText));
         if open_groups.is_empty() { Ok(Self { parts, closed }) } else { Err("a `{?` is never closed".into()) }
     }
 
@@ -163,7 +164,8 @@ impl Template {
     /// a field that touches the cut may hold anything.
     pub fn matches(&self, message: &[u8], len: usize, cut: bool, captures: &mut Captures) -> bool {
         captures.present = 0;
-        run(&self.parts, message, len, 0, captures).is_some_and(|end| if cut { self.closed } else { end == len })
+        run(&self.parts, message, len, 0, captures)
+            .is_some_and(|end| if cut { self.closed } else { end == len })
     }
 }
 
@@ -178,7 +180,10 @@ impl Part {
             "word" => Self::SkipWord,
             " " => Self::SkipSpaces,
             ".." => Self::SkipText,
-            _ => name.parse().map(|field| Self::Capture(field, field.shape())).map_err(|error| error.to_string())?,
+            _ => name
+                .parse()
+                .map(|field| Self::Capture(field, field.shape()))
+                .map_err(|error| error.to_string())?,
         })
     }
 }
@@ -269,13 +274,17 @@ fn decimal(text: &[u8]) -> Option<(u64, usize)> {
         value = value.wrapping_mul(10).wrapping_add(digit.into());
         length += 1;
     }
-    (1..=19).contains(&(length - sign)).then(|| (if sign == 1 { value.wrapping_neg() } else { value }, length))
+    (1..=19)
+        .contains(&(length - sign))
+        .then(|| (if sign == 1 { value.wrapping_neg() } else { value }, length))
 }
 
 fn hex(text: &[u8]) -> Option<(u64, usize)> {
     let first = if text.starts_with(b"0x") { 2 } else { 0 };
     let (mut value, mut length) = (0u64, first);
-    while let Some(&byte) = text.get(length).filter(|&&byte| CLASSES[usize::from(byte)] & (WORD | CPUS) == WORD | CPUS) {
+    while let Some(&byte) =
+        text.get(length).filter(|&&byte| CLASSES[usize::from(byte)] & (WORD | CPUS) == WORD | CPUS)
+    {
         // Digits have bit 6 clear, and a to f have it set.
         value = value << 4 | u64::from((byte & 0xf) + 9 * (byte >> 6));
         length += 1;
@@ -291,9 +300,15 @@ mod tests {
     use super::*;
 
     fn fields(template: &str, message: &str, cut: bool) -> Option<String> {
-        let (template, message, mut captures) = (Template::parse(template).unwrap(), message.as_bytes(), Captures::default());
+        let (template, message, mut captures) =
+            (Template::parse(template).unwrap(), message.as_bytes(), Captures::default());
         template.matches(message, message.len(), cut, &mut captures).then(|| {
-            captures.to_fields(message).iter().map(|(field, text)| format!("{field}={text}")).collect::<Vec<_>>().join(" ")
+            captures
+                .to_fields(message)
+                .iter()
+                .map(|(field, text)| format!("{field}={text}"))
+                .collect::<Vec<_>>()
+                .join(" ")
         })
     }
 

@@ -57,7 +57,12 @@ impl Cutter {
     /// `head` is the start of the stream, which shows how its lines are wrapped.
     pub fn new(head: &[u8], block_size: usize) -> Self {
         let block_size = block_size.clamp(1, LONGEST_LINE);
-        Self { envelope: Envelope::detect(head), block_size, unfinished_line: Vec::new(), in_overlong_line: false }
+        Self {
+            envelope: Envelope::detect(head),
+            block_size,
+            unfinished_line: Vec::new(),
+            in_overlong_line: false,
+        }
     }
 
     /// Fills `block` with the next whole lines, and says whether `reader` may have more. After an
@@ -123,7 +128,8 @@ mod tests {
     use super::*;
 
     fn cut(mut text: &[u8], block_size: usize) -> (Vec<u8>, u64) {
-        let (mut cutter, mut block) = (Cutter::new(&text[..text.len().min(4096)], block_size), Block::default());
+        let (mut cutter, mut block) =
+            (Cutter::new(&text[..text.len().min(4096)], block_size), Block::default());
         let (mut all, mut skipped, mut more) = (Vec::new(), 0, true);
         while more {
             more = cutter.fill(&mut text, &mut block).unwrap();

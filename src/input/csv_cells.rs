@@ -33,7 +33,8 @@ impl Table {
                 let cells = table.cells(line);
                 let is_header = cells.len() > 1 && cells.iter().all(|cell| cell.len() < 64);
                 table.column = cells.iter().position(|cell| names_a_message(cell)).filter(|_| is_header);
-                let in_quotes = |cell: &Vec<u8>| memmem::find(line, &[b"\"", &cell[..], b"\""].concat()).is_some();
+                let in_quotes =
+                    |cell: &Vec<u8>| memmem::find(line, &[b"\"", &cell[..], b"\""].concat()).is_some();
                 if table.column.is_some() || cells.iter().any(|cell| is_nccl(cell) && in_quotes(cell)) {
                     return Some(table);
                 }
@@ -59,7 +60,8 @@ impl Table {
         self.quotes = 0;
         let cells = self.cells(&record);
         let named = self.column.and_then(|column| cells.get(column));
-        let message = named.or_else(|| cells.iter().max_by_key(|cell| cell.len())).map_or(&[][..], Vec::as_slice);
+        let message =
+            named.or_else(|| cells.iter().max_by_key(|cell| cell.len())).map_or(&[][..], Vec::as_slice);
         let line_feeds = |bytes: &[u8]| memchr_iter(b'\n', bytes).count();
         text.extend_from_slice(message);
         text.extend(std::iter::repeat_n(b'\n', line_feeds(&record) - line_feeds(message)));

@@ -6,12 +6,24 @@ use std::ops::Range;
 
 use memchr::{memchr, memmem};
 
-use super::{csv_cells, json_strings};
 use super::blocks::LONGEST_LINE;
+use super::{csv_cells, json_strings};
 
 /// What log services call the column or key that holds the line.
-const MESSAGE_NAMES: &[&str] =
-    &["log", "message", "@message", "msg", "textpayload", "line", "text", "body", "content", "_raw", "logmessage", "logentry"];
+const MESSAGE_NAMES: &[&str] = &[
+    "log",
+    "message",
+    "@message",
+    "msg",
+    "textpayload",
+    "line",
+    "text",
+    "body",
+    "content",
+    "_raw",
+    "logmessage",
+    "logentry",
+];
 
 pub fn names_a_message(name: &[u8]) -> bool {
     MESSAGE_NAMES.iter().any(|known| name.trim_ascii().eq_ignore_ascii_case(known.as_bytes()))
@@ -32,7 +44,9 @@ enum Format {
     /// containerd and CRI-O: `TIME stdout P|F text`.
     Cri,
     /// `terminated` once Docker's habit of keeping each line's ending has been seen.
-    Json { terminated: bool },
+    Json {
+        terminated: bool,
+    },
     Csv(csv_cells::Table),
 }
 
@@ -41,7 +55,9 @@ impl Envelope {
         let first_lines = || head.split(|&byte| byte == b'\n').take(40);
         let format = if first_lines().take(3).any(|line| cri_record(line).is_some()) {
             Format::Cri
-        } else if memchr(b'"', head).is_some() && head.split(|&byte| byte == b'\n').any(json_strings::holds_a_log_line) {
+        } else if memchr(b'"', head).is_some()
+            && head.split(|&byte| byte == b'\n').any(json_strings::holds_a_log_line)
+        {
             Format::Json { terminated: false }
         } else {
             csv_cells::Table::detect(first_lines()).map_or(Format::Plain, Format::Csv)
@@ -73,7 +89,9 @@ impl Envelope {
         match &mut self.format {
             Format::Csv(table) => table.push_line(line, text),
             Format::Cri => match cri_record(line) {
-                Some((stream, partial, content)) => self.join(stream, &line[content], partial, ends_line, text),
+                Some((stream, partial, content)) => {
+                    self.join(stream, &line[content], partial, ends_line, text)
+                }
                 None => text.extend_from_slice(line),
             },
             Format::Json { terminated } => {
@@ -124,7 +142,10 @@ mod tests {
     #[test]
     fn partial_records_are_joined_on_their_first_line() {
         let time = "2026-03-02T09:14:00.0Z";
-        assert_eq!(unwrapped(&format!("{time} stdout P ab\n{time} stdout F cd\n{time} stdout F e\n")), "abcd\n\ne\n");
+        assert_eq!(
+            unwrapped(&format!("{time} stdout P ab\n{time} stdout F cd\n{time} stdout F e\n")),
+            "abcd\n\ne\n"
+        );
         let docker = |log: &str| format!("{{\"log\":\"{log}\",\"stream\":\"stdout\"}}\n");
         assert_eq!(unwrapped(&[docker(r"a\n"), docker("b"), docker(r"c\n")].concat()), "a\nbc\n\n");
     }
@@ -132,7 +153,10 @@ mod tests {
     #[test]
     fn json_strings_are_decoded() {
         assert_eq!(unwrapped("{\"ts\":1,\"message\":\"0 -\\u003e 1\\nnext\"}\n"), "0 -> 1\rnext\n");
-        assert_eq!(unwrapped("[\n \"h:1:1 [0] NCCL INFO x\\n\",\n \"y z\"\n]\n"), "[\nh:1:1 [0] NCCL INFO x\ny z\n]\n");
+        assert_eq!(
+            unwrapped("[\n \"h:1:1 [0] NCCL INFO x\\n\",\n \"y z\"\n]\n"),
+            "[\nh:1:1 [0] NCCL INFO x\ny z\n]\n"
+        );
     }
 
     #[test]
@@ -143,7 +167,10 @@ mod tests {
 
     #[test]
     fn the_message_column_is_taken_from_a_table() {
-        assert_eq!(unwrapped("Export\ntime;Message;pod\r\n1;\"a;\"\"b\"\"\nc\";p\r\n2;d;p"), "Export\nMessage\na;\"b\"\nc\nd");
+        assert_eq!(
+            unwrapped("Export\ntime;Message;pod\r\n1;\"a;\"\"b\"\"\nc\";p\r\n2;d;p"),
+            "Export\nMessage\na;\"b\"\nc\nd"
+        );
         assert_eq!(unwrapped("1,\"h:1:1 [0] NCCL INFO a, b\",pod\n"), "h:1:1 [0] NCCL INFO a, b\n");
     }
 }

@@ -37,12 +37,16 @@ pub fn messages(line: &[u8]) -> Option<Vec<u8>> {
     let all: Vec<_> = values(json).collect();
     let chosen: Vec<_> = if all.iter().any(Value::is_message) {
         all.iter().filter(|value| value.is_message()).collect()
-    } else if all.iter().any(Value::mentions_nccl) || matches!(all[..], [Value { key: None, .. }] if json[0] == b'"') {
+    } else if all.iter().any(Value::mentions_nccl)
+        || matches!(all[..], [Value { key: None, .. }] if json[0] == b'"')
+    {
         all.iter().filter(|value| value.quoted.contains(&b' ')).collect()
     } else {
         return None;
     };
-    let decoded = chosen.iter().filter_map(|value| serde_json::from_str::<String>(&String::from_utf8_lossy(value.quoted)).ok());
+    let decoded = chosen
+        .iter()
+        .filter_map(|value| serde_json::from_str::<String>(&String::from_utf8_lossy(value.quoted)).ok());
     let lines: Vec<_> = decoded.map(|text| text.replace('\n', "\r")).collect();
     Some([prefix, lines.join("\r").as_bytes()].concat())
 }

@@ -47,7 +47,9 @@ impl Input {
 }
 
 /// An input that could not be read to its end. What came before the fault is still analyzed.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, serde::Serialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, serde::Serialize, schemars::JsonSchema,
+)]
 #[error("{path}: {reason}")]
 #[non_exhaustive]
 pub struct Unreadable {

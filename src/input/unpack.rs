@@ -95,14 +95,20 @@ impl<'a, 'c> Unpacker<'a, 'c> {
                 }
                 self.zip(name, Cursor::new(bytes), depth)
             }
-            _ if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) => self.tar(name, &mut whole, depth),
+            _ if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) => {
+                self.tar(name, &mut whole, depth)
+            }
             _ => self.text(name, head, whole.into_inner().1),
         }
     }
 
     fn expand(&mut self, name: &str, format: &'static str, inner: impl Read, depth: usize) -> io::Result<()> {
         let (progress, expanded) = (self.progress.clone(), self.expanded.clone());
-        self.open(name, &mut Expanding { inner, format, progress, opened_at: self.opened_at, expanded }, depth + 1)
+        self.open(
+            name,
+            &mut Expanding { inner, format, progress, opened_at: self.opened_at, expanded },
+            depth + 1,
+        )
     }
 
     fn tar(&mut self, name: &str, reader: &mut dyn Read, depth: usize) -> io::Result<()> {
@@ -138,7 +144,8 @@ impl<'a, 'c> Unpacker<'a, 'c> {
             let head = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head);
             return (self.consume)(Stream { name, head, reader: &mut head.chain(rest) });
         };
-        let mut decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(head.chain(rest));
+        let mut decoded =
+            DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(head.chain(rest));
         let head = read_head(&mut decoded)?;
         (self.consume)(Stream { name, head: &head, reader: &mut head.as_slice().chain(decoded) })
     }
@@ -207,7 +214,9 @@ impl<R: Read> Read for Expanding<R> {
                 "expands past 1 GiB at over {MOST_EXPANSION} times its size; if it really is a log, pipe it in decompressed"
             )));
         }
-        let broken = |error: io::Error| io::Error::new(error.kind(), format!("broken {} stream: {error}", self.format));
+        let broken = |error: io::Error| {
+            io::Error::new(error.kind(), format!("broken {} stream: {error}", self.format))
+        };
         let read = self.inner.read(buffer).map_err(broken)?;
         self.expanded.set(self.expanded.get() + read as u64);
         Ok(read)

@@ -8,8 +8,27 @@ use super::Unreadable;
 
 /// What job folders hold besides logs, often by the terabyte.
 const NEVER_LOGS: &[&str] = &[
-    "arrow", "bin", "ckpt", "distcp", "gguf", "h5", "jpeg", "jpg", "npy", "npz", "onnx", "parquet", "pkl", "png",
-    "pt", "pth", "pyc", "safetensors", "so", "svg", "whl",
+    "arrow",
+    "bin",
+    "ckpt",
+    "distcp",
+    "gguf",
+    "h5",
+    "jpeg",
+    "jpg",
+    "npy",
+    "npz",
+    "onnx",
+    "parquet",
+    "pkl",
+    "png",
+    "pt",
+    "pth",
+    "pyc",
+    "safetensors",
+    "so",
+    "svg",
+    "whl",
 ];
 
 /// The path itself, or the files below it in the order of their names.
@@ -23,12 +42,16 @@ pub fn files_in(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
             Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
             Err(error) => {
                 let name = error.path().unwrap_or(path).to_string_lossy();
-                let reason = error.io_error().map_or("a symbolic link leads back to its own folder".into(), |e| e.to_string());
+                let reason = error
+                    .io_error()
+                    .map_or("a symbolic link leads back to its own folder".into(), |e| e.to_string());
                 Some(Err(Unreadable::new(&name, reason)))
             }
         })
         .collect();
-    files.sort_by(|a, b| a.as_ref().map(|path| path.as_os_str()).cmp(&b.as_ref().map(|path| path.as_os_str())));
+    files.sort_by(|a, b| {
+        a.as_ref().map(|path| path.as_os_str()).cmp(&b.as_ref().map(|path| path.as_os_str()))
+    });
     files
 }
 

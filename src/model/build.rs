@@ -10,7 +10,8 @@ use super::joining::Loose;
 use super::replay::{Replayed, Replayer};
 use super::statement::Statement;
 use super::{
-    Event, InputInfo, Job, LineCounts, Machines, MemberId, PrintId, Process, ProcessId, grouping, host_repair, late_links,
+    Event, InputInfo, Job, LineCounts, Machines, MemberId, PrintId, Process, ProcessId, grouping,
+    host_repair, late_links,
 };
 use crate::grammar::{Field, Sign};
 use crate::summary::{ProcessLog, Recording, Summary, TextId};
@@ -38,7 +39,9 @@ impl Job {
         };
         let mut prints = FxHashMap::default();
         recordings.iter_mut().for_each(|recording| job.add_input(recording, &mut prints));
-        let (logs, repaired) = host_repair::repair(recordings.iter_mut().flat_map(|one| std::mem::take(&mut one.processes)).collect());
+        let (logs, repaired) = host_repair::repair(
+            recordings.iter_mut().flat_map(|one| std::mem::take(&mut one.processes)).collect(),
+        );
         job.lines.damaged += repaired;
         job.name_hosts(&logs, &recordings, &statements);
         job.add_processes(logs, &prints, &statements);
@@ -52,8 +55,18 @@ impl Job {
 
     fn add_input(&mut self, recording: &mut Recording, prints: &mut FxHashMap<TextId, PrintId>) {
         let document = recording.document.take();
-        let mut kinds = document.map_or(Vec::new(), |document| self.machines.add(&document, recording.assigned_host.as_ref()));
-        let is_a_jobs = |sign| !matches!(sign, Sign::EnvironmentEcho | Sign::MigDevice | Sign::KernelOutOfMemory | Sign::Xid | Sign::Finished);
+        let mut kinds = document
+            .map_or(Vec::new(), |document| self.machines.add(&document, recording.assigned_host.as_ref()));
+        let is_a_jobs = |sign| {
+            !matches!(
+                sign,
+                Sign::EnvironmentEcho
+                    | Sign::MigDevice
+                    | Sign::KernelOutOfMemory
+                    | Sign::Xid
+                    | Sign::Finished
+            )
+        };
         if recording.lines.nccl > 0 || recording.asides.iter().any(|aside| is_a_jobs(aside.remark.sign)) {
             kinds.push(InputKind::NcclLog);
         }
@@ -69,7 +82,9 @@ impl Job {
         for print in &recording.prints {
             prints.entry(print.text).or_insert_with(|| {
                 let rows = print.lines.iter().zip(self.texts.get(print.text).split('\n'));
-                let lines = rows.map(|(&number, text)| Line { number: number.into(), text: text.to_owned() }).collect();
+                let lines = rows
+                    .map(|(&number, text)| Line { number: number.into(), text: text.to_owned() })
+                    .collect();
                 self.prints.push(Text { file: recording.name.clone(), lines });
                 PrintId::new(self.prints.len() - 1)
             });
@@ -78,15 +93,28 @@ impl Job {
 
     fn name_hosts(&mut self, logs: &[ProcessLog], recordings: &[Recording], statements: &[Arc<Statement>]) {
         let asides = recordings.iter().flat_map(|recording| &recording.asides);
-        let named = asides.filter_map(|aside| statements[aside.remark.fact.0 as usize].fact.fields.text(Field::Host)).map(HostName::short);
+        let named = asides
+            .filter_map(|aside| statements[aside.remark.fact.0 as usize].fact.fields.text(Field::Host))
+            .map(HostName::short);
         let assigned = recordings.iter().filter_map(|recording| recording.assigned_host.clone());
-        let distinct: rustc_hash::FxHashSet<_> = logs.iter().map(|log| log.host.clone()).chain(named).chain(assigned).collect();
+        let distinct: rustc_hash::FxHashSet<_> =
+            logs.iter().map(|log| log.host.clone()).chain(named).chain(assigned).collect();
         self.hosts = distinct.into_iter().collect();
         self.hosts.sort_unstable();
     }
 
-    fn add_processes(&mut self, mut logs: Vec<ProcessLog>, prints: &FxHashMap<TextId, PrintId>, statements: &[Arc<Statement>]) {
-        let host_ids: FxHashMap<_, _> = self.hosts.iter().enumerate().map(|(index, host)| (host.clone(), super::HostId::new(index))).collect();
+    fn add_processes(
+        &mut self,
+        mut logs: Vec<ProcessLog>,
+        prints: &FxHashMap<TextId, PrintId>,
+        statements: &[Arc<Statement>],
+    ) {
+        let host_ids: FxHashMap<_, _> = self
+            .hosts
+            .iter()
+            .enumerate()
+            .map(|(index, host)| (host.clone(), super::HostId::new(index)))
+            .collect();
         self.events.reserve(logs.iter().map(|log| log.remarks.len()).sum());
         let mut late = Vec::with_capacity(logs.len());
         // In batches, so that the steps freed by one make room for the members of the next.
@@ -96,17 +124,23 @@ impl Job {
                 (last_step, replayer.replay(std::mem::take(&mut log.steps)))
             };
             let replayed: Vec<_> = batch.par_iter_mut().map_init(|| Replayer::new(prints), replay).collect();
-            for (log, (last_step, Replayed { members, mut calls, late_links })) in batch.iter_mut().zip(replayed) {
+            for (log, (last_step, Replayed { members, mut calls, late_links })) in
+                batch.iter_mut().zip(replayed)
+            {
                 let (id, host) = (ProcessId::new(self.processes.len()), host_ids[&log.host]);
                 let (first_member, first_event) = (self.members.len() as u32, self.events.len() as u32);
-                let last = last_step.or(log.remarks.last().map(|remark| remark.quote.at)).unwrap_or(log.first);
-                self.members.extend(members.into_iter().map(|member| super::Member { process: id, ..member }));
+                let last =
+                    last_step.or(log.remarks.last().map(|remark| remark.quote.at)).unwrap_or(log.first);
+                self.members
+                    .extend(members.into_iter().map(|member| super::Member { process: id, ..member }));
                 self.events.extend(std::mem::take(&mut log.remarks).iter().map(|remark| {
                     let mut event = Event::new(statements[remark.fact.0 as usize].clone(), remark);
                     (event.process, event.host) = (Some(id), Some(host));
                     event
                 }));
-                calls.iter_mut().for_each(|calls| calls.member = calls.member.map(|own| MemberId(own.0 + first_member)));
+                calls
+                    .iter_mut()
+                    .for_each(|calls| calls.member = calls.member.map(|own| MemberId(own.0 + first_member)));
                 self.processes.push(Process {
                     host,
                     pid: log.pid,
@@ -144,7 +178,8 @@ impl Job {
     }
 
     pub(super) fn completed_after(&self, process: &Process, event: &Event) -> bool {
-        let mut completions = self.members_in(process).iter().rev().take(64).filter_map(|member| member.complete);
+        let mut completions =
+            self.members_in(process).iter().rev().take(64).filter_map(|member| member.complete);
         completions.any(|quote| quote.at.input == event.at().input && quote.at.offset > event.last_offset)
     }
 
@@ -163,9 +198,17 @@ impl Job {
 
     fn finish_runs(&mut self) {
         for run in &mut self.runs {
-            run.events.values_mut().for_each(|indices| indices.sort_by_key(|&index| self.events[index as usize].at()));
+            run.events
+                .values_mut()
+                .for_each(|indices| indices.sort_by_key(|&index| self.events[index as usize].at()));
             let mut votes = BTreeMap::<_, usize>::new();
-            for event in run.events.get(&Sign::Version).into_iter().flatten().map(|&index| &self.events[index as usize]) {
+            for event in run
+                .events
+                .get(&Sign::Version)
+                .into_iter()
+                .flatten()
+                .map(|&index| &self.events[index as usize])
+            {
                 let Some(version) = event.version() else { continue };
                 *votes.entry(version).or_default() += 1;
                 if let Some(process) = event.process {

@@ -40,7 +40,9 @@ impl<'a> Edge<'a> {
 impl Communicator {
     pub(super) fn member(&self, rank: Rank) -> Option<MemberId> {
         let in_place = self.members.get(rank.index()).filter(|(own, _)| *own == rank);
-        let found = || self.members.binary_search_by_key(&rank, |&(own, _)| own).ok().map(|index| &self.members[index]);
+        let found = || {
+            self.members.binary_search_by_key(&rank, |&(own, _)| own).ok().map(|index| &self.members[index])
+        };
         in_place.or_else(found).map(|&(_, id)| id)
     }
 
@@ -73,8 +75,12 @@ impl Job {
     pub fn link_graph<'a>(&'a self, comm: &'a Communicator) -> LinkGraph<'a> {
         let mut graph = LinkGraph::default();
         self.members_of(comm).for_each(|member| _ = graph.add_node(member.rank));
-        let all = || self.members_of(comm).flat_map(|member| member.links.iter().map(move |link| (member, link)));
-        let (sent, received) = (all().filter(|(_, link)| link.end == End::Sender), all().filter(|(_, link)| link.end == End::Receiver));
+        let all =
+            || self.members_of(comm).flat_map(|member| member.links.iter().map(move |link| (member, link)));
+        let (sent, received) = (
+            all().filter(|(_, link)| link.end == End::Sender),
+            all().filter(|(_, link)| link.end == End::Receiver),
+        );
         for (member, link) in sent.chain(received).filter(|(_, link)| link.transport != Transport::CollNet) {
             let (from, to) = link.ends();
             if !graph.contains_edge(from, to) {
@@ -92,7 +98,13 @@ impl Job {
 fn add_end<'a>(edges: &mut Vec<Edge<'a>>, member: &'a Member, link: &'a Link) {
     let (transport, point_to_point, end) = (link.transport, link.point_to_point, Some((member, link)));
     if link.end == End::Sender {
-        return edges.push(Edge { transport, channels: link.channels, point_to_point, sender: end, receiver: None });
+        return edges.push(Edge {
+            transport,
+            channels: link.channels,
+            point_to_point,
+            sender: end,
+            receiver: None,
+        });
     }
     let mut unmatched = link.channels.bits();
     for index in 0..edges.len() {
@@ -107,6 +119,12 @@ fn add_end<'a>(edges: &mut Vec<Edge<'a>>, member: &'a Member, link: &'a Link) {
         }
     }
     if unmatched != 0 {
-        edges.push(Edge { transport, channels: Channels::from_bits(unmatched), point_to_point, sender: None, receiver: end });
+        edges.push(Edge {
+            transport,
+            channels: Channels::from_bits(unmatched),
+            point_to_point,
+            sender: None,
+            receiver: end,
+        });
     }
 }

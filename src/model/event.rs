@@ -31,7 +31,19 @@ pub struct Event {
 impl Event {
     pub(super) fn new(said: Arc<Statement>, remark: &Remark) -> Self {
         let Remark { sign, quote, count, last_offset, device, .. } = *remark;
-        Self { said, sign, quote, count, last_offset, process: None, host: None, rank: None, device, tagged: false, overcome: false }
+        Self {
+            said,
+            sign,
+            quote,
+            count,
+            last_offset,
+            process: None,
+            host: None,
+            rank: None,
+            device,
+            tagged: false,
+            overcome: false,
+        }
     }
 
     pub fn at(&self) -> Position {
@@ -99,7 +111,9 @@ impl Event {
             (Some(list), _, _) if list.near.is_some() => Some(list),
             (list, _, Some(version)) if version.since(27, 0) && list.is_some() => list,
             (_, mask, Some(_)) => mask,
-            (Some(_), mask @ Some(_), None) => mask.filter(|_| self.text(Field::Chosen).is_some_and(|text| text.starts_with('0') || text.len() > 4)),
+            (Some(_), mask @ Some(_), None) => mask.filter(|_| {
+                self.text(Field::Chosen).is_some_and(|text| text.starts_with('0') || text.len() > 4)
+            }),
             (list, mask, None) => list.or(mask),
         }
     }

@@ -33,17 +33,22 @@ struct Grouper<'a> {
 /// Sets each member's `comm`. `members` are in the order of their processes' first lines.
 pub fn group(processes: &[Process], members: &mut [Member]) -> Vec<Communicator> {
     let occurrences = FxHashMap::with_capacity_and_hasher(members.len(), Default::default());
-    let mut grouper = Grouper { processes, members, comms: Vec::new(), instances: FxHashMap::default(), occurrences };
+    let mut grouper =
+        Grouper { processes, members, comms: Vec::new(), instances: FxHashMap::default(), occurrences };
     for index in 0..grouper.members.len() {
         if let Origin::Id(id) = grouper.members[index].origin {
             grouper.join_by_key(index, Key::Id(id));
         }
     }
-    let parents: FxHashSet<_> = (0..grouper.members.len()).filter_map(|index| grouper.parent_of(index)).collect();
+    let parents: FxHashSet<_> =
+        (0..grouper.members.len()).filter_map(|index| grouper.parent_of(index)).collect();
     grouper.fill_vacancies(|index| parents.contains(&index));
     for index in 0..grouper.members.len() {
         if let Origin::Split { count, color, .. } = grouper.members[index].origin {
-            let parent = grouper.parent_of(index).map(|parent| grouper.members[parent].comm).filter(|comm| comm.index() < grouper.comms.len());
+            let parent = grouper
+                .parent_of(index)
+                .map(|parent| grouper.members[parent].comm)
+                .filter(|comm| comm.index() < grouper.comms.len());
             grouper.join_by_key(index, Key::Split { parent, count, color });
         }
     }
@@ -60,7 +65,8 @@ impl Grouper<'_> {
     }
 
     fn ungrouped(&self) -> Vec<usize> {
-        let is_ungrouped = |member: &Member| member.origin == Origin::Unstated && member.comm.index() >= self.comms.len();
+        let is_ungrouped =
+            |member: &Member| member.origin == Origin::Unstated && member.comm.index() >= self.comms.len();
         (0..self.members.len()).filter(|&index| is_ungrouped(&self.members[index])).collect()
     }
 
@@ -68,18 +74,30 @@ impl Grouper<'_> {
         let Member { rank, nranks, .. } = self.members[index];
         let next = CommId::new(self.comms.len());
         let instances = self.instances.entry((key, nranks)).or_default();
-        let occurrence = self.occurrences.entry((instances.first().copied().unwrap_or(next), rank)).or_default();
+        let occurrence =
+            self.occurrences.entry((instances.first().copied().unwrap_or(next), rank)).or_default();
         let instance = std::mem::replace(occurrence, *occurrence + 1) as usize;
         if instance == instances.len() {
             instances.push(next);
             let (name, parent) = match key {
                 Key::Id(id) => (format!("{id:#x}"), None),
-                Key::Split { parent, count, color } => {
-                    (format!("{}/{count}.{color}", parent.map_or("?", |parent| &self.comms[parent.index()].name)), parent)
-                }
+                Key::Split { parent, count, color } => (
+                    format!(
+                        "{}/{count}.{color}",
+                        parent.map_or("?", |parent| &self.comms[parent.index()].name)
+                    ),
+                    parent,
+                ),
             };
             let name = if instance == 0 { name } else { format!("{name}#{}", instance + 1) };
-            self.comms.push(Communicator { name, nranks, parent, ambiguous: false, first: self.members[index].quote.at, members: Vec::new() });
+            self.comms.push(Communicator {
+                name,
+                nranks,
+                parent,
+                ambiguous: false,
+                first: self.members[index].quote.at,
+                members: Vec::new(),
+            });
         }
         let comm = instances[instance];
         self.join(index, comm);
@@ -98,17 +116,31 @@ impl Grouper<'_> {
         if lost.is_empty() {
             return;
         }
-        let mut open: Vec<_> = (0..self.comms.len()).filter(|&id| self.comms[id].members.len() < self.comms[id].size() as usize).collect();
+        let mut open: Vec<_> = (0..self.comms.len())
+            .filter(|&id| self.comms[id].members.len() < self.comms[id].size() as usize)
+            .collect();
         open.sort_by_key(|&id| self.comms[id].first);
-        let mut taken: FxHashSet<_> = open.iter().flat_map(|&id| self.comms[id].members.iter().map(move |&(rank, _)| (id, rank))).collect();
+        let mut taken: FxHashSet<_> = open
+            .iter()
+            .flat_map(|&id| self.comms[id].members.iter().map(move |&(rank, _)| (id, rank)))
+            .collect();
         for index in lost {
             let Member { rank, nranks, quote, .. } = self.members[index];
-            let nearby = open.partition_point(|&id| self.comms[id].first < quote.at).saturating_sub(VACANCIES_WEIGHED / 2);
+            let nearby = open
+                .partition_point(|&id| self.comms[id].first < quote.at)
+                .saturating_sub(VACANCIES_WEIGHED / 2);
             let fitting = open[nearby..].iter().copied().take(VACANCIES_WEIGHED).filter(|&id| {
                 let comm = &self.comms[id];
-                rank.0 < comm.size() && nranks.is_none_or(|size| size == comm.size()) && !taken.contains(&(id, rank))
+                rank.0 < comm.size()
+                    && nranks.is_none_or(|size| size == comm.size())
+                    && !taken.contains(&(id, rank))
             });
-            let distance = |&id: &usize| (self.comms[id].first.input != quote.at.input, self.comms[id].first.offset.abs_diff(quote.at.offset));
+            let distance = |&id: &usize| {
+                (
+                    self.comms[id].first.input != quote.at.input,
+                    self.comms[id].first.offset.abs_diff(quote.at.offset),
+                )
+            };
             if let Some(id) = fitting.min_by_key(distance) {
                 taken.insert((id, rank));
                 self.join(index, CommId::new(id));
@@ -122,7 +154,8 @@ impl Grouper<'_> {
         let (mut ordinals, mut sets) = (FxHashMap::default(), BTreeMap::<_, Vec<usize>>::new());
         for index in self.ungrouped() {
             let member = &self.members[index];
-            let ordinal: &mut u32 = ordinals.entry((member.process, member.device, member.nranks)).or_default();
+            let ordinal: &mut u32 =
+                ordinals.entry((member.process, member.device, member.nranks)).or_default();
             sets.entry((*ordinal, member.nranks)).or_default().push(index);
             *ordinal += 1;
         }
@@ -132,7 +165,14 @@ impl Grouper<'_> {
             for (indices, ambiguous) in self.pack(self.linked_parts(&set)) {
                 numbered += 1;
                 let (id, first) = (CommId::new(self.comms.len()), self.members[indices[0]].quote.at);
-                self.comms.push(Communicator { name: format!("#{numbered}"), nranks, parent: None, ambiguous, first, members: Vec::new() });
+                self.comms.push(Communicator {
+                    name: format!("#{numbered}"),
+                    nranks,
+                    parent: None,
+                    ambiguous,
+                    first,
+                    members: Vec::new(),
+                });
                 indices.into_iter().for_each(|index| self.join(index, id));
             }
         }
@@ -141,7 +181,8 @@ impl Grouper<'_> {
     /// Splits `set` into the parts that its links prove to belong together.
     fn linked_parts(&self, set: &[usize]) -> Vec<Vec<usize>> {
         let host = |member: &Member| self.processes[member.process.index()].host;
-        let (mut on_host, mut anywhere) = (FxHashMap::<_, Vec<usize>>::default(), FxHashMap::<_, Vec<usize>>::default());
+        let (mut on_host, mut anywhere) =
+            (FxHashMap::<_, Vec<usize>>::default(), FxHashMap::<_, Vec<usize>>::default());
         for (slot, member) in set.iter().map(|&index| &self.members[index]).enumerate() {
             on_host.entry((member.rank, host(member))).or_default().push(slot);
             anywhere.entry(member.rank).or_default().push(slot);
@@ -150,14 +191,19 @@ impl Grouper<'_> {
         for (slot, member) in set.iter().map(|&index| &self.members[index]).enumerate() {
             for link in member.links.iter().filter(|link| link.transport != Transport::CollNet) {
                 let is_net = link.transport == Transport::Net;
-                let candidates = if is_net { anywhere.get(&link.peer) } else { on_host.get(&(link.peer, host(member))) };
-                let candidates = candidates.filter(|slots| slots.len() <= LOOK_ALIKES_WEIGHED).into_iter().flatten();
+                let candidates =
+                    if is_net { anywhere.get(&link.peer) } else { on_host.get(&(link.peer, host(member))) };
+                let candidates =
+                    candidates.filter(|slots| slots.len() <= LOOK_ALIKES_WEIGHED).into_iter().flatten();
                 let mut fitting = candidates.filter(|&&other| {
                     let peer = &self.members[set[other]];
                     let mirrors = |back: &super::Link| {
-                        back.peer == member.rank && (back.end == End::Sender) != (link.end == End::Sender) && back.peer_tag.is_none_or(|tag| member.answers_to(tag))
+                        back.peer == member.rank
+                            && (back.end == End::Sender) != (link.end == End::Sender)
+                            && back.peer_tag.is_none_or(|tag| member.answers_to(tag))
                     };
-                    link.peer_tag.is_none_or(|tag| peer.answers_to(tag)) && (!is_net || peer.links.iter().any(mirrors))
+                    link.peer_tag.is_none_or(|tag| peer.answers_to(tag))
+                        && (!is_net || peer.links.iter().any(mirrors))
                 });
                 if let (Some(&only), None) = (fitting.next(), fitting.next()) {
                     parts.union(slot, only);
@@ -170,8 +216,19 @@ impl Grouper<'_> {
             by_root.entry(*first_slot.entry(root).or_insert(slot)).or_default().push(set[slot]);
         }
         // Links that contradict each other prove nothing.
-        let is_consistent = |part: &[usize]| part.iter().map(|&index| self.members[index].rank).collect::<FxHashSet<_>>().len() == part.len();
-        by_root.into_values().flat_map(|part| if is_consistent(&part) { vec![part] } else { part.into_iter().map(|index| vec![index]).collect() }).collect()
+        let is_consistent = |part: &[usize]| {
+            part.iter().map(|&index| self.members[index].rank).collect::<FxHashSet<_>>().len() == part.len()
+        };
+        by_root
+            .into_values()
+            .flat_map(|part| {
+                if is_consistent(&part) {
+                    vec![part]
+                } else {
+                    part.into_iter().map(|index| vec![index]).collect()
+                }
+            })
+            .collect()
     }
 
     /// A part with every rank is a communicator. Each other part joins the first group after those that have
@@ -188,6 +245,10 @@ impl Grouper<'_> {
             groups[group].extend(part);
         }
         let guessed = groups.len() > 1;
-        whole.into_iter().map(|part| (part, false)).chain(groups.into_iter().map(|group| (group, guessed))).collect()
+        whole
+            .into_iter()
+            .map(|part| (part, false))
+            .chain(groups.into_iter().map(|group| (group, guessed)))
+            .collect()
     }
 }

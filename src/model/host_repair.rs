@@ -20,7 +20,8 @@ pub fn repair(mut logs: Vec<ProcessLog>) -> (Vec<ProcessLog>, u64) {
         repaired += logs[index].lines;
         (logs[index].host, was_renamed[index]) = (host, true);
     }
-    let mut by_identity = FxHashMap::<(HostName, u32), usize>::with_capacity_and_hasher(logs.len(), Default::default());
+    let mut by_identity =
+        FxHashMap::<(HostName, u32), usize>::with_capacity_and_hasher(logs.len(), Default::default());
     let mut merged = Vec::<ProcessLog>::with_capacity(logs.len());
     for (log, renamed) in logs.into_iter().zip(was_renamed) {
         let index = by_identity.entry((log.host.clone(), log.pid)).or_insert(merged.len());
@@ -46,7 +47,9 @@ fn real_names(logs: &[ProcessLog]) -> Vec<(usize, HostName)> {
     logs.iter().for_each(|log| host_lines.entry(log.host.as_str()).or_insert((0, &log.host)).0 += log.lines);
     let mut relatives = FxHashMap::<&str, Vec<&str>>::default();
     for &name in host_lines.keys() {
-        for tail in (1..name.len()).filter_map(|start| name.get(start..)).filter(|tail| host_lines.contains_key(tail)) {
+        for tail in
+            (1..name.len()).filter_map(|start| name.get(start..)).filter(|tail| host_lines.contains_key(tail))
+        {
             relatives.entry(name).or_default().push(tail);
             relatives.entry(tail).or_default().push(name);
         }
@@ -59,11 +62,13 @@ fn real_names(logs: &[ProcessLog]) -> Vec<(usize, HostName)> {
     let real_name = |log: &ProcessLog| {
         let (name, own) = (log.host.as_str(), process_lines[&(log.host.as_str(), log.pid)]);
         let candidates = || relatives.get(name).into_iter().flatten().copied();
-        let with_same_pid = candidates().filter_map(|other| Some((*process_lines.get(&(other, log.pid))?, other))).max();
+        let with_same_pid =
+            candidates().filter_map(|other| Some((*process_lines.get(&(other, log.pid))?, other))).max();
         let commonest = candidates().map(|other| (host_lines[other].0, other)).max();
         let is_stray = host_lines[name].0 <= 2;
         let real = with_same_pid.filter(|&(lines, _)| lines >= own * RARITY_WITH_SAME_PID);
-        let real = real.or(commonest.filter(|&(lines, _)| is_stray && lines >= own * RARITY_WITH_ANOTHER_PID))?;
+        let real =
+            real.or(commonest.filter(|&(lines, _)| is_stray && lines >= own * RARITY_WITH_ANOTHER_PID))?;
         Some(host_lines[real.1].1.clone())
     };
     logs.iter().enumerate().filter_map(|(index, log)| Some((index, real_name(log)?))).collect()
@@ -78,7 +83,9 @@ fn both_started(a: &ProcessLog, b: &ProcessLog) -> bool {
 /// The same output saved twice, as by `tee`.
 fn is_copy(a: &ProcessLog, b: &ProcessLog) -> bool {
     let first_init = |log: &ProcessLog| {
-        log.steps.iter().find_map(|step| if let crate::summary::Deed::Lifecycle(line) = step.what { Some(line) } else { None })
+        log.steps.iter().find_map(|step| {
+            if let crate::summary::Deed::Lifecycle(line) = step.what { Some(line) } else { None }
+        })
     };
     a.first.input != b.first.input && first_init(a) == first_init(b)
 }

@@ -16,7 +16,12 @@ const NEWEST_WEIGHED: usize = 24;
 const LINKS_WEIGHED: usize = 256;
 
 /// Gives each of a process's late links to one of its members, `own` among `members`.
-pub fn attribute(links: Vec<(LinkRecord, Quote)>, own: std::ops::Range<usize>, members: &mut [Member], comms: &[Communicator]) {
+pub fn attribute(
+    links: Vec<(LinkRecord, Quote)>,
+    own: std::ops::Range<usize>,
+    members: &mut [Member],
+    comms: &[Communicator],
+) {
     let mut by_rank = FxHashMap::<Rank, Vec<usize>>::default();
     if own.len() > OLDEST_WEIGHED {
         own.clone().for_each(|index| by_rank.entry(members[index].rank).or_default().push(index));
@@ -36,9 +41,18 @@ pub fn attribute(links: Vec<(LinkRecord, Quote)>, own: std::ops::Range<usize>, m
         let tests: [&dyn Fn(&Member, &Communicator) -> bool; 7] = [
             &|_, comm| comm.nranks.is_none_or(|size| link.peer.0 < size),
             &|member, _| member.quote.at <= quote.at && member.end.is_none_or(|(_, end)| end > quote.at),
-            &|_, comm| comm.member(link.peer).zip(link.peer_tag).is_none_or(|(peer, tag)| members[peer.index()].answers_to(tag)),
+            &|_, comm| {
+                comm.member(link.peer)
+                    .zip(link.peer_tag)
+                    .is_none_or(|(peer, tag)| members[peer.index()].answers_to(tag))
+            },
             &|member, _| !is_connected(member, &link),
-            &|member, _| link.point_to_point || member.channels.is_none_or(|(counts, _)| link.channels.end() <= counts.collective.into()),
+            &|member, _| {
+                link.point_to_point
+                    || member
+                        .channels
+                        .is_none_or(|(counts, _)| link.channels.end() <= counts.collective.into())
+            },
             &|member, comm| link.point_to_point || may_be_neighbour(member, comm, members, &link),
             &|member, _| member.pointer.map(|pointer| pointer.0) == record.hint.map(Into::into),
         ];
@@ -56,8 +70,14 @@ pub fn attribute(links: Vec<(LinkRecord, Quote)>, own: std::ops::Range<usize>, m
 }
 
 fn is_connected(member: &Member, link: &Link) -> bool {
-    let is_same = |old: &Link| (old.peer, old.end, old.point_to_point) == (link.peer, link.end, link.point_to_point);
-    member.links.iter().rev().take(LINKS_WEIGHED).any(|old| is_same(old) && old.channels.overlaps(link.channels))
+    let is_same =
+        |old: &Link| (old.peer, old.end, old.point_to_point) == (link.peer, link.end, link.point_to_point);
+    member
+        .links
+        .iter()
+        .rev()
+        .take(LINKS_WEIGHED)
+        .any(|old| is_same(old) && old.channels.overlaps(link.channels))
 }
 
 /// Whether the link fits what is known of the member's rings or trees.
@@ -65,13 +85,17 @@ fn may_be_neighbour(member: &Member, comm: &Communicator, members: &[Member], li
     let channel = link.channels.end().saturating_sub(1);
     if link.purpose != Purpose::Ring {
         let mut places = member.trees.iter().filter(|place| place.channels.contains(channel));
-        let in_tree = places.any(|place| place.parent().into_iter().chain(place.children()).any(|rank| rank == link.peer));
+        let in_tree = places
+            .any(|place| place.parent().into_iter().chain(place.children()).any(|rank| rank == link.peer));
         if in_tree || link.purpose == Purpose::Other {
             return in_tree || member.trees.is_empty();
         }
     }
     let (from, to) = link.ends();
     let lists = comm.member(Rank(0)).into_iter().flat_map(|first| &members[first.index()].ring_lists);
-    let whole = lists.filter(|(channels, ranks)| channels.contains(channel) && ranks.len() == comm.size() as usize);
-    whole.take(1).all(|(_, ranks)| ranks.iter().zip(ranks.iter().cycle().skip(1)).any(|(&a, &b)| (a, b) == (from, to)))
+    let whole =
+        lists.filter(|(channels, ranks)| channels.contains(channel) && ranks.len() == comm.size() as usize);
+    whole
+        .take(1)
+        .all(|(_, ranks)| ranks.iter().zip(ranks.iter().cycle().skip(1)).any(|(&a, &b)| (a, b) == (from, to)))
 }

@@ -30,7 +30,11 @@ impl Machines {
     pub(super) fn add(&mut self, document: &Document, assigned: Option<&HostName>) -> Vec<InputKind> {
         match document {
             Document::Topology(text) => {
-                self.topologies.push(TopologyFile { file: text.file.clone(), host: assigned.cloned(), topology: Topology::from_xml(text) });
+                self.topologies.push(TopologyFile {
+                    file: text.file.clone(),
+                    host: assigned.cloned(),
+                    topology: Topology::from_xml(text),
+                });
                 vec![InputKind::NcclTopology]
             }
             Document::Graph(text) => {

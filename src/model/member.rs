@@ -2,7 +2,9 @@
 
 use std::ops::Deref;
 
-use super::{Channels, CommId, Device, End, Job, MemberId, Position, PrintId, ProcessId, Quote, Stage, Timings};
+use super::{
+    Channels, CommId, Device, End, Job, MemberId, Position, PrintId, ProcessId, Quote, Stage, Timings,
+};
 use crate::scan::{ChannelCounts, Connection, Layout, Origin, Pointer, RingPlace, TreePlace};
 use crate::summary::{CallLog, LinkRecord, LoggedCall, Purpose, TextId};
 use crate::types::{BusId, Evidence, Rank};
@@ -92,7 +94,11 @@ impl Member {
 
     /// Whether all ranks had met when it last spoke: NCCL computes trees and connects only after that.
     pub fn passed_bootstrap(&self) -> bool {
-        self.complete.is_some() || self.layout.is_some() || !self.trees.is_empty() || !self.links.is_empty() || self.print.is_some()
+        self.complete.is_some()
+            || self.layout.is_some()
+            || !self.trees.is_empty()
+            || !self.links.is_empty()
+            || self.print.is_some()
     }
 
     /// Whether a link's bracket, read as hexadecimal, could name this member's GPU. Depending on the
@@ -100,7 +106,8 @@ impl Member {
     pub(super) fn answers_to(&self, tag: u32) -> bool {
         let as_printed = |device: Device| (device.index() / 10) << 4 | (device.index() % 10);
         let numbers = [self.nvml, self.device].into_iter().flatten().map(as_printed);
-        self.bus.is_none() || self.bus.map(|bus| bus.packed() as u32).into_iter().chain(numbers).any(|own| own == tag)
+        self.bus.is_none()
+            || self.bus.map(|bus| bus.packed() as u32).into_iter().chain(numbers).any(|own| own == tag)
     }
 }
 

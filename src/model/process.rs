@@ -36,7 +36,9 @@ impl Process {
     pub fn world_rank(&self, device: Option<Device>) -> Option<Rank> {
         match self.world_ranks[..] {
             [(_, only)] => Some(only),
-            ref several => several.iter().find(|(own, _)| device.is_some() && *own == device).map(|&(_, rank)| rank),
+            ref several => {
+                several.iter().find(|(own, _)| device.is_some() && *own == device).map(|&(_, rank)| rank)
+            }
         }
     }
 }
@@ -48,7 +50,8 @@ impl Job {
 
     /// The value that a process logged for a variable, and the line.
     pub fn setting<'a>(&'a self, process: &'a Process, name: &str) -> Option<(&'a str, &'a Event)> {
-        self.said(process, Sign::Setting).find_map(|event| Some((event.setting().filter(|(own, _)| *own == name)?.1, event)))
+        self.said(process, Sign::Setting)
+            .find_map(|event| Some((event.setting().filter(|(own, _)| *own == name)?.1, event)))
     }
 
     /// The RDMA devices that a process found.
@@ -63,9 +66,16 @@ impl Job {
             let interfaces = self.said(process, Sign::SocketDevices).next()?.interfaces();
             return interfaces.get(usize::from(index)).map(|interface| interface.name.as_str());
         }
-        let fused = || self.said(process, Sign::VirtualNic).find(|event| event.number(Field::Device) == Some(index.into()))?.text(Field::Nic);
+        let fused = || {
+            self.said(process, Sign::VirtualNic)
+                .find(|event| event.number(Field::Device) == Some(index.into()))?
+                .text(Field::Nic)
+        };
         let listed = self.nics(process).iter().find(|nic| nic.index == index);
-        listed.map(|nic| nic.name.as_str()).or_else(fused).filter(|_| link.transport == Transport::Net || link.transport == Transport::CollNet)
+        listed
+            .map(|nic| nic.name.as_str())
+            .or_else(fused)
+            .filter(|_| link.transport == Transport::Net || link.transport == Transport::CollNet)
     }
 
     /// [`Job::nic_name`], or else the network and the device's number: `Libfabric/3`.
@@ -81,13 +91,16 @@ impl Job {
             let mut providers = self.said(&self[member.process], Sign::OfiProvider);
             providers.any(|event| matches!(event.text(Field::Name), Some("tcp" | "sockets")))
         };
-        link.transport == Transport::Net && (name == "Socket" || (name.ends_with("Libfabric") && over_libfabric()))
+        link.transport == Transport::Net
+            && (name == "Socket" || (name.ends_with("Libfabric") && over_libfabric()))
     }
 
     /// The latest affinity that a member's process logged for the member's GPU.
     pub fn affinity<'a>(&'a self, member: &Member) -> Option<(&'a Affinity, &'a Event)> {
         let process = &self[member.process];
-        let own = self.said(process, Sign::Affinity).filter(|event| member.device.is_none() || event.device == member.device);
+        let own = self
+            .said(process, Sign::Affinity)
+            .filter(|event| member.device.is_none() || event.device == member.device);
         own.filter_map(|event| Some((event.affinity(process.version)?, event))).last()
     }
 }

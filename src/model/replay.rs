@@ -43,10 +43,17 @@ impl<'a> Replayer<'a> {
     }
 
     pub fn replay(&mut self, steps: Vec<Step>) -> Replayed {
-        let inits = steps.iter().filter(|step| matches!(step.what, Deed::Lifecycle(Lifecycle { stage: Stage::Complete, .. })));
+        let inits = steps
+            .iter()
+            .filter(|step| matches!(step.what, Deed::Lifecycle(Lifecycle { stage: Stage::Complete, .. })));
         self.out.members.reserve_exact(inits.count());
         steps.into_iter().for_each(|step| self.step(step));
-        let mut left: Vec<_> = self.threads.drain().map(|(_, thread)| thread.waiting).filter(|steps| !steps.is_empty()).collect();
+        let mut left: Vec<_> = self
+            .threads
+            .drain()
+            .map(|(_, thread)| thread.waiting)
+            .filter(|steps| !steps.is_empty())
+            .collect();
         left.sort_by_key(|steps| steps[0].quote.at);
         left.into_iter().for_each(|steps| self.settle(steps));
         self.out.late_links.sort_by_key(|(_, quote)| quote.at);
@@ -59,7 +66,9 @@ impl<'a> Replayer<'a> {
         match step.what {
             Deed::Lifecycle(lifecycle) => self.lifecycle(&step, lifecycle),
             Deed::Layout { comm, rank, nranks, layout } => {
-                let index = self.unfinished(comm, rank).unwrap_or_else(|| self.begin(&step, comm, rank, nranks, false));
+                let index = self
+                    .unfinished(comm, rank)
+                    .unwrap_or_else(|| self.begin(&step, comm, rank, nranks, false));
                 self.out.members[index].layout = Some((layout, step.quote));
             }
             Deed::Calls(log) => {
@@ -68,17 +77,22 @@ impl<'a> Replayer<'a> {
             }
             Deed::Timings(rank, timings) => {
                 let latest = self.threads.get(&step.thread).and_then(|thread| thread.latest);
-                if let Some(member) = latest.map(|index| &mut self.out.members[index]).filter(|member| member.rank == rank) {
+                if let Some(member) =
+                    latest.map(|index| &mut self.out.members[index]).filter(|member| member.rank == rank)
+                {
                     member.timings = Some(timings);
                 }
             }
             _ => {
                 let stated = match step.what {
-                    Deed::Link(LinkRecord { hint: Some(comm), hint_is_stated: true, .. }) => self.by_pointer.get(&Pointer(comm.get())).copied(),
+                    Deed::Link(LinkRecord { hint: Some(comm), hint_is_stated: true, .. }) => {
+                        self.by_pointer.get(&Pointer(comm.get())).copied()
+                    }
                     _ => None,
                 };
                 let thread = self.threads.entry(step.thread).or_default();
-                let fits = |&index: &usize| own_rank(&step).is_none_or(|rank| rank == self.out.members[index].rank);
+                let fits =
+                    |&index: &usize| own_rank(&step).is_none_or(|rank| rank == self.out.members[index].rank);
                 match stated.or(thread.open).filter(fits) {
                     Some(index) => self.attach(index, step),
                     None => thread.waiting.push(step),
@@ -90,30 +104,46 @@ impl<'a> Replayer<'a> {
     fn lifecycle(&mut self, step: &Step, line: Lifecycle) {
         let unfinished = self.unfinished(line.comm, line.rank);
         let index = match (line.stage, unfinished) {
-            (Stage::Start, _) | (Stage::StartOrComplete, None) => self.begin(step, line.comm, line.rank, line.nranks, true),
+            (Stage::Start, _) | (Stage::StartOrComplete, None) => {
+                self.begin(step, line.comm, line.rank, line.nranks, true)
+            }
             (Stage::Complete | Stage::StartOrComplete, _) => {
-                let index = unfinished.unwrap_or_else(|| self.begin(step, line.comm, line.rank, line.nranks, false));
+                let index =
+                    unfinished.unwrap_or_else(|| self.begin(step, line.comm, line.rank, line.nranks, false));
                 self.out.members[index].complete = Some(step.quote);
                 self.threads.entry(step.thread).or_default().open = None;
                 index
             }
             (Stage::Destroy | Stage::Abort, _) => {
                 let known = self.by_pointer.get(&line.comm).copied();
-                let index = known.unwrap_or_else(|| self.add(Member::new(line.rank, step.quote, line.device), Some(line.comm), Some(line.nranks)));
+                let index = known.unwrap_or_else(|| {
+                    self.add(
+                        Member::new(line.rank, step.quote, line.device),
+                        Some(line.comm),
+                        Some(line.nranks),
+                    )
+                });
                 self.out.members[index].end.get_or_insert((line.stage, step.quote.at));
                 index
             }
         };
-        let parent = if let Origin::Split { parent, .. } = line.origin { self.by_pointer.get(&parent).copied() } else { None };
+        let parent = if let Origin::Split { parent, .. } = line.origin {
+            self.by_pointer.get(&parent).copied()
+        } else {
+            None
+        };
         let member = &mut self.out.members[index];
-        (member.device, member.nvml, member.bus) = (line.device.or(member.device), line.nvml.or(member.nvml), line.bus.or(member.bus));
+        (member.device, member.nvml, member.bus) =
+            (line.device.or(member.device), line.nvml.or(member.nvml), line.bus.or(member.bus));
         if member.origin == Origin::Unstated {
-            (member.origin, member.parent) = (line.origin, parent.filter(|&parent| parent < index).map(|parent| parent as u32));
+            (member.origin, member.parent) =
+                (line.origin, parent.filter(|&parent| parent < index).map(|parent| parent as u32));
         }
     }
 
     fn unfinished(&self, comm: Pointer, rank: Rank) -> Option<usize> {
-        let is_unfinished = |member: &Member| member.complete.is_none() && member.end.is_none() && member.rank == rank;
+        let is_unfinished =
+            |member: &Member| member.complete.is_none() && member.end.is_none() && member.rank == rank;
         self.by_pointer.get(&comm).copied().filter(|&index| is_unfinished(&self.out.members[index]))
     }
 
@@ -122,7 +152,11 @@ impl<'a> Replayer<'a> {
         let waiting = std::mem::take(&mut self.threads.entry(step.thread).or_default().waiting);
         let (own, others) = if started { (Vec::new(), waiting) } else { self.split_off_own(waiting, rank) };
         self.settle(others);
-        let index = self.add(Member { started, ..Member::new(rank, step.quote, step.device) }, Some(comm), Some(nranks));
+        let index = self.add(
+            Member { started, ..Member::new(rank, step.quote, step.device) },
+            Some(comm),
+            Some(nranks),
+        );
         own.into_iter().for_each(|step| self.attach(index, step));
         let thread = self.threads.entry(step.thread).or_default();
         (thread.open, thread.latest) = (Some(index), Some(index));
@@ -131,7 +165,8 @@ impl<'a> Replayer<'a> {
 
     /// Links before the `Trees` line are an earlier communicator's, except in 2.4, which prints its trees last.
     fn split_off_own(&self, waiting: Vec<Step>, rank: Rank) -> (Vec<Step>, Vec<Step>) {
-        let trees = waiting.iter().rfind(|step| matches!(step.what, Deed::Trees(..))).map(|step| step.quote.at);
+        let trees =
+            waiting.iter().rfind(|step| matches!(step.what, Deed::Trees(..))).map(|step| step.quote.at);
         let is_link = |step: &Step| matches!(step.what, Deed::Link(_));
         let links_follow = waiting.iter().any(|step| is_link(step) && Some(step.quote.at) > trees);
         let had_rank = self.sizes.contains_key(&rank);
@@ -144,16 +179,25 @@ impl<'a> Replayer<'a> {
     /// Deals with steps that no `COMPLETE` claimed: an init that failed or whose lines are lost, or late links.
     fn settle(&mut self, steps: Vec<Step>) {
         let trees = steps.iter().find(|step| matches!(step.what, Deed::Trees(..) | Deed::RingPlace(..)));
-        let mut nameless = trees.and_then(|step| Some(self.add(Member::new(own_rank(step)?, step.quote, step.device), None, None)));
+        let mut nameless = trees.and_then(|step| {
+            Some(self.add(Member::new(own_rank(step)?, step.quote, step.device), None, None))
+        });
         for step in steps {
-            let fits = |&index: &usize| own_rank(&step).is_none_or(|rank| rank == self.out.members[index].rank);
+            let fits =
+                |&index: &usize| own_rank(&step).is_none_or(|rank| rank == self.out.members[index].rank);
             match (nameless.filter(fits), &step.what) {
                 (Some(index), _) => self.attach(index, step),
-                (None, &Deed::Link(link)) if self.sizes.get(&link.connection.own).is_some_and(|&size| link.connection.peer.0 < size) => {
+                (None, &Deed::Link(link))
+                    if self
+                        .sizes
+                        .get(&link.connection.own)
+                        .is_some_and(|&size| link.connection.peer.0 < size) =>
+                {
                     self.out.late_links.push((link, step.quote));
                 }
                 (None, &Deed::Link(link)) => {
-                    let index = self.add(Member::new(link.connection.own, step.quote, step.device), None, None);
+                    let index =
+                        self.add(Member::new(link.connection.own, step.quote, step.device), None, None);
                     self.attach(*nameless.insert(index), step);
                 }
                 (None, _) => {}

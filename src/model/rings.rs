@@ -41,8 +41,16 @@ impl Job {
     pub fn rings(&self, comm: &Communicator) -> Vec<Ring> {
         let mut known = Channels::default();
         for member in self.members_of(comm) {
-            let links = member.links.iter().filter(|link| !link.point_to_point && link.purpose != Purpose::Other).map(|link| link.channels);
-            let stated = member.ring_lists.iter().map(|(channels, _)| *channels).chain(member.ring_places.iter().map(|place| place.channels));
+            let links = member
+                .links
+                .iter()
+                .filter(|link| !link.point_to_point && link.purpose != Purpose::Other)
+                .map(|link| link.channels);
+            let stated = member
+                .ring_lists
+                .iter()
+                .map(|(channels, _)| *channels)
+                .chain(member.ring_places.iter().map(|place| place.channels));
             links.chain(stated).for_each(|channels| known.add(channels));
         }
         let mut rings = Vec::<Ring>::new();
@@ -64,20 +72,36 @@ impl Job {
         for member in self.members_of(comm) {
             for (_, ranks) in member.ring_lists.iter().filter(|(channels, _)| channels.contains(channel)) {
                 let closing = Some(Rank(0)).filter(|_| Some(ranks.len() as u32) == comm.nranks);
-                ranks.iter().zip(ranks[1..].iter().chain(&closing)).for_each(|(&from, &to)| ring.settle(from, to));
+                ranks
+                    .iter()
+                    .zip(ranks[1..].iter().chain(&closing))
+                    .for_each(|(&from, &to)| ring.settle(from, to));
             }
             for place in member.ring_places.iter().filter(|place| place.channels.contains(channel)) {
                 ring.settle(member.rank, place.next);
                 ring.settle(place.previous, member.rank);
             }
             for place in member.trees.iter().filter(|place| place.channels.contains(channel)) {
-                tree_edges.extend(place.parent().into_iter().chain(place.children()).flat_map(|peer| [(member.rank, peer), (peer, member.rank)]));
+                tree_edges.extend(
+                    place
+                        .parent()
+                        .into_iter()
+                        .chain(place.children())
+                        .flat_map(|peer| [(member.rank, peer), (peer, member.rank)]),
+                );
             }
-            let links = member.links.iter().filter(|link| link.channels.contains(channel) && !link.point_to_point);
-            candidates.extend(links.filter(|link| link.transport != Transport::CollNet).map(|link| (link.purpose, link.ends())));
+            let links =
+                member.links.iter().filter(|link| link.channels.contains(channel) && !link.point_to_point);
+            candidates.extend(
+                links
+                    .filter(|link| link.transport != Transport::CollNet)
+                    .map(|link| (link.purpose, link.ends())),
+            );
         }
         let rings_connected = candidates.iter().any(|(purpose, _)| *purpose != Purpose::Other);
-        let for_ring = |&&(purpose, edge): &&(Purpose, (Rank, Rank))| purpose == Purpose::Ring || (purpose == Purpose::Unstated && !tree_edges.contains(&edge));
+        let for_ring = |&&(purpose, edge): &&(Purpose, (Rank, Rank))| {
+            purpose == Purpose::Ring || (purpose == Purpose::Unstated && !tree_edges.contains(&edge))
+        };
         candidates.sort_by_key(|&(purpose, edge)| (purpose != Purpose::Ring, edge));
         candidates.iter().filter(for_ring).for_each(|&(_, (from, to))| ring.settle(from, to));
         // An edge that a tree made first is not logged again for the ring.
@@ -87,7 +111,8 @@ impl Job {
         // With one edge missing, there is only one way to close the ring.
         if Some(ring.next.len() as u32 + 1) == comm.nranks {
             let lacking = |has: &dyn Fn(&Rank) -> bool| (0..comm.size()).map(Rank).find(|rank| !has(rank));
-            let ends = lacking(&|rank| ring.next.contains_key(rank)).zip(lacking(&|rank| ring.has_previous.contains(rank)));
+            let ends = lacking(&|rank| ring.next.contains_key(rank))
+                .zip(lacking(&|rank| ring.has_previous.contains(rank)));
             ends.into_iter().for_each(|(from, to)| ring.settle(from, to));
         }
         ring
@@ -107,7 +132,9 @@ fn settle_forced(ring: &mut Successors, mut edges: Vec<(Rank, Rank)>) {
     work.sort_unstable();
     while let Some(rank) = work.pop() {
         for outgoing in [true, false] {
-            let mut open = touching[&rank].iter().filter(|&&(from, to)| (from == rank) == outgoing && ring.is_open(from, to));
+            let mut open = touching[&rank]
+                .iter()
+                .filter(|&&(from, to)| (from == rank) == outgoing && ring.is_open(from, to));
             if let (Some(&(from, to)), None) = (open.next(), open.next()) {
                 ring.settle(from, to);
                 work.extend(touching[&from].iter().chain(&touching[&to]).flat_map(|&(a, b)| [a, b]));
@@ -121,6 +148,10 @@ fn stretches(ring: &Successors) -> Vec<Vec<Rank>> {
     // Open stretches are walked from their first rank, and what is left are closed loops.
     senders.sort_unstable_by_key(|rank| (*rank != Rank(0) && ring.has_previous.contains(rank), *rank));
     let mut seen = FxHashSet::default();
-    let walk = |start| std::iter::successors(Some(start), |rank| ring.next.get(rank).copied()).take_while(|&rank| seen.insert(rank)).collect::<Vec<_>>();
+    let walk = |start| {
+        std::iter::successors(Some(start), |rank| ring.next.get(rank).copied())
+            .take_while(|&rank| seen.insert(rank))
+            .collect::<Vec<_>>()
+    };
     senders.into_iter().map(walk).filter(|stretch| !stretch.is_empty()).collect()
 }

@@ -27,7 +27,11 @@ pub struct Run {
 }
 
 impl Job {
-    pub fn seen<'a>(&'a self, run: &'a Run, sign: Sign) -> impl DoubleEndedIterator<Item = &'a Event> + Clone {
+    pub fn seen<'a>(
+        &'a self,
+        run: &'a Run,
+        sign: Sign,
+    ) -> impl DoubleEndedIterator<Item = &'a Event> + Clone {
         run.events.get(&sign).into_iter().flatten().map(|&index| &self.events[index as usize])
     }
 
@@ -71,8 +75,10 @@ impl Job {
             let first = processes.next().unwrap_or_default();
             processes.for_each(|other| _ = joined.union(first, other));
         }
-        let (roots, mut slots, mut families) = (joined.into_labeling(), FxHashMap::default(), Vec::<Run>::new());
-        for (index, _) in self.processes.iter().enumerate().filter(|(_, process)| !process.members.is_empty()) {
+        let (roots, mut slots, mut families) =
+            (joined.into_labeling(), FxHashMap::default(), Vec::<Run>::new());
+        for (index, _) in self.processes.iter().enumerate().filter(|(_, process)| !process.members.is_empty())
+        {
             let slot = *slots.entry(roots[index]).or_insert(families.len());
             families.resize_with(families.len().max(slot + 1), Run::default);
             families[slot].add_process(ProcessId::new(index), self);
@@ -87,10 +93,13 @@ impl Job {
 
     /// Two families were launched together if their lines are mingled, or if one's ranks fill the other's gaps.
     fn is_one_launch(&self, a: &Run, b: &Run) -> bool {
-        let mingled = b.spans.iter().any(|(input, theirs)| a.spans.get(input).is_some_and(|ours| ours.0 <= theirs.1 && theirs.0 <= ours.1));
+        let mingled = b.spans.iter().any(|(input, theirs)| {
+            a.spans.get(input).is_some_and(|ours| ours.0 <= theirs.1 && theirs.0 <= ours.1)
+        });
         let complementary = a.world.zip(b.world).is_some_and(|(a, b)| {
             let (a, b) = (&self[a], &self[b]);
-            b.nranks.is_none_or(|size| size == a.size()) && b.members.iter().all(|&(rank, _)| a.member(rank).is_none())
+            b.nranks.is_none_or(|size| size == a.size())
+                && b.members.iter().all(|&(rank, _)| a.member(rank).is_none())
         });
         mingled || complementary
     }
@@ -99,20 +108,34 @@ impl Job {
     /// far from any such run, it is from an attempt that never got as far as a communicator.
     fn place_loose_processes(&self, runs: &mut Vec<Run>) {
         let seeded = runs.len();
-        let lacks_ranks: Vec<_> = runs.iter().map(|run| run.world.is_some_and(|id| self[id].logged() < self[id].size() as usize || self[id].nranks.is_none())).collect();
+        let lacks_ranks: Vec<_> = runs
+            .iter()
+            .map(|run| {
+                run.world.is_some_and(|id| {
+                    self[id].logged() < self[id].size() as usize || self[id].nranks.is_none()
+                })
+            })
+            .collect();
         let mut by_input = FxHashMap::<u32, Vec<(Position, Position, usize)>>::default();
         for (index, run) in runs.iter().enumerate() {
-            run.spans.iter().for_each(|(&input, &(start, end))| by_input.entry(input).or_default().push((start, end, index)));
+            run.spans.iter().for_each(|(&input, &(start, end))| {
+                by_input.entry(input).or_default().push((start, end, index))
+            });
         }
         by_input.values_mut().for_each(|spans| spans.sort_unstable());
         let any_lacking = lacks_ranks.iter().rposition(|&lacks| lacks);
         let mut strays = BTreeMap::<_, (Option<usize>, Vec<ProcessId>)>::new();
-        for (index, process) in self.processes.iter().enumerate().filter(|(_, process)| process.members.is_empty()) {
+        for (index, process) in
+            self.processes.iter().enumerate().filter(|(_, process)| process.members.is_empty())
+        {
             let spans = by_input.get(&process.first.input).map_or(&[][..], Vec::as_slice);
             let gap = spans.partition_point(|span| span.0 <= process.first);
             let neighbours = || spans[gap.saturating_sub(1)..spans.len().min(gap + 1)].iter();
             let around = neighbours().find(|span| span.0 <= process.last && process.first <= span.1);
-            let lacking = neighbours().find(|span| lacks_ranks[span.2]).map(|span| span.2).or(any_lacking.filter(|_| spans.is_empty()));
+            let lacking = neighbours()
+                .find(|span| lacks_ranks[span.2])
+                .map(|span| span.2)
+                .or(any_lacking.filter(|_| spans.is_empty()));
             match around.map(|span| span.2).or(lacking) {
                 Some(run) => runs[run].add_process(ProcessId::new(index), self),
                 None => {
@@ -123,7 +146,10 @@ impl Job {
             }
         }
         for (nearest, processes) in strays.into_values() {
-            let failed = processes.iter().flat_map(|&id| self.events_of(&self[id])).any(|event| event.sign.is_nccl_error() && event.is_raised());
+            let failed = processes
+                .iter()
+                .flat_map(|&id| self.events_of(&self[id]))
+                .any(|event| event.sign.is_nccl_error() && event.is_raised());
             let run = nearest.filter(|_| !failed).unwrap_or(runs.len());
             runs.resize_with(runs.len().max(run + 1), Run::default);
             processes.into_iter().for_each(|id| runs[run].add_process(id, self));
@@ -147,8 +173,17 @@ impl Run {
     fn add_communicator(&mut self, id: CommId, job: &Job) {
         self.communicators.push(id);
         let size = |id: CommId| (job[id].nranks.is_some(), job[id].size());
-        let merit = |id: CommId| (job.members_of(&job[id]).any(|member| member.complete.is_some()), job[id].logged(), std::cmp::Reverse(job[id].first));
-        if self.world.is_none_or(|world| size(id).cmp(&size(world)).then_with(|| merit(id).cmp(&merit(world))).is_gt()) {
+        let merit = |id: CommId| {
+            (
+                job.members_of(&job[id]).any(|member| member.complete.is_some()),
+                job[id].logged(),
+                std::cmp::Reverse(job[id].first),
+            )
+        };
+        if self
+            .world
+            .is_none_or(|world| size(id).cmp(&size(world)).then_with(|| merit(id).cmp(&merit(world))).is_gt())
+        {
             self.world = Some(id);
         }
     }

@@ -21,10 +21,19 @@ pub struct Statement {
 pub(super) enum Content {
     Plain,
     Version(Version),
-    Nics { nics: Vec<Nic>, interfaces: Vec<Interface> },
+    Nics {
+        nics: Vec<Nic>,
+        interfaces: Vec<Interface>,
+    },
     /// Up to 2.27 the same digits may be a mask or a list; the version decides.
-    Affinity { as_list: Option<Affinity>, as_mask: Option<Affinity> },
-    Setting { name: String, value: String },
+    Affinity {
+        as_list: Option<Affinity>,
+        as_mask: Option<Affinity>,
+    },
+    Setting {
+        name: String,
+        value: String,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,9 +74,12 @@ impl Statement {
                 Ok(version) if version.patch != u16::MAX => Content::Version(version),
                 _ => Content::Plain,
             },
-            Sign::Bootstrap | Sign::SocketDevices => Content::Nics { nics: Vec::new(), interfaces: interfaces(text(Field::List)) },
+            Sign::Bootstrap | Sign::SocketDevices => {
+                Content::Nics { nics: Vec::new(), interfaces: interfaces(text(Field::List)) }
+            }
             Sign::IbDevices => {
-                let (list, out_of_band) = text(Field::List).split_once("OOB ").unwrap_or((text(Field::List), ""));
+                let (list, out_of_band) =
+                    text(Field::List).split_once("OOB ").unwrap_or((text(Field::List), ""));
                 Content::Nics { nics: nics(list), interfaces: interfaces(out_of_band) }
             }
             Sign::Affinity => affinity(&fact),
@@ -79,11 +91,17 @@ impl Statement {
 }
 
 fn setting(fact: &Fact) -> Content {
-    let (name, value) = (fact.fields.text(Field::Name).unwrap_or_default(), fact.fields.text(Field::Value).unwrap_or_default());
+    let (name, value) = (
+        fact.fields.text(Field::Name).unwrap_or_default(),
+        fact.fields.text(Field::Value).unwrap_or_default(),
+    );
     // The `NCCL_{name} set to` template leaves the prefix out.
     let is_whole = fact.sign == Sign::EnvironmentEcho || name.contains("CCL_");
     let integer = value.strip_suffix('.').filter(|digits| digits.parse::<i64>().is_ok());
-    Content::Setting { name: if is_whole { name.to_owned() } else { format!("NCCL_{name}") }, value: integer.unwrap_or(value).to_owned() }
+    Content::Setting {
+        name: if is_whole { name.to_owned() } else { format!("NCCL_{name}") },
+        value: integer.unwrap_or(value).to_owned(),
+    }
 }
 
 fn affinity(fact: &Fact) -> Content {
@@ -91,10 +109,17 @@ fn affinity(fact: &Fact) -> Content {
     let (near, allowed) = (fact.fields.parse(Field::Near), fact.fields.parse(Field::Allowed));
     // A mask is whole bytes, then groups of eight digits; anything else was cut or is a list.
     let mut groups = chosen.split(',');
-    let is_mask = near.is_none() && groups.next().is_some_and(|first| first.len() % 2 == 0) && groups.all(|group| group.len() == 8);
-    let as_mask = CpuSet::from_mask(chosen).ok().filter(|_| is_mask).map(|chosen| Affinity { chosen, near: None, allowed: None });
+    let is_mask = near.is_none()
+        && groups.next().is_some_and(|first| first.len() % 2 == 0)
+        && groups.all(|group| group.len() == 8);
+    let as_mask = CpuSet::from_mask(chosen).ok().filter(|_| is_mask).map(|chosen| Affinity {
+        chosen,
+        near: None,
+        allowed: None,
+    });
     let says_something = !chosen.is_empty() || near.is_some();
-    let as_list = chosen.parse().ok().filter(|_| says_something).map(|chosen| Affinity { chosen, near, allowed });
+    let as_list =
+        chosen.parse().ok().filter(|_| says_something).map(|chosen| Affinity { chosen, near, allowed });
     Content::Affinity { as_list, as_mask }
 }
 
@@ -143,13 +168,17 @@ mod tests {
     fn plain_and_bonded_nics_are_named() {
         let read = nics("[0]mlx5_0:2/IB/SHARP [1]={[1] a:1/RoCE, [2] b:1/RoCE} [RO]; ");
         let summary: Vec<_> = read.iter().map(|nic| (nic.index, nic.name.as_str(), nic.layer)).collect();
-        assert_eq!(summary, [(0, "mlx5_0:2", Some(LinkLayer::InfiniBand)), (1, "a+b", Some(LinkLayer::Roce))]);
+        assert_eq!(
+            summary,
+            [(0, "mlx5_0:2", Some(LinkLayer::InfiniBand)), (1, "a+b", Some(LinkLayer::Roce))]
+        );
     }
 
     #[test]
     fn addresses_follow_aliases_and_may_be_ipv6() {
         let read = interfaces("[0]hsn0:chn:10.1.0.7<0> [1]eth1:fe80::1%eth1<0>");
-        let summary: Vec<_> = read.iter().map(|one| format!("{} {}", one.name, one.address.unwrap())).collect();
+        let summary: Vec<_> =
+            read.iter().map(|one| format!("{} {}", one.name, one.address.unwrap())).collect();
         assert_eq!(summary, ["hsn0 10.1.0.7", "eth1 fe80::1"]);
     }
 }

@@ -74,14 +74,18 @@ pub struct CommunicatorFacts {
 
 impl InputFacts {
     pub(crate) fn all(job: &Job) -> Vec<Self> {
-        job.inputs.iter().map(|input| Self { path: input.path.to_string(), kinds: input.kinds.clone() }).collect()
+        job.inputs
+            .iter()
+            .map(|input| Self { path: input.path.to_string(), kinds: input.kinds.clone() })
+            .collect()
     }
 }
 
 impl JobFacts {
     pub(crate) fn new(job: &Job, runs: &[&Run]) -> Self {
         let processes = || runs.iter().flat_map(|run| &run.processes).map(|&id| &job[id]);
-        let versions: BTreeSet<_> = runs.iter().flat_map(|run| job.seen(run, Sign::Version)).filter_map(Event::version).collect();
+        let versions: BTreeSet<_> =
+            runs.iter().flat_map(|run| job.seen(run, Sign::Version)).filter_map(Event::version).collect();
         let hosts: BTreeSet<_> = runs.iter().flat_map(|run| &run.hosts).collect();
         let (mut transports, mut gdr) = (Vec::new(), false);
         for link in processes().flat_map(|process| job.members_in(process)).flat_map(|member| &member.links) {
@@ -96,7 +100,11 @@ impl JobFacts {
             nccl_versions: versions.iter().map(ToString::to_string).collect(),
             hosts: hosts.into_iter().map(|&host| job[host].clone()).collect(),
             processes: processes().map(|process| (process.host, process.pid)).collect::<FxHashSet<_>>().len(),
-            largest_communicator: runs.iter().filter_map(|run| job[run.world?].nranks).chain(stated_by_calls).max(),
+            largest_communicator: runs
+                .iter()
+                .filter_map(|run| job[run.world?].nranks)
+                .chain(stated_by_calls)
+                .max(),
             transports,
             gdr,
         }
@@ -122,6 +130,11 @@ impl LineFacts {
 
 impl CommunicatorFacts {
     pub(crate) fn new(comm: &Communicator) -> Self {
-        Self { id: comm.name.clone(), nranks: comm.nranks, ranks_seen: comm.logged(), ambiguous: comm.ambiguous }
+        Self {
+            id: comm.name.clone(),
+            nranks: comm.nranks,
+            ranks_seen: comm.logged(),
+            ambiguous: comm.ambiguous,
+        }
     }
 }

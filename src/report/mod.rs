@@ -3,6 +3,8 @@
 //! These types are the JSON format: fields may be added, and none renamed or removed.
 
 mod facts;
+mod machines;
+mod markdown;
 mod text;
 
 use std::fmt;
@@ -11,6 +13,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use facts::{CommunicatorFacts, InputFacts, JobFacts, LineFacts};
+pub use machines::MachineFacts;
+pub(crate) use markdown::markdown;
 pub(crate) use text::{TextOptions, text};
 
 use crate::finding::Finding;
@@ -53,6 +57,8 @@ pub struct Report {
     pub lines: LineFacts,
     /// One entry for each communicator, not for each rank's view of it.
     pub communicators: Vec<CommunicatorFacts>,
+    /// What host evidence states about each machine.
+    pub machines: Vec<MachineFacts>,
     /// Each run in the inputs, in order.
     pub runs: Vec<RunReport>,
     /// The root cause first, then by severity.

@@ -32,7 +32,12 @@ impl Default for TextOptions {
 /// With colour codes, for the caller to strip where they are unwanted.
 pub fn text(report: &Report, options: TextOptions) -> String {
     let mut page = Page { text: String::new(), options };
-    page.labelled(0, &report.verdict.to_string().to_uppercase(), verdict_style(report.verdict), &report.headline());
+    page.labelled(
+        0,
+        &report.verdict.to_string().to_uppercase(),
+        verdict_style(report.verdict),
+        &report.headline(),
+    );
     match &report.runs[..] {
         [_] => report.findings.iter().for_each(|finding| page.finding(finding)),
         runs => page.runs(report, runs),
@@ -54,19 +59,30 @@ impl Report {
             Some(ranks) if self.communicators.iter().any(|comm| comm.ranks_seen == ranks as usize) => {
                 format!("{} on {}", counted(ranks as usize, "rank"), counted(job.hosts.len(), "host"))
             }
-            Some(ranks) => format!("{}; the log has {} on {}", counted(ranks as usize, "rank"), counted(job.processes, "process"), counted(job.hosts.len(), "host")),
+            Some(ranks) => format!(
+                "{}; the log has {} on {}",
+                counted(ranks as usize, "rank"),
+                counted(job.processes, "process"),
+                counted(job.hosts.len(), "host")
+            ),
             None => format!("{} on {}", counted(job.processes, "process"), counted(job.hosts.len(), "host")),
         };
         let runs = (self.runs.len() > 1).then(|| counted(self.runs.len(), "run"));
-        let versions = (!job.nccl_versions.is_empty()).then(|| format!("NCCL {}", job.nccl_versions.join(" and ")));
-        let transports: Vec<_> = job.transports.iter().map(ToString::to_string).chain(job.gdr.then(|| "GDR".into())).collect();
+        let versions =
+            (!job.nccl_versions.is_empty()).then(|| format!("NCCL {}", job.nccl_versions.join(" and ")));
+        let transports: Vec<_> =
+            job.transports.iter().map(ToString::to_string).chain(job.gdr.then(|| "GDR".into())).collect();
         let transports = (!transports.is_empty()).then(|| format!("via {}", transports.join(" ")));
         [runs, Some(size), versions, transports].into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
     /// What to collect, if the verdict is `inconclusive`.
     pub(crate) fn advice(&self) -> Option<&'static str> {
-        (self.verdict == Verdict::Inconclusive).then_some(if self.lines.nccl == 0 { NO_EVIDENCE } else { TOO_LITTLE })
+        (self.verdict == Verdict::Inconclusive).then_some(if self.lines.nccl == 0 {
+            NO_EVIDENCE
+        } else {
+            TOO_LITTLE
+        })
     }
 }
 
@@ -83,7 +99,12 @@ impl Page {
             let hosts = host_list(&run.hosts);
             let hosts = if hosts.len() > 60 { counted(run.hosts.len(), "host") } else { hosts };
             let label = format!("run {}: {}", run.number, run.verdict.to_string().to_uppercase());
-            self.labelled(0, &label, verdict_style(run.verdict), &format!("{} on {hosts}", counted(run.processes, "process")));
+            self.labelled(
+                0,
+                &label,
+                verdict_style(run.verdict),
+                &format!("{} on {hosts}", counted(run.processes, "process")),
+            );
             for &index in run.findings.iter().filter(|&&index| !std::mem::replace(&mut shown[index], true)) {
                 self.finding(&report.findings[index]);
             }
@@ -97,37 +118,63 @@ impl Page {
             Severity::Note => AnsiColor::Cyan,
         };
         self.text.push('\n');
-        self.labelled(0, &format!("{}[{}]", finding.severity, finding.rule), colour.on_default().bold(), &finding.summary);
+        self.labelled(
+            0,
+            &format!("{}[{}]", finding.severity, finding.rule),
+            colour.on_default().bold(),
+            &finding.summary,
+        );
         let is_brief = finding.severity == Severity::Note && !self.options.verbose;
-        finding.evidence.iter().take(if is_brief { 1 } else { usize::MAX }).for_each(|line| self.evidence(line));
+        finding
+            .evidence
+            .iter()
+            .take(if is_brief { 1 } else { usize::MAX })
+            .for_each(|line| self.evidence(line));
         if !is_brief {
             let how_sure = finding.confidence.to_string();
             match &finding.detail {
                 Some(detail) => self.field(&how_sure, detail),
-                None if finding.confidence < crate::finding::Confidence::Certain => self.field(&how_sure, "the evidence points to this, and does not prove it"),
+                None if finding.confidence < crate::finding::Confidence::Certain => {
+                    self.field(&how_sure, "the evidence points to this, and does not prove it")
+                }
                 None => {}
             }
             finding.alternatives.iter().for_each(|cause| self.field("or", cause));
             finding.confirm.iter().for_each(|how| self.field("confirm", how));
         }
-        finding.fix.lines().enumerate().for_each(|(index, remedy)| self.field(if index == 0 { "fix" } else { "" }, remedy));
+        finding
+            .fix
+            .lines()
+            .enumerate()
+            .for_each(|(index, remedy)| self.field(if index == 0 { "fix" } else { "" }, remedy));
         for effect in &finding.consequences {
             self.field("then", &format!("{} ({})", effect.summary, place(&effect.evidence)));
         }
     }
 
     fn footer(&mut self, report: &Report) {
+        for (label, text) in super::machines::lines(&report.machines) {
+            self.aside(label, &text);
+        }
         let shown = if self.options.verbose { usize::MAX } else { HARMLESS_SHOWN };
         for entry in report.harmless.iter().take(shown) {
-            let times = if entry.count > 1 { format!(" ({} such lines)", entry.count) } else { String::new() };
+            let times =
+                if entry.count > 1 { format!(" ({} such lines)", entry.count) } else { String::new() };
             self.aside("harmless", &format!("\"{}\": {}{times}", shortened(&entry.message, 56), entry.why));
         }
         if report.harmless.len() > shown {
             self.aside("", &format!("and {} more; --verbose lists them", report.harmless.len() - shown));
         }
         let mut by_need = BTreeMap::<_, Vec<_>>::new();
-        report.unchecked.iter().for_each(|unchecked| by_need.entry(unchecked.needs).or_default().push(unchecked.rule));
-        for (needs, rules) in by_need.into_iter().filter(|_| self.options.verbose || report.verdict != Verdict::Failed).collect::<Vec<_>>() {
+        report
+            .unchecked
+            .iter()
+            .for_each(|unchecked| by_need.entry(unchecked.needs).or_default().push(unchecked.rule));
+        for (needs, rules) in by_need
+            .into_iter()
+            .filter(|_| self.options.verbose || report.verdict != Verdict::Failed)
+            .collect::<Vec<_>>()
+        {
             self.aside("not checked", &format!("{}: needs {needs}", rules.join(", ")));
         }
         self.unread(report);
@@ -136,11 +183,23 @@ impl Page {
 
     fn unread(&mut self, report: &Report) {
         let lines = &report.lines;
-        let counts = [(lines.damaged, "damaged"), (lines.unrecognised, "unrecognised"), (lines.skipped, "too long to read")];
-        let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+        let counts = [
+            (lines.damaged, "damaged"),
+            (lines.unrecognised, "unrecognised"),
+            (lines.skipped, "too long to read"),
+        ];
+        let counts: Vec<_> = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{count} {what}"))
+            .collect();
         let examples: Vec<_> = lines.damaged_examples.iter().chain(&lines.unrecognised_examples).collect();
         if !counts.is_empty() {
-            let hint = if examples.is_empty() && lines.damaged + lines.unrecognised > 0 { "; --list-unread shows them" } else { "" };
+            let hint = if examples.is_empty() && lines.damaged + lines.unrecognised > 0 {
+                "; --list-unread shows them"
+            } else {
+                ""
+            };
             self.aside("lines", &format!("{} from NCCL; {}{hint}", lines.nccl, counts.join(", ")));
         }
         examples.into_iter().for_each(|line| self.evidence(line));
@@ -149,7 +208,8 @@ impl Page {
     /// Quotations are not wrapped, so that they can be searched for.
     fn evidence(&mut self, line: &Evidence) {
         let dim = Style::new().dimmed();
-        let quoted = if self.options.verbose { line.text.clone() } else { shortened(&line.text, LONGEST_QUOTE) };
+        let quoted =
+            if self.options.verbose { line.text.clone() } else { shortened(&line.text, LONGEST_QUOTE) };
         self.text += &format!("  {dim}{}{dim:#}  {}\n", printable(&place(line)), printable(&quoted));
     }
 
@@ -164,9 +224,14 @@ impl Page {
     /// A label, then text that wraps to `indent`, or to two spaces if that is 0.
     fn labelled(&mut self, indent: usize, label: &str, style: Style, text: &str) {
         let (first, later) = (" ".repeat(label.len() + 2), " ".repeat(indent.max(2)));
-        let wrapping = textwrap::Options::new(self.options.width).initial_indent(&first).subsequent_indent(&later);
-        let wrapped = textwrap::fill(&printable(text), wrapping.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation));
-        self.text += &format!("{style}{label}{style:#}{}\n", wrapped.strip_prefix(&first[2..]).unwrap_or(&wrapped));
+        let wrapping =
+            textwrap::Options::new(self.options.width).initial_indent(&first).subsequent_indent(&later);
+        let wrapped = textwrap::fill(
+            &printable(text),
+            wrapping.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation),
+        );
+        self.text +=
+            &format!("{style}{label}{style:#}{}\n", wrapped.strip_prefix(&first[2..]).unwrap_or(&wrapped));
     }
 }
 

@@ -10,8 +10,16 @@ use crate::grammar::Sign;
 use crate::model::{Communicator, Event, HostId, Job, Member, Process, Run};
 use crate::types::{Evidence, Rank};
 
+/// What the user wants to know beyond whether the job is healthy.
+#[derive(Debug, Clone, Default)]
+pub struct Questions {
+    /// Whether a GPU buffer of this many bytes can be registered.
+    pub buffer_size: Option<u64>,
+}
+
 #[derive(Debug)]
 pub struct Case<'a> {
+    pub questions: &'a Questions,
     pub job: &'a Job,
     pub run: &'a Run,
     /// A line that shows that the run failed.
@@ -20,8 +28,8 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(job: &'a Job, run: &'a Run) -> Self {
-        Self { job, run, failure: symptoms::failure(job, run), links: OnceCell::new() }
+    pub fn new(job: &'a Job, run: &'a Run, questions: &'a Questions) -> Self {
+        Self { questions, job, run, failure: symptoms::failure(job, run), links: OnceCell::new() }
     }
 
     pub fn processes(&self) -> impl Iterator<Item = &'a Process> + Clone + use<'a> {
@@ -53,7 +61,10 @@ impl<'a> Case<'a> {
         let (job, world) = (self.job, self.run.world);
         self.processes().flat_map(move |process| {
             let (members, is_outside) = (job.members_in(process), process.ranks().next().is_none());
-            members.iter().filter(move |member| Some(member.comm) == world).chain(members.last().filter(|_| is_outside))
+            members
+                .iter()
+                .filter(move |member| Some(member.comm) == world)
+                .chain(members.last().filter(|_| is_outside))
         })
     }
 
@@ -69,14 +80,19 @@ impl<'a> Case<'a> {
     /// The errors of these signs that may have ended the run: none if it did not fail, and none that a retry overcame.
     pub fn errors(&self, signs: &[Sign]) -> Vec<&'a Event> {
         let all = signs.iter().flat_map(|&sign| self.seen(sign));
-        let mut errors: Vec<_> = all.filter(|event| self.failure.is_some() && event.is_raised() && !event.overcome).collect();
+        let mut errors: Vec<_> =
+            all.filter(|event| self.failure.is_some() && event.is_raised() && !event.overcome).collect();
         errors.sort_by_key(|event| (event.level().is_none(), event.at()));
         errors
     }
 
     /// Each time that NCCL logged a variable, with its value.
-    pub fn setting(&self, name: &'static str) -> impl Iterator<Item = (&'a str, &'a Event)> + Clone + use<'a> {
-        self.seen(Sign::Setting).filter_map(move |event| Some((event.setting().filter(|(own, _)| *own == name)?.1, event)))
+    pub fn setting(
+        &self,
+        name: &'static str,
+    ) -> impl Iterator<Item = (&'a str, &'a Event)> + Clone + use<'a> {
+        self.seen(Sign::Setting)
+            .filter_map(move |event| Some((event.setting().filter(|(own, _)| *own == name)?.1, event)))
     }
 
     /// Whether any communicator came up.
@@ -104,7 +120,12 @@ impl<'a> Case<'a> {
     /// The first of `events` on each of the first few hosts.
     pub fn quotes<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Vec<Evidence> {
         let mut hosts = FxHashSet::default();
-        events.into_iter().filter(|event| hosts.insert(event.host)).take(2).map(|event| self.quote(event)).collect()
+        events
+            .into_iter()
+            .filter(|event| hosts.insert(event.host))
+            .take(2)
+            .map(|event| self.quote(event))
+            .collect()
     }
 
     /// An event's own words, without its prefix.

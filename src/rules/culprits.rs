@@ -22,7 +22,10 @@ impl Culprits {
     fn new(case: &Case<'_>, each: impl IntoIterator<Item = (Option<HostId>, Option<Rank>)>) -> Self {
         let (hosts, ranks): (Vec<_>, Vec<_>) = each.into_iter().unzip();
         let hosts: BTreeSet<_> = hosts.into_iter().flatten().collect();
-        Self { hosts: hosts.into_iter().map(|host| case.job[host].clone()).collect(), ranks: ranks.into_iter().flatten().collect() }
+        Self {
+            hosts: hosts.into_iter().map(|host| case.job[host].clone()).collect(),
+            ranks: ranks.into_iter().flatten().collect(),
+        }
     }
 
     /// Those who printed `events`, or whom they are about.
@@ -31,7 +34,10 @@ impl Culprits {
     }
 
     pub fn of_members<'m>(case: &Case<'_>, members: impl IntoIterator<Item = &'m Member>) -> Self {
-        Self::new(case, members.into_iter().map(|member| (Some(case.job.host_of(member)), case.job.world_rank(member))))
+        Self::new(
+            case,
+            members.into_iter().map(|member| (Some(case.job.host_of(member)), case.job.world_rank(member))),
+        )
     }
 
     pub fn of_hosts(case: &Case<'_>, hosts: impl IntoIterator<Item = HostId>) -> Self {
@@ -40,7 +46,12 @@ impl Culprits {
 
     /// Ranks of the largest communicator, with the hosts of those that are in the log.
     pub fn of_ranks(case: &Case<'_>, ranks: impl IntoIterator<Item = Rank>) -> Self {
-        Self::new(case, ranks.into_iter().map(|rank| (case.world_member(rank).map(|member| case.job.host_of(member)), Some(rank))))
+        Self::new(
+            case,
+            ranks
+                .into_iter()
+                .map(|rank| (case.world_member(rank).map(|member| case.job.host_of(member)), Some(rank))),
+        )
     }
 
     /// For a fault of the host, whichever ranks met it.
@@ -56,10 +67,13 @@ impl Culprits {
 /// `rank 3 on node02`, `ranks 0-15 on gpu[01-02]`, `gpu[01-02]`, or `a process` if nothing is known.
 impl fmt::Display for Culprits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let short = |list: String, count, noun| if list.len() > LONGEST_LIST && count > 1 { counted(count, noun) } else { list };
+        let short = |list: String, count, noun| {
+            if list.len() > LONGEST_LIST && count > 1 { counted(count, noun) } else { list }
+        };
         let hosts = short(host_list(&self.hosts), self.hosts.len(), "host");
         let noun = if self.ranks.len() == 1 { "rank" } else { "ranks" };
-        let ranks = short(format!("{noun} {}", rank_list(self.ranks.iter().copied())), self.ranks.len(), "rank");
+        let ranks =
+            short(format!("{noun} {}", rank_list(self.ranks.iter().copied())), self.ranks.len(), "rank");
         match (self.ranks.is_empty(), self.hosts.is_empty()) {
             (true, true) => f.write_str("a process"),
             (true, false) => f.write_str(&hosts),

@@ -11,7 +11,7 @@ mod support;
 mod topology;
 mod transport;
 
-pub use case::Case;
+pub use case::{Case, Questions};
 
 use crate::finding::{Confidence, Depth, Finding, Severity};
 

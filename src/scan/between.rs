@@ -36,9 +36,12 @@ impl Scanner<'_> {
         }
         self.out.gaps.push(Gap { line: self.out.line_feeds, text: Span::new(range.clone()) });
         let mut at = range.start;
-        while let Some(needle) = self.grammar.asides.find_needle(&self.text[at..range.end]).map(|found| at + found) {
+        while let Some(needle) =
+            self.grammar.asides.find_needle(&self.text[at..range.end]).map(|found| at + found)
+        {
             let start = memrchr2(b'\n', b'\r', &self.text[at..needle]).map_or(at, |end| at + end + 1);
-            let end = memchr2(b'\n', b'\r', &self.text[needle..range.end]).map_or(range.end, |end| needle + end);
+            let end =
+                memchr2(b'\n', b'\r', &self.text[needle..range.end]).map_or(range.end, |end| needle + end);
             self.count_lines(at..start);
             self.read_asides(start..end, needle, start);
             at = end;
@@ -57,7 +60,9 @@ impl Scanner<'_> {
         let (start, end) = (piece.start.max(needle.saturating_sub(REACH)), piece.end.min(needle + REACH));
         let mut label = None;
         for found in self.grammar.asides.read(&self.text[start..end]) {
-            let label = label.get_or_insert_with(|| Label::read(&self.text[line_start..end], &self.text[start..end])).clone();
+            let label = label
+                .get_or_insert_with(|| Label::read(&self.text[line_start..end], &self.text[start..end]))
+                .clone();
             let text = Span::new(start + found.start.saturating_sub(QUOTED_LEAD)..end);
             self.out.asides.push(Aside { line: self.out.line_feeds, text, label, found });
         }

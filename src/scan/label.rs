@@ -12,8 +12,9 @@ const LAUNCHER: &str = r"(?x) ^ (?: \d{4}-\d\d-\d\dT[\d:.+Z-]+ \  )? (?<label>
     \ *[\w.-]+:\  | \[[\w,:-]+\]<std(?:out|err)>: | \[default\d+\]: | \(\S+\ pid=\d+[^)]*\)\  | \[pod/[^\]]+\]\  | [\w.-]+\ +\|\  )?";
 const LONGEST_LABEL: usize = 160;
 
-static LAUNCHER_TAG: LazyLock<Regex> =
-    LazyLock::new(|| RegexBuilder::new(LAUNCHER).unicode(false).build().expect("a test compiles the pattern"));
+static LAUNCHER_TAG: LazyLock<Regex> = LazyLock::new(|| {
+    RegexBuilder::new(LAUNCHER).unicode(false).build().expect("a test compiles the pattern")
+});
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Label {
@@ -49,7 +50,8 @@ pub fn after_label(line: &[u8]) -> [usize; 2] {
 fn world_rank(line: &[u8]) -> Option<(Rank, usize)> {
     let start = memmem::find(line, b"[rank")? + 5;
     let digits = line[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let rank = str::from_utf8(&line[start..start + digits]).ok()?.parse().ok().filter(|&rank| rank < Rank::LIMIT)?;
+    let rank =
+        str::from_utf8(&line[start..start + digits]).ok()?.parse().ok().filter(|&rank| rank < Rank::LIMIT)?;
     line[start + digits..].starts_with(b"]:").then_some((Rank(rank), start + digits + 2))
 }
 

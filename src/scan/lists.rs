@@ -50,14 +50,16 @@ fn tree_entry(input: &[u8]) -> Parsed<'_, (u32, (u32, [u32; 4]))> {
 
 /// From 2.5.6. Up to 2.7.8 the same follows in reverse, after a bar.
 fn children_first(input: &[u8]) -> Parsed<'_, (u32, [u32; 4])> {
-    let (input, ([a, b, c], _, rank, _, parent)) = (children, tag("->"), u32, tag("->"), neighbour).parse(input)?;
+    let (input, ([a, b, c], _, rank, _, parent)) =
+        (children, tag("->"), u32, tag("->"), neighbour).parse(input)?;
     let (input, _) = opt((char('|'), take_till(|byte| byte == b' '))).parse(input)?;
     Ok((input, (rank, [parent, a, b, c])))
 }
 
 /// In 2.4.
 fn parent_first(input: &[u8]) -> Parsed<'_, (u32, [u32; 4])> {
-    let (input, (parent, _, rank, _, [a, b, c])) = (neighbour, tag("->"), u32, tag("->"), children).parse(input)?;
+    let (input, (parent, _, rank, _, [a, b, c])) =
+        (neighbour, tag("->"), u32, tag("->"), children).parse(input)?;
     Ok((input, (rank, [parent, a, b, c])))
 }
 
@@ -103,9 +105,15 @@ mod tests {
     #[test]
     fn all_three_tree_layouts_agree() {
         let expected = trees(b"[0] 9/-1/-1->8->0 [1] 9/-1/-1->8->0").unwrap();
-        assert_eq!((expected.0, expected.1[0].parent(), expected.1[0].channels.end()), (Rank(8), Some(Rank(0)), 2));
+        assert_eq!(
+            (expected.0, expected.1[0].parent(), expected.1[0].channels.end()),
+            (Rank(8), Some(Rank(0)), 2)
+        );
         assert_eq!(trees(b"[0] 0->8->9/-1/-1 [1] 0->8->9/-1/-1").unwrap(), expected);
-        assert_eq!(trees(b"[0] 9/-1/-1->8->0|0->8->9/-1/-1 [1] 9/-1/-1->8->0|0->8->9/-1/-1 [2] 9/").unwrap(), expected);
+        assert_eq!(
+            trees(b"[0] 9/-1/-1->8->0|0->8->9/-1/-1 [1] 9/-1/-1->8->0|0->8->9/-1/-1 [2] 9/").unwrap(),
+            expected
+        );
     }
 
     #[test]

@@ -5,8 +5,8 @@ use memchr::memmem;
 use super::prefix::{Level, Mark};
 use super::route::Route;
 use super::{
-    Call, CallKind, ChannelCounts, Channels, Connection, Device, End, Layout, Lifecycle, Origin, Pointer, RingPlace, Span,
-    Stage, Timings, TreePlace, fingerprint, lists,
+    Call, CallKind, ChannelCounts, Channels, Connection, Device, End, Layout, Lifecycle, Origin, Pointer,
+    RingPlace, Span, Stage, Timings, TreePlace, fingerprint, lists,
 };
 use crate::grammar::{Captures, Field, Grammar, Meaning, Sign, Structure};
 use crate::types::{BusId, Rank};
@@ -16,17 +16,41 @@ pub enum Event {
     Routine,
     Unrecognised,
     /// A line that states a sign. `form` is the grammar's, if it knows the line.
-    Remark { sign: Sign, form: Option<u32>, cut: bool, fingerprint: u64 },
+    Remark {
+        sign: Sign,
+        form: Option<u32>,
+        cut: bool,
+        fingerprint: u64,
+    },
     Lifecycle(Lifecycle),
-    Layout { comm: Pointer, rank: Rank, nranks: u32, layout: Layout },
+    Layout {
+        comm: Pointer,
+        rank: Rank,
+        nranks: u32,
+        layout: Layout,
+    },
     Channels(ChannelCounts),
     Timings(Rank, Timings),
-    RingList { channel: u32, ranks: Box<[Rank]> },
+    RingList {
+        channel: u32,
+        ranks: Box<[Rank]>,
+    },
     RingPlace(Rank, RingPlace),
     Trees(Rank, Box<[TreePlace]>),
-    Link { connection: Connection, channel: u32, name: Span, comm: Option<Pointer> },
-    Connected { rings: bool },
-    Call { comm: Pointer, nranks: u32, call: Call },
+    Link {
+        connection: Connection,
+        channel: u32,
+        name: Span,
+        comm: Option<Pointer>,
+    },
+    Connected {
+        rings: bool,
+    },
+    Call {
+        comm: Pointer,
+        nranks: u32,
+        call: Call,
+    },
     TopologyHeader,
     TopologyRow,
 }
@@ -37,27 +61,41 @@ pub fn trim_end(message: &[u8]) -> &[u8] {
     let message = message.trim_ascii_end();
     match message {
         [rest @ .., b'#', b'0', b'1', b'5'] => rest,
-        [.., b'r', b']'] | [.., b'.', b')'] => memmem::find(message, b" [repeated ").map_or(message, |end| &message[..end]),
+        [.., b'r', b']'] | [.., b'.', b')'] => {
+            memmem::find(message, b" [repeated ").map_or(message, |end| &message[..end])
+        }
         _ => message,
     }
 }
 
 /// The event of the message that runs from `mark` to `end`, and whether the line is damaged.
-pub fn read(grammar: &Grammar, text: &[u8], mark: Mark, end: usize, cut: bool, captures: &mut Captures) -> (Event, bool) {
+pub fn read(
+    grammar: &Grammar,
+    text: &[u8],
+    mark: Mark,
+    end: usize,
+    cut: bool,
+    captures: &mut Captures,
+) -> (Event, bool) {
     let message = text[mark.message..end].trim_ascii_start();
     let start = end - message.len();
     let found = grammar.lines.find(&text[start..], message.len(), cut, captures);
-    let remark = |sign, form: Option<usize>| {
-        Event::Remark { sign, form: form.map(|form| form as u32), cut, fingerprint: fingerprint(message) }
+    let remark = |sign, form: Option<usize>| Event::Remark {
+        sign,
+        form: form.map(|form| form as u32),
+        cut,
+        fingerprint: fingerprint(message),
     };
     let is_warning = matches!(mark.level, Level::Warn | Level::Attn);
     match found.map(|index| grammar.lines.form(index)).map(|form| (form.meaning, form.salvage)) {
         Some((Meaning::Sign(sign), salvage)) => (remark(sign, found), cut || salvage),
         _ if is_warning => (remark(Sign::UnknownWarning, None), cut),
-        Some((Meaning::Structure(kind), salvage)) => match (Reader { captures, message, text }).event(kind, salvage) {
-            Some(event) => (event, cut || salvage),
-            None => (Event::Routine, true),
-        },
+        Some((Meaning::Structure(kind), salvage)) => {
+            match (Reader { captures, message, text }).event(kind, salvage) {
+                Some(event) => (event, cut || salvage),
+                None => (Event::Routine, true),
+            }
+        }
         None if cut || grammar.lines.is_broken_structure(message) => (Event::Routine, true),
         None => (Event::Unrecognised, false),
     }
@@ -85,19 +123,26 @@ impl Reader<'_> {
                 };
                 Event::Layout { comm: self.pointer(Field::Comm)?, rank, nranks, layout }
             }
-            Structure::Channels => {
-                Event::Channels(ChannelCounts { collective: self.number(Field::Channels)?, nvls: self.number(Field::NvlsChannels) })
+            Structure::Channels => Event::Channels(ChannelCounts {
+                collective: self.number(Field::Channels)?,
+                nvls: self.number(Field::NvlsChannels),
+            }),
+            Structure::Timings => {
+                Event::Timings(self.rank(Field::Rank)?, lists::timings(self.bytes(Field::List)?)?)
             }
-            Structure::Timings => Event::Timings(self.rank(Field::Rank)?, lists::timings(self.bytes(Field::List)?)?),
-            Structure::RingList => {
-                Event::RingList { channel: self.number(Field::Channel)?, ranks: lists::ring(self.bytes(Field::List)?)? }
-            }
+            Structure::RingList => Event::RingList {
+                channel: self.number(Field::Channel)?,
+                ranks: lists::ring(self.bytes(Field::List)?)?,
+            },
             Structure::RingNeighbours => {
                 let channels = Channels::one(self.number(Field::Channel)?);
-                let place = RingPlace { channels, previous: self.rank(Field::From)?, next: self.rank(Field::To)? };
+                let place =
+                    RingPlace { channels, previous: self.rank(Field::From)?, next: self.rank(Field::To)? };
                 Event::RingPlace(self.rank(Field::Rank)?, place)
             }
-            Structure::Trees => lists::trees(self.bytes(Field::List)?).map(|(rank, places)| Event::Trees(rank, places))?,
+            Structure::Trees => {
+                lists::trees(self.bytes(Field::List)?).map(|(rank, places)| Event::Trees(rank, places))?
+            }
             Structure::RingsConnected => Event::Connected { rings: true },
             Structure::OthersConnected => Event::Connected { rings: false },
             Structure::TopologyHeader => Event::TopologyHeader,
@@ -120,7 +165,8 @@ impl Reader<'_> {
             peer,
             end,
             peer_tag: self.number::<u64>(tag).map(|tag| tag as u32),
-            point_to_point: route.shared || self.number::<u8>(Field::Connector).is_some_and(|connector| connector > 0),
+            point_to_point: route.shared
+                || self.number::<u8>(Field::Connector).is_some_and(|connector| connector > 0),
             transport: route.transport,
             nic: route.nic,
             relay: route.relay,

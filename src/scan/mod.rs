@@ -127,7 +127,8 @@ impl Scanner<'_> {
             if start > at {
                 self.gap(at..start);
             }
-            let end = memchr2(b'\n', b'\r', &text[mark.message..]).map_or(text.len(), |end| mark.message + end);
+            let end =
+                memchr2(b'\n', b'\r', &text[mark.message..]).map_or(text.len(), |end| mark.message + end);
             let mut prefix = Prefix::read(text, start, mark);
             if prefix.start - start > SHORTEST_GLUED_TEXT {
                 self.search_asides(start..prefix.start, start);

@@ -100,7 +100,11 @@ pub enum Origin {
     Unstated,
     Id(u64),
     /// From 2.23.4 to 2.30.7 a split has no id. `count` is 0 where it is not printed.
-    Split { parent: Pointer, count: u32, color: u32 },
+    Split {
+        parent: Pointer,
+        count: u32,
+        color: u32,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -125,7 +129,8 @@ pub struct Timings {
 }
 
 impl Timings {
-    pub const PHASES: [&str; 8] = ["kernels", "alloc", "bootstrap", "allgathers", "topo", "graphs", "connections", "rest"];
+    pub const PHASES: [&str; 8] =
+        ["kernels", "alloc", "bootstrap", "allgathers", "topo", "graphs", "connections", "rest"];
 }
 
 /// A rank's place in the tree of some channels.
@@ -194,8 +199,20 @@ pub struct CallKind(u8);
 
 impl CallKind {
     const NAMES: [&str; 14] = [
-        "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce", "AlltoAll", "AllToAll", "Gather", "Scatter",
-        "Send", "Recv", "AllToAllv", "AlltoAllv", "Other",
+        "AllReduce",
+        "AllGather",
+        "ReduceScatter",
+        "Broadcast",
+        "Reduce",
+        "AlltoAll",
+        "AllToAll",
+        "Gather",
+        "Scatter",
+        "Send",
+        "Recv",
+        "AllToAllv",
+        "AlltoAllv",
+        "Other",
     ];
     const COLLECTIVES: u8 = 9;
     pub const COUNT: usize = Self::NAMES.len();

@@ -118,13 +118,19 @@ impl<'a> Backwards<'a> {
     }
 
     fn ids(self, with_thread: bool) -> Option<Prefix> {
-        let (thread, rest) = if with_thread { self.number().and_then(|(id, rest)| Some((id, rest.byte(b':')?)))? } else { (0, self) };
+        let (thread, rest) = if with_thread {
+            self.number().and_then(|(id, rest)| Some((id, rest.byte(b':')?)))?
+        } else {
+            (0, self)
+        };
         let (pid, rest) = rest.number()?;
         let rest = rest.byte(b':')?;
         let name = rest.text[rest.floor..].iter().rev().take(LONGEST_HOST);
-        let length = name.take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')).count();
+        let length =
+            name.take_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')).count();
         let host_end = rest.text.len();
-        let start = host_end - length + rest.without(length).glued_clock_digits(&rest.text[host_end - length..]);
+        let start =
+            host_end - length + rest.without(length).glued_clock_digits(&rest.text[host_end - length..]);
         (start < host_end).then(|| Prefix { start, host_end, pid: Some(pid), thread, ..Prefix::default() })
     }
 
@@ -150,7 +156,8 @@ mod tests {
     fn read(line: &str) -> String {
         let text = line.as_bytes();
         let prefix = Prefix::read(text, 0, Mark::find(&memmem::Finder::new("NCCL "), text, 0).unwrap());
-        let (host, location) = (&line[prefix.start..prefix.host_end], String::from_utf8_lossy(prefix.location.of(text)));
+        let (host, location) =
+            (&line[prefix.start..prefix.host_end], String::from_utf8_lossy(prefix.location.of(text)));
         format!("{host} {:?} {} {:?} {location}", prefix.pid, prefix.thread, prefix.device.map(Device::index))
     }
 

@@ -29,7 +29,8 @@ pub struct Route<'a> {
 impl<'a> Route<'a> {
     /// Nothing unless all of `text` is a route, since a spliced line must not lose its `/GDRDMA`.
     pub fn parse(text: &'a [u8]) -> Option<Self> {
-        let (_, (route, comm)) = all_consuming((alt((p2p, network, shm)), opt(rccl_tail))).parse(text).ok()?;
+        let (_, (route, comm)) =
+            all_consuming((alt((p2p, network, shm)), opt(rccl_tail))).parse(text).ok()?;
         Some(Self { comm, ..route })
     }
 
@@ -40,9 +41,17 @@ impl<'a> Route<'a> {
 
 fn p2p(input: &[u8]) -> Parsed<'_, Route<'_>> {
     let (input, _) = tag("P2P/")(input)?;
-    let mechanism = alt((tag("CUMEM"), tag("IPC"), tag("MNNVL"), tag("direct pointer"), tag("common device"), tag("indirect")));
+    let mechanism = alt((
+        tag("CUMEM"),
+        tag("IPC"),
+        tag("MNNVL"),
+        tag("direct pointer"),
+        tag("common device"),
+        tag("indirect"),
+    ));
     let (input, name) = recognize((mechanism, opt(tag("/read")), opt(tag("/CE")))).parse(input)?;
-    let (input, relay) = opt(delimited(char('/'), u32, (char('['), hex_digit1, char(']'), opt(tag("/read"))))).parse(input)?;
+    let (input, relay) =
+        opt(delimited(char('/'), u32, (char('['), hex_digit1, char(']'), opt(tag("/read"))))).parse(input)?;
     Ok((input, Route { relay: relay.map(Rank), ..Route::new(Transport::P2p, name) }))
 }
 
@@ -54,7 +63,8 @@ fn shm(input: &[u8]) -> Parsed<'_, Route<'_>> {
 }
 
 fn network(input: &[u8]) -> Parsed<'_, Route<'_>> {
-    let (input, transport) = alt((value(Transport::Net, tag("NET/")), value(Transport::CollNet, tag("COLLNET/")))).parse(input)?;
+    let (input, transport) =
+        alt((value(Transport::Net, tag("NET/")), value(Transport::CollNet, tag("COLLNET/")))).parse(input)?;
     let name = take_while1(|byte: u8| byte.is_ascii_alphanumeric() || b" _-.+".contains(&byte));
     let (input, (name, _, nic)) = (name, char('/'), u8).parse(input)?;
     let (input, relay) = opt(delimited(char('('), u32, char(')'))).parse(input)?;

@@ -30,7 +30,14 @@ impl AsideIndex {
         }
     }
 
-    pub fn add(&mut self, store: &mut Store, recording: &mut Recording, block: Position, aside: Aside, text: &[u8]) {
+    pub fn add(
+        &mut self,
+        store: &mut Store,
+        recording: &mut Recording,
+        block: Position,
+        aside: Aside,
+        text: &[u8],
+    ) {
         let Aside { line, text: span, label, found } = aside;
         if found.sign == Sign::LastError {
             return self.last_error(store, recording, block, text, line, span.end as usize);
@@ -48,19 +55,41 @@ impl AsideIndex {
     }
 
     /// An NCCL message whose prefix is lost.
-    pub fn add_nameless(&mut self, store: &mut Store, recording: &mut Recording, at: Position, hit: &Hit, text: &[u8]) {
+    pub fn add_nameless(
+        &mut self,
+        store: &mut Store,
+        recording: &mut Recording,
+        at: Position,
+        hit: &Hit,
+        text: &[u8],
+    ) {
         if let Event::Remark { sign, form, cut, fingerprint } = hit.event {
             self.keep(store, recording, (sign, 0, fingerprint), &Label::default(), at, |store| {
-                let fact = store.fact(sign, Some(hit.level), form.map(|form| (form, cut)), hit.message.of(text), b"");
+                let fact = store.fact(
+                    sign,
+                    Some(hit.level),
+                    form.map(|form| (form, cut)),
+                    hit.message.of(text),
+                    b"",
+                );
                 (fact, store.texts.intern(hit.prefix.of(text)))
             });
         }
     }
 
     /// PyTorch repeats NCCL's last WARN on the line after `Last error:`, even when NCCL logs nothing.
-    fn last_error(&mut self, store: &mut Store, recording: &mut Recording, block: Position, text: &[u8], line: u32, from: usize) {
+    fn last_error(
+        &mut self,
+        store: &mut Store,
+        recording: &mut Recording,
+        block: Position,
+        text: &[u8],
+        line: u32,
+        from: usize,
+    ) {
         let breaks = text[from..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r'));
-        let (start, line) = (from + breaks.clone().count(), line + breaks.filter(|&&byte| byte == b'\n').count() as u32);
+        let (start, line) =
+            (from + breaks.clone().count(), line + breaks.filter(|&&byte| byte == b'\n').count() as u32);
         self.awaits_last_error = start == text.len();
         let next = &text[start..];
         let next = quotable(&next[..memchr2(b'\n', b'\r', next).unwrap_or(next.len())]).trim_ascii_end();
@@ -92,11 +121,18 @@ impl AsideIndex {
         describe: impl FnOnce(&mut Store) -> (FactId, TextId),
     ) {
         // New processes may mean a new run, whose messages must not count as repeats of the old one's.
-        let era = if matches!(sign, Sign::EnvironmentEcho | Sign::LinesDropped) { 0 } else { recording.processes.len() };
+        let era = if matches!(sign, Sign::EnvironmentEcho | Sign::LinesDropped) {
+            0
+        } else {
+            recording.processes.len()
+        };
         let speaker = FxBuildHasher.hash_one((sign, speaker, era));
         let fingerprint = FxBuildHasher.hash_one((speaker, content));
         let full = |&&(count, _): &&(usize, usize)| count >= sign.variants_kept();
-        let repeated = self.repeats.get(&fingerprint).or_else(|| self.variants.get(&speaker).filter(full).map(|(_, latest)| latest));
+        let repeated = self
+            .repeats
+            .get(&fingerprint)
+            .or_else(|| self.variants.get(&speaker).filter(full).map(|(_, latest)| latest));
         if let Some(&index) = repeated {
             return recording.asides[index].remark.repeat_at(at);
         }
@@ -109,7 +145,8 @@ impl AsideIndex {
         self.repeats.insert(fingerprint, index);
         let (fact, prefix) = describe(store);
         let quote = Quote { at, prefix, message: store.facts[fact.0 as usize].message };
-        let remark = Remark { fact, sign, device: None, count: 1, quote, last_offset: at.offset, fingerprint };
+        let remark =
+            Remark { fact, sign, device: None, count: 1, quote, last_offset: at.offset, fingerprint };
         let launcher = label.launcher.as_ref().map(|label| store.texts.intern(label.as_bytes()));
         recording.asides.push(AsideRecord { remark, launcher, world_rank: label.world_rank });
     }

@@ -61,6 +61,8 @@ impl CallLog {
     }
 
     fn slot(index: u64) -> usize {
-        index.checked_sub(FIRST_KEPT as u64).map_or(index as usize, |later| FIRST_KEPT + (later % LAST_KEPT as u64) as usize)
+        index
+            .checked_sub(FIRST_KEPT as u64)
+            .map_or(index as usize, |later| FIRST_KEPT + (later % LAST_KEPT as u64) as usize)
     }
 }

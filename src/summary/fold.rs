@@ -57,7 +57,11 @@ pub(super) struct Reading {
 impl Fold {
     pub fn new(grammar: Arc<Grammar>) -> Self {
         let (texts, facts, fact_ids, hosts) = Default::default();
-        Self { store: Store { grammar, texts, facts, fact_ids, hosts }, recordings: Vec::new(), open: FxHashMap::default() }
+        Self {
+            store: Store { grammar, texts, facts, fact_ids, hosts },
+            recordings: Vec::new(),
+            open: FxHashMap::default(),
+        }
     }
 
     /// `head` is the start of the input, which tells XML from other text.
@@ -82,7 +86,9 @@ impl Fold {
         for (offset, hit) in ends {
             loop {
                 let aside_at = asides.peek().map_or(u32::MAX, |aside| aside.text.start);
-                if let Some((index, speaker)) = speakers.next_if(|(_, speaker)| speaker.first.1 <= offset.min(aside_at)) {
+                if let Some((index, speaker)) =
+                    speakers.next_if(|(_, speaker)| speaker.first.1 <= offset.min(aside_at))
+                {
                     processes[index] = Some(reading.process(store, recording, speaker, text));
                 } else if let Some(aside) = asides.next_if(|aside| aside.text.start < offset) {
                     reading.asides.add(store, recording, reading.next, aside, text);
@@ -120,7 +126,13 @@ impl Fold {
 }
 
 impl Reading {
-    fn process(&mut self, store: &mut Store, recording: &mut Recording, speaker: &Speaker, text: &[u8]) -> u32 {
+    fn process(
+        &mut self,
+        store: &mut Store,
+        recording: &mut Recording,
+        speaker: &Speaker,
+        text: &[u8],
+    ) -> u32 {
         let host = speaker.host.of(text);
         let hash = identity_hash(host, speaker.pid);
         let same = |&(other, index): &(u64, u32)| {
@@ -128,7 +140,8 @@ impl Reading {
             other == hash && process.pid == speaker.pid && process.host.as_str().as_bytes() == host
         };
         let index = self.known.find(hash, same).map(|&(_, index)| index).unwrap_or_else(|| {
-            let launcher = Label::launcher(speaker.lead.of(text)).map(|label| store.texts.intern(label.as_bytes()));
+            let launcher =
+                Label::launcher(speaker.lead.of(text)).map(|label| store.texts.intern(label.as_bytes()));
             let first = self.next.after(speaker.first.0, speaker.first.1);
             let index = self.begin(recording, store.host(host), speaker.pid, launcher, first);
             self.known.insert_unique(hash, (hash, index), |&(hash, _)| hash);
@@ -138,24 +151,50 @@ impl Reading {
         index
     }
 
-    fn begin(&mut self, recording: &mut Recording, host: HostName, pid: u32, launcher: Option<TextId>, first: Position) -> u32 {
-        recording.processes.push(ProcessLog { host, pid, launcher, first, lines: 0, remarks: Vec::new(), steps: Vec::new() });
+    fn begin(
+        &mut self,
+        recording: &mut Recording,
+        host: HostName,
+        pid: u32,
+        launcher: Option<TextId>,
+        first: Position,
+    ) -> u32 {
+        recording.processes.push(ProcessLog {
+            host,
+            pid,
+            launcher,
+            first,
+            lines: 0,
+            remarks: Vec::new(),
+            steps: Vec::new(),
+        });
         self.states.push(ProcessState::default());
         self.states.len() as u32 - 1
     }
 
-    fn hit(&mut self, store: &mut Store, recording: &mut Recording, process: Option<&mut u32>, hit: Hit, text: &[u8]) {
+    fn hit(
+        &mut self,
+        store: &mut Store,
+        recording: &mut Recording,
+        process: Option<&mut u32>,
+        hit: Hit,
+        text: &[u8],
+    ) {
         let at = self.next.after(hit.line, hit.prefix.start);
         let is_unknown = matches!(hit.event, Event::Unrecognised | Event::Remark { form: None, .. });
         if hit.damaged || is_unknown {
-            let count = if hit.damaged { &mut recording.lines.damaged } else { &mut recording.lines.unrecognised };
+            let count =
+                if hit.damaged { &mut recording.lines.damaged } else { &mut recording.lines.unrecognised };
             *count += 1;
             if *count <= REJECTS_KEPT {
-                let (prefix, message) = (store.texts.add(hit.prefix.of(text)), store.texts.add(quotable(hit.message.of(text))));
+                let (prefix, message) =
+                    (store.texts.add(hit.prefix.of(text)), store.texts.add(quotable(hit.message.of(text))));
                 recording.rejects.push(Reject { quote: Quote { at, prefix, message }, damaged: hit.damaged });
             }
         }
-        let Some(process) = process else { return self.asides.add_nameless(store, recording, at, &hit, text) };
+        let Some(process) = process else {
+            return self.asides.add_nameless(store, recording, at, &hit, text);
+        };
         if let Event::Remark { sign, .. } = hit.event
             && sign.is_once_per_process()
             && recording.processes[*process as usize].has_outlived(sign)
@@ -187,13 +226,21 @@ impl ProcessLog {
 
 impl Store {
     /// The fact that an NCCL message states. `form` is the grammar's match for it.
-    pub fn fact(&mut self, sign: Sign, level: Option<Level>, form: Option<(u32, bool)>, message: &[u8], location: &[u8]) -> FactId {
+    pub fn fact(
+        &mut self,
+        sign: Sign,
+        level: Option<Level>,
+        form: Option<(u32, bool)>,
+        message: &[u8],
+        location: &[u8],
+    ) -> FactId {
         let message = quotable(message);
         let key = (self.texts.intern(message), self.texts.intern(location), level, sign);
         *self.fact_ids.entry(key).or_insert_with(|| {
             let (mut fields, mut harmless) = (Fields::default(), None);
             if let Some((form, cut)) = form {
-                let (form, text, mut captures) = (self.grammar.lines.form(form as usize), message.trim_ascii_start(), Captures::default());
+                let (form, text, mut captures) =
+                    (self.grammar.lines.form(form as usize), message.trim_ascii_start(), Captures::default());
                 if form.template.matches(text, text.len(), cut, &mut captures) {
                     fields = captures.to_fields(text);
                 }

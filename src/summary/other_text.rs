@@ -26,7 +26,8 @@ pub(super) struct OtherText {
 
 impl OtherText {
     pub fn new(head: &[u8]) -> Self {
-        let is_markup = memchr_iter(b'<', head).any(|at| [&b"<system"[..], b"<graph", b"<cpu"].iter().any(|tag| head[at..].starts_with(tag)));
+        let is_markup = memchr_iter(b'<', head)
+            .any(|at| [&b"<system"[..], b"<graph", b"<cpu"].iter().any(|tag| head[at..].starts_with(tag)));
         let xml = is_markup.then(|| topo::sniff(&String::from_utf8_lossy(head))).flatten();
         Self { xml, limit: if xml.is_some() { KEPT_OF_A_DOCUMENT } else { KEPT_OF_A_LOG }, ..Self::default() }
     }
@@ -40,14 +41,16 @@ impl OtherText {
             let text = gap.text.of(block);
             self.bytes.extend_from_slice(text);
             if self.bytes.len() > self.limit && self.limit == KEPT_OF_A_LOG {
-                let no_job_yet = processes.first().is_none_or(|process| process.first.offset > KEPT_OF_A_LOG as u64);
+                let no_job_yet =
+                    processes.first().is_none_or(|process| process.first.offset > KEPT_OF_A_LOG as u64);
                 if no_job_yet && host::has_markers(&self.bytes[..KEPT_OF_A_LOG]) {
                     self.limit = KEPT_OF_A_DOCUMENT;
                 }
             }
             if self.bytes.len() > self.limit {
                 self.full = true;
-                self.bytes.truncate(memrchr2(b'\n', b'\r', &self.bytes[..self.limit]).map_or(0, |end| end + 1));
+                self.bytes
+                    .truncate(memrchr2(b'\n', b'\r', &self.bytes[..self.limit]).map_or(0, |end| end + 1));
             }
             self.pieces.push((first_line.saturating_add(gap.line), self.bytes.len()));
         }
@@ -58,7 +61,9 @@ impl OtherText {
             Some(InputKind::NcclGraph) => Some(Document::Graph(self.text(file))),
             Some(_) => Some(Document::Topology(self.text(file))),
             None if self.bytes.is_empty() || !host::has_markers(&self.bytes) => None,
-            None => Some(host::relevant(self.text(file))).filter(|text| !text.lines.is_empty()).map(Document::Host),
+            None => Some(host::relevant(self.text(file)))
+                .filter(|text| !text.lines.is_empty())
+                .map(Document::Host),
         }
     }
 
@@ -71,8 +76,12 @@ impl OtherText {
             let mut number = u64::from(first_line);
             while !rest.is_empty() {
                 let (line, after) = rest.split_at(memchr(b'\n', rest).map_or(rest.len(), |end| end + 1));
-                let parts = line.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|part| !part.trim_ascii().is_empty());
-                lines.extend(parts.map(|part| Line { number, text: String::from_utf8_lossy(part).into_owned() }));
+                let parts = line
+                    .split(|byte| matches!(byte, b'\n' | b'\r'))
+                    .filter(|part| !part.trim_ascii().is_empty());
+                lines.extend(
+                    parts.map(|part| Line { number, text: String::from_utf8_lossy(part).into_owned() }),
+                );
                 (rest, number) = (after, number + 1);
             }
             start = end;

@@ -3,7 +3,9 @@
 use std::num::NonZeroU64;
 
 use super::fold::{Reading, Store, quotable};
-use super::{CallLog, Deed, LinkRecord, Position, ProcessLog, Purpose, Quote, Recording, Remark, Step, TextId};
+use super::{
+    CallLog, Deed, LinkRecord, Position, ProcessLog, Purpose, Quote, Recording, Remark, Step, TextId,
+};
 use crate::grammar::Sign;
 use crate::scan::{Call, Channels, Connection, Device, Event, Hit, Pointer, Span, Stage, fingerprint};
 
@@ -39,10 +41,14 @@ impl Folder<'_> {
             Event::Remark { sign, form, cut, fingerprint } => {
                 return self.remark(&hit, sign, form.map(|form| (form, cut)), fingerprint);
             }
-            Event::Link { connection, channel, name, comm } => return self.link(&hit, connection, channel, name, comm),
+            Event::Link { connection, channel, name, comm } => {
+                return self.link(&hit, connection, channel, name, comm);
+            }
             Event::Call { comm, nranks, call } => return self.call(&hit, comm, nranks, call),
             Event::Connected { rings } => return self.connected(hit.thread, rings),
-            Event::TopologyRow => return self.reading.prints.row((self.process, hit.thread), self.at.line, message),
+            Event::TopologyRow => {
+                return self.reading.prints.row((self.process, hit.thread), self.at.line, message);
+            }
             Event::TopologyHeader => {
                 let step = self.push(&hit, TextId::EMPTY, Deed::Topology(TextId::EMPTY));
                 return self.reading.prints.open((self.process, hit.thread), step, self.at.line, message);
@@ -54,7 +60,9 @@ impl Folder<'_> {
                 }
                 (Deed::Lifecycle(lifecycle), self.store.texts.add(message))
             }
-            Event::Layout { comm, rank, nranks, layout } => (Deed::Layout { comm, rank, nranks, layout }, self.store.texts.add(message)),
+            Event::Layout { comm, rank, nranks, layout } => {
+                (Deed::Layout { comm, rank, nranks, layout }, self.store.texts.add(message))
+            }
             Event::Channels(counts) => (Deed::Channels(counts), self.store.texts.intern(message)),
             Event::Timings(rank, timings) => (Deed::Timings(rank, timings), TextId::EMPTY),
             Event::Trees(rank, places) => (Deed::Trees(rank, places), self.store.texts.intern(b"Trees")),
@@ -69,10 +77,15 @@ impl Folder<'_> {
                 (Deed::RingList { channels: Channels::one(channel), ranks }, self.store.texts.intern(message))
             }
             Event::RingPlace(rank, place) => {
-                let same = self.merge(hit.thread, place.channels.end().saturating_sub(1), |deed| match deed {
-                    Deed::RingPlace(_, known) if (known.previous, known.next) == (place.previous, place.next) => Some(&mut known.channels),
-                    _ => None,
-                });
+                let same =
+                    self.merge(hit.thread, place.channels.end().saturating_sub(1), |deed| match deed {
+                        Deed::RingPlace(_, known)
+                            if (known.previous, known.next) == (place.previous, place.next) =>
+                        {
+                            Some(&mut known.channels)
+                        }
+                        _ => None,
+                    });
                 if same {
                     return;
                 }
@@ -88,7 +101,9 @@ impl Folder<'_> {
         let mut variants = 0;
         for known in self.log().remarks.iter_mut().filter(|known| known.sign == sign) {
             variants += 1;
-            if (known.fingerprint, known.device) == (fingerprint, hit.device) || variants == sign.variants_kept() {
+            if (known.fingerprint, known.device) == (fingerprint, hit.device)
+                || variants == sign.variants_kept()
+            {
                 return known.repeat_at(at);
             }
         }
@@ -96,20 +111,40 @@ impl Folder<'_> {
         let quote = self.quote(hit, self.store.facts[fact.0 as usize].message);
         let remarks = &mut self.log().remarks;
         grow(remarks, 12);
-        remarks.push(Remark { fact, sign, device: hit.device, count: 1, quote, last_offset: at.offset, fingerprint });
+        remarks.push(Remark {
+            fact,
+            sign,
+            device: hit.device,
+            count: 1,
+            quote,
+            last_offset: at.offset,
+            fingerprint,
+        });
     }
 
     fn link(&mut self, hit: &Hit, connection: Connection, channel: u32, name: Span, stated: Option<Pointer>) {
-        let hint = stated.or(self.state().last_call.map(|(comm, _)| comm)).and_then(|comm| NonZeroU64::new(comm.0));
+        let hint =
+            stated.or(self.state().last_call.map(|(comm, _)| comm)).and_then(|comm| NonZeroU64::new(comm.0));
         let merged = self.merge(hit.thread, channel, |deed| match deed {
-            Deed::Link(known) if known.connection == connection && known.hint == hint && known.purpose == Purpose::Unstated => {
+            Deed::Link(known)
+                if known.connection == connection
+                    && known.hint == hint
+                    && known.purpose == Purpose::Unstated =>
+            {
                 Some(&mut known.channels)
             }
             _ => None,
         });
         if !merged {
             let (name, channels) = (self.store.texts.intern(name.of(self.text)), Channels::one(channel));
-            let link = LinkRecord { connection, channels, name, purpose: Purpose::Unstated, hint, hint_is_stated: stated.is_some() };
+            let link = LinkRecord {
+                connection,
+                channels,
+                name,
+                purpose: Purpose::Unstated,
+                hint,
+                hint_is_stated: stated.is_some(),
+            };
             let message = self.store.texts.add(hit.message.of(self.text));
             self.push(hit, message, Deed::Link(link));
         }
@@ -117,18 +152,29 @@ impl Folder<'_> {
 
     /// Adds `channel` to the latest step of this thread and phase that `same` picks. A step that already
     /// has the channel is another communicator's.
-    fn merge(&mut self, thread: u32, channel: u32, same: impl Fn(&mut Deed) -> Option<&mut Channels>) -> bool {
+    fn merge(
+        &mut self,
+        thread: u32,
+        channel: u32,
+        same: impl Fn(&mut Deed) -> Option<&mut Channels>,
+    ) -> bool {
         let start = self.state().phase_start;
         let recent = self.log().steps[start..].iter_mut().rev().take(MERGE_WINDOW);
         let channels = recent.filter(|step| step.thread == thread).find_map(|step| same(&mut step.what));
-        channels.filter(|channels| !channels.contains(channel)).map(|channels| channels.add(Channels::one(channel))).is_some()
+        channels
+            .filter(|channels| !channels.contains(channel))
+            .map(|channels| channels.add(Channels::one(channel)))
+            .is_some()
     }
 
     fn connected(&mut self, thread: u32, rings: bool) {
-        let own = self.log().steps.iter_mut().rev().take(MERGE_WINDOW * 16).filter(|step| step.thread == thread);
+        let own =
+            self.log().steps.iter_mut().rev().take(MERGE_WINDOW * 16).filter(|step| step.thread == thread);
         for step in own {
             match &mut step.what {
-                Deed::Link(link) if link.purpose == Purpose::Unstated => link.purpose = if rings { Purpose::Ring } else { Purpose::Other },
+                Deed::Link(link) if link.purpose == Purpose::Unstated => {
+                    link.purpose = if rings { Purpose::Ring } else { Purpose::Other }
+                }
                 Deed::Link(_) | Deed::Lifecycle(_) => break,
                 _ => {}
             }
@@ -139,7 +185,8 @@ impl Folder<'_> {
         let step = match self.state().last_call {
             Some((last, step)) if last == comm => step,
             _ => self.reading.call_steps.get(&(self.process, comm)).copied().unwrap_or_else(|| {
-                let step = self.push(hit, TextId::EMPTY, Deed::Calls(Box::new(CallLog::new(comm, nranks)))) as u32;
+                let step =
+                    self.push(hit, TextId::EMPTY, Deed::Calls(Box::new(CallLog::new(comm, nranks)))) as u32;
                 self.reading.call_steps.insert((self.process, comm), step);
                 step
             }),
@@ -174,7 +221,11 @@ impl Folder<'_> {
     fn quote(&mut self, hit: &Hit, message: TextId) -> Quote {
         let (is_plain, length) = (hit.location == Span::default(), hit.prefix.end - hit.prefix.start);
         let prefix = match self.state().prefix {
-            Some((thread, device, known, id)) if is_plain && (thread, device, known) == (hit.thread, hit.device, length) => id,
+            Some((thread, device, known, id))
+                if is_plain && (thread, device, known) == (hit.thread, hit.device, length) =>
+            {
+                id
+            }
             _ => self.store.texts.add(hit.prefix.of(self.text)),
         };
         if is_plain {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{CallLog, Position, Quote, TextId};
 use crate::grammar::{Fields, Sign};
 use crate::scan::{
-    ChannelCounts, Channels, Connection, Device, Layout, Level, Lifecycle, Pointer, RingPlace, Timings, TreePlace,
+    ChannelCounts, Channels, Connection, Device, Layout, Level, Lifecycle, Pointer, RingPlace, Timings,
+    TreePlace,
 };
 use crate::types::{HostName, Rank, Text};
 
@@ -119,10 +120,18 @@ pub struct Step {
 #[derive(Debug, Clone)]
 pub enum Deed {
     Lifecycle(Lifecycle),
-    Layout { comm: Pointer, rank: Rank, nranks: u32, layout: Layout },
+    Layout {
+        comm: Pointer,
+        rank: Rank,
+        nranks: u32,
+        layout: Layout,
+    },
     Channels(ChannelCounts),
     Timings(Rank, Timings),
-    RingList { channels: Channels, ranks: Box<[Rank]> },
+    RingList {
+        channels: Channels,
+        ranks: Box<[Rank]>,
+    },
     RingPlace(Rank, RingPlace),
     Trees(Rank, Box<[TreePlace]>),
     Link(LinkRecord),

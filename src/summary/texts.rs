@@ -49,7 +49,11 @@ pub struct Texts {
 
 impl Default for Texts {
     fn default() -> Self {
-        Self { chunks: vec![String::new()], extents: vec![Extent { chunk: 0, start: 0, end: 0 }], interned: HashTable::new() }
+        Self {
+            chunks: vec![String::new()],
+            extents: vec![Extent { chunk: 0, start: 0, end: 0 }],
+            interned: HashTable::new(),
+        }
     }
 }
 

@@ -12,14 +12,21 @@ const EXPLAINS: &[(&str, &[&str])] = &[
     ("nvlink-missing", &["nvls-unused"]),
     (
         "net-transport-differs-between-hosts",
-        &["net-socket-between-hosts", "ib-device-not-visible", "ib-verbs-library-missing", "ib-disabled-by-env", "net-plugin-not-loaded"],
+        &[
+            "net-socket-between-hosts",
+            "ib-device-not-visible",
+            "ib-verbs-library-missing",
+            "ib-disabled-by-env",
+            "net-plugin-not-loaded",
+        ],
     ),
 ];
 
 /// `findings` are sorted, the root cause first. Every other error is taken to follow from it.
 pub fn fold(findings: Vec<Finding>) -> Vec<Finding> {
     let mut kept = Vec::<Finding>::new();
-    let explained: Vec<_> = findings.iter().map(|effect| findings.iter().any(|cause| explains(cause, effect))).collect();
+    let explained: Vec<_> =
+        findings.iter().map(|effect| findings.iter().any(|cause| explains(cause, effect))).collect();
     for (finding, is_explained) in findings.into_iter().zip(explained) {
         match kept.first_mut() {
             Some(root) if finding.severity == Severity::Error => follow(root, finding),
@@ -31,8 +38,10 @@ pub fn fold(findings: Vec<Finding>) -> Vec<Finding> {
 }
 
 fn explains(cause: &Finding, effect: &Finding) -> bool {
-    let is_listed = EXPLAINS.iter().any(|(rule, effects)| *rule == cause.rule && effects.contains(&effect.rule));
-    let same_hosts = || cause.hosts.is_empty() || effect.hosts.iter().all(|host| cause.hosts.binary_search(host).is_ok());
+    let is_listed =
+        EXPLAINS.iter().any(|(rule, effects)| *rule == cause.rule && effects.contains(&effect.rule));
+    let same_hosts =
+        || cause.hosts.is_empty() || effect.hosts.iter().all(|host| cause.hosts.binary_search(host).is_ok());
     is_listed && cause.severity >= effect.severity.max(Severity::Warning) && same_hosts()
 }
 

@@ -14,14 +14,21 @@ use crate::rules::Case;
 /// One entry for each reason, those with warnings first.
 pub fn list(case: &Case<'_>, findings: &[Finding]) -> Vec<Harmless> {
     let loud = findings.iter().filter(|finding| finding.severity > Severity::Note);
-    let cited: FxHashSet<_> = loud.flat_map(|finding| &finding.evidence).map(|line| (&*line.file, line.line)).collect();
-    let is_cited = |event: &Event| cited.contains(&(&*case.job.inputs[event.at().input as usize].path, event.at().line.into()));
+    let cited: FxHashSet<_> =
+        loud.flat_map(|finding| &finding.evidence).map(|line| (&*line.file, line.line)).collect();
+    let is_cited = |event: &Event| {
+        cited.contains(&(&*case.job.inputs[event.at().input as usize].path, event.at().line.into()))
+    };
     let uses_tcp = !case.links().with(|links| links.tcp).is_empty();
     let mut groups = BTreeMap::<&str, (&Event, u64)>::new();
     for sign in case.job.signs(case.run) {
-        let may_matter = matches!(sign, Sign::PluginBroken | Sign::VerbsMissing | Sign::NoIbDevice) && (uses_tcp || !case.came_up());
+        let may_matter = matches!(sign, Sign::PluginBroken | Sign::VerbsMissing | Sign::NoIbDevice)
+            && (uses_tcp || !case.came_up());
         let first = case.seen(sign).next().and_then(|event| reason(case, event));
-        if may_matter || (first.is_none() && !sign.is_nccl_error()) || (sign != Sign::Harmless && case.seen(sign).any(is_cited)) {
+        if may_matter
+            || (first.is_none() && !sign.is_nccl_error())
+            || (sign != Sign::Harmless && case.seen(sign).any(is_cited))
+        {
             continue;
         }
         for (event, why) in case.seen(sign).filter_map(|event| Some((event, reason(case, event)?))) {
@@ -34,7 +41,12 @@ pub fn list(case: &Case<'_>, findings: &[Finding]) -> Vec<Harmless> {
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, (event, _))| (Reverse(is_warning(event)), event.at()));
-    let entry = |(why, (event, count)): (&str, (&Event, u64))| Harmless { message: case.words(event).to_owned(), why: why.to_owned(), count, evidence: case.quote(event) };
+    let entry = |(why, (event, count)): (&str, (&Event, u64))| Harmless {
+        message: case.words(event).to_owned(),
+        why: why.to_owned(),
+        count,
+        evidence: case.quote(event),
+    };
     groups.into_iter().map(entry).collect()
 }
 

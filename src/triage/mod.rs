@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use crate::finding::{Finding, Severity};
 use crate::model::{Job, Run};
 use crate::report::{Harmless, Unchecked, Verdict};
-use crate::rules::{self, Case, Outcome};
+use crate::rules::{self, Case, Outcome, Questions};
 
 /// What the rules make of one run.
 #[derive(Debug)]
@@ -23,12 +23,15 @@ pub struct Judgement {
 
 impl Judgement {
     pub fn root_cause(&self) -> Option<&'static str> {
-        self.findings.first().filter(|finding| finding.severity == Severity::Error).map(|finding| finding.rule)
+        self.findings
+            .first()
+            .filter(|finding| finding.severity == Severity::Error)
+            .map(|finding| finding.rule)
     }
 }
 
-pub fn judge(job: &Job, run: &Run) -> Judgement {
-    let case = Case::new(job, run);
+pub fn judge(job: &Job, run: &Run, questions: &Questions) -> Judgement {
+    let case = Case::new(job, run, questions);
     let (mut findings, mut unchecked, mut any_judged) = (Vec::new(), Vec::new(), false);
     for rule in rules::all() {
         match (rule.check)(&case) {

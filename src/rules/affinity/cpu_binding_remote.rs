@@ -29,7 +29,9 @@ fn check(case: &Case<'_>) -> Outcome {
     for member in case.workers() {
         match case.job.affinity(member) {
             Some((affinity, line)) if affinity.chosen.is_empty() => {
-                stated.extend(affinity.near.as_ref().filter(|near| !near.is_empty()).map(|_| (member, affinity, line)));
+                stated.extend(
+                    affinity.near.as_ref().filter(|near| !near.is_empty()).map(|_| (member, affinity, line)),
+                );
             }
             Some((_, line)) => _ = witnesses.entry(case.job.host_of(member)).or_insert(line),
             None if would_have_printed(case, member) => silent.push(member),
@@ -43,35 +45,64 @@ fn check(case: &Case<'_>) -> Outcome {
     }
     let by_statement = stated.first().map(|&(_, affinity, _)| {
         let culprits = Culprits::of_members(case, stated.iter().map(|&(member, ..)| member));
-        let allowed = affinity.allowed.as_ref().map_or(String::new(), |cores| format!(", and its process may use only {cores}"));
+        let allowed = affinity
+            .allowed
+            .as_ref()
+            .map_or(String::new(), |cores| format!(", and its process may use only {cores}"));
         RULE.warning(Certain, format!("{culprits}: bound to cores away from the GPU"))
-            .detail(format!("the first such GPU is next to cores {}{allowed}", affinity.near.clone().unwrap_or_default()))
+            .detail(format!(
+                "the first such GPU is next to cores {}{allowed}",
+                affinity.near.clone().unwrap_or_default()
+            ))
             .cite(case.quotes(stated.iter().map(|&(.., line)| line)))
             .blame(culprits)
     });
     let findings = by_statement.into_iter().chain(by_omission);
-    Outcome::judged(findings.map(|finding| finding.confirm("`taskset -cp PID` for a rank, beside CPU Affinity in `nvidia-smi topo -m`").fix(FIX)))
+    Outcome::judged(findings.map(|finding| {
+        finding.confirm("`taskset -cp PID` for a rank, beside CPU Affinity in `nvidia-smi topo -m`").fix(FIX)
+    }))
 }
 
 /// An old release, with the whole of an init in the log.
 fn would_have_printed(case: &Case<'_>, member: &Member) -> bool {
     let process = &case.job[member.process];
-    let saw_start = member.started || case.job.said(process, Sign::Bootstrap).chain(case.job.said(process, Sign::Network)).next().is_some();
+    let saw_start = member.started
+        || case
+            .job
+            .said(process, Sign::Bootstrap)
+            .chain(case.job.said(process, Sign::Network))
+            .next()
+            .is_some();
     let is_old = process.version.is_none_or(|version| version.since(4, 2) && !version.since(28, 0));
     let lost_line = case.job.said(process, Sign::Affinity).any(|line| line.device == member.device);
-    is_old && saw_start && !lost_line && (member.complete.is_some() || !member.trees.is_empty()) && !case.has(Sign::LinesDropped)
+    is_old
+        && saw_start
+        && !lost_line
+        && (member.complete.is_some() || !member.trees.is_empty())
+        && !case.has(Sign::LinesDropped)
 }
 
 fn omitted(case: &Case<'_>, silent: &[&Member], witnesses: &BTreeMap<HostId, &Event>) -> Option<Finding> {
     let mut alike = BTreeMap::<_, usize>::new();
     silent.iter().for_each(|member| *alike.entry(member.bus).or_default() += 1);
     // Where lines were lost, one missing line proves nothing; a pattern does.
-    let is_pattern = |member: &Member| alike[&member.bus] > 1 || silent.len() > 1 || case.job.members_in(&case.job[member.process]).len() > 1;
-    let is_remote = |member: &&Member| witnesses.contains_key(&case.job.host_of(member)) && (!case.may_lack_lines() || is_pattern(member));
+    let is_pattern = |member: &Member| {
+        alike[&member.bus] > 1 || silent.len() > 1 || case.job.members_in(&case.job[member.process]).len() > 1
+    };
+    let is_remote = |member: &&Member| {
+        witnesses.contains_key(&case.job.host_of(member)) && (!case.may_lack_lines() || is_pattern(member))
+    };
     let remote: Vec<_> = silent.iter().copied().filter(is_remote).collect();
     let first = *remote.first()?;
     let culprits = Culprits::of_members(case, remote);
     let finding = RULE.warning(Likely, format!("{culprits}: bound to cores away from the GPU"))
         .detail("these ranks log no `Setting affinity` line, and other ranks of their hosts do; NCCL leaves it out when no allowed core is near the GPU");
-    Some(finding.cite([case.job.evidence(first.complete.unwrap_or(first.quote)), case.quote(witnesses[&case.job.host_of(first)])]).blame(culprits))
+    Some(
+        finding
+            .cite([
+                case.job.evidence(first.complete.unwrap_or(first.quote)),
+                case.quote(witnesses[&case.job.host_of(first)]),
+            ])
+            .blame(culprits),
+    )
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Affinity, HostId};
-use crate::types::CpuSet;
 use crate::rules::prelude::*;
+use crate::types::CpuSet;
 
 pub const RULE: Rule = Rule {
     name: "cpu-binding-too-narrow",
@@ -24,7 +24,9 @@ const NARROW: usize = 2;
 fn check(case: &Case<'_>) -> Outcome {
     let mut sharers = BTreeMap::<(HostId, &CpuSet), Vec<(&Member, &Event)>>::new();
     for member in case.workers() {
-        if let Some((cores, line)) = case.job.affinity(member).and_then(|(affinity, line)| Some((usable(affinity)?, line))) {
+        if let Some((cores, line)) =
+            case.job.affinity(member).and_then(|(affinity, line)| Some((usable(affinity)?, line)))
+        {
             sharers.entry((case.job.host_of(member), cores)).or_default().push((member, line));
         }
     }

@@ -18,7 +18,12 @@ fn check(case: &Case<'_>) -> Outcome {
         let both = affinity.near.as_ref().zip(affinity.allowed.as_ref());
         !affinity.chosen.is_empty() && both.is_some_and(|(near, allowed)| !allowed.is_subset(near))
     };
-    let unbound: Vec<_> = case.workers().filter_map(|member| case.job.affinity(member)).filter(|(affinity, _)| floats(affinity)).map(|(_, line)| line).collect();
+    let unbound: Vec<_> = case
+        .workers()
+        .filter_map(|member| case.job.affinity(member))
+        .filter(|(affinity, _)| floats(affinity))
+        .map(|(_, line)| line)
+        .collect();
     Outcome::if_found(unbound.first().map(|first| {
         let culprits = Culprits::of_events(case, unbound.iter().copied());
         RULE.note(Certain, format!("{culprits}: not bound to the GPU's NUMA node; NCCL's own threads are"))

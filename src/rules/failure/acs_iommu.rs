@@ -1,9 +1,9 @@
 //! ACS or the IOMMU breaks direct PCIe transfers.
 
+use crate::rules::prelude::*;
 use crate::rules::support::codes::completion;
 use crate::rules::support::symptoms::nccl_errors;
 use crate::rules::support::waiters::Waiters;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "acs-iommu",
@@ -34,24 +34,48 @@ fn protection_error(case: &Case<'_>) -> Option<Finding> {
         return None;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
-    let finding = RULE.error(Depth::Resource, Possible, format!("a NIC on {culprits} could not reach GPU memory; ACS or the IOMMU may be in the way"))
+    let finding = RULE
+        .error(
+            Depth::Resource,
+            Possible,
+            format!("a NIC on {culprits} could not reach GPU memory; ACS or the IOMMU may be in the way"),
+        )
         .detail(completion(first)?)
         .alternative("nvidia-peermem does not match the driver")
-        .confirm("the job passes with NCCL_NET_GDR_LEVEL=LOC, and `sudo lspci -vvv | grep ACSCtl` shows SrcValid+");
-    Some(finding.cite(case.quotes(errors)).cite(links.with_gdr().map(|link| case.quote_link(link))).blame(culprits))
+        .confirm(
+            "the job passes with NCCL_NET_GDR_LEVEL=LOC, and `sudo lspci -vvv | grep ACSCtl` shows SrcValid+",
+        );
+    Some(
+        finding
+            .cite(case.quotes(errors))
+            .cite(links.with_gdr().map(|link| case.quote_link(link)))
+            .blame(culprits),
+    )
 }
 
 fn first_collective_hangs(case: &Case<'_>) -> Option<Finding> {
     let waiters = Waiters::new(case);
-    let first = *waiters.reports.first().filter(|_| waiters.in_first_collective() && !case.links().crosses_hosts())?;
+    let first = *waiters
+        .reports
+        .first()
+        .filter(|_| waiters.in_first_collective() && !case.links().crosses_hosts())?;
     let (host, link) = *case.links().with(|links| links.p2p).first()?;
     let has_nvlink = case.has(Sign::NvlsAvailable) || case.job.text(link.1.name).contains("read");
     let all_waited = waiters.by_rank.len() == case.world()?.size() as usize;
     (all_waited && !has_nvlink && nccl_errors(case).is_empty()).then(|| {
-        RULE.error(Depth::Silence, Possible, format!("every rank hangs in the first collective over P2P on {}; ACS or the IOMMU may be in the way", case.name(host)))
-            .alternative("a driver that claims P2P on GPUs that lack it")
-            .confirm("the job passes with NCCL_P2P_DISABLE=1, and `sudo lspci -vvv | grep ACSCtl` shows SrcValid+")
-            .cite([case.quote(first), case.quote_link(link)])
-            .blame(Culprits::of_hosts(case, [host]))
+        RULE.error(
+            Depth::Silence,
+            Possible,
+            format!(
+                "every rank hangs in the first collective over P2P on {}; ACS or the IOMMU may be in the way",
+                case.name(host)
+            ),
+        )
+        .alternative("a driver that claims P2P on GPUs that lack it")
+        .confirm(
+            "the job passes with NCCL_P2P_DISABLE=1, and `sudo lspci -vvv | grep ACSCtl` shows SrcValid+",
+        )
+        .cite([case.quote(first), case.quote_link(link)])
+        .blame(Culprits::of_hosts(case, [host]))
     })
 }

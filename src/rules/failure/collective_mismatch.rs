@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Call, Communicator};
+use crate::rules::prelude::*;
 use crate::rules::support::calls::{Divergence, first_divergence};
 use crate::rules::support::majority::odd_ones;
 use crate::rules::support::waiters::Waiters;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "collective-mismatch",
@@ -23,7 +23,15 @@ Sizes differ legitimately for all-to-all, send and receive, and are not compared
 };
 
 /// PyTorch's names of the collectives in which every rank passes the same size.
-const SAME_SIZE: &[&str] = &["ALLREDUCE", "BROADCAST", "REDUCE", "ALLGATHER", "_ALLGATHER_BASE", "REDUCE_SCATTER", "_REDUCE_SCATTER_BASE"];
+const SAME_SIZE: &[&str] = &[
+    "ALLREDUCE",
+    "BROADCAST",
+    "REDUCE",
+    "ALLGATHER",
+    "_ALLGATHER_BASE",
+    "REDUCE_SCATTER",
+    "_REDUCE_SCATTER_BASE",
+];
 
 fn check(case: &Case<'_>) -> Outcome {
     let finding = from_calls(case).or_else(|| from_watchdogs(case)).or_else(|| from_errors(case));
@@ -36,43 +44,78 @@ fn check(case: &Case<'_>) -> Outcome {
 
 /// A lost line shifts a rank's calls against the others', so a damaged log counts only if the job failed.
 fn from_calls(case: &Case<'_>) -> Option<Finding> {
-    if case.has(Sign::Finished) || case.has(Sign::LinesDropped) || (case.failure.is_none() && case.may_lack_lines()) {
+    if case.has(Sign::Finished)
+        || case.has(Sign::LinesDropped)
+        || (case.failure.is_none() && case.may_lack_lines())
+    {
         return None;
     }
     let Divergence { index, split } = first_divergence(case)?;
     let (odd_call, (odd_log, odd_line)) = split.odd[0];
     let members = split.odd.iter().filter_map(|(_, (calls, _))| calls.member).map(|id| &case.job[id]);
     let culprits = Culprits::of_members(case, members);
-    let describe = |call: Call| format!("{} of {} elements (type {}, root {})", call.kind.name(), call.count, call.datatype, call.root);
-    let summary = format!("at collective {}, {culprits} called {} and other ranks {}", index + 1, describe(odd_call), describe(split.usual));
+    let describe = |call: Call| {
+        format!(
+            "{} of {} elements (type {}, root {})",
+            call.kind.name(),
+            call.count,
+            call.datatype,
+            call.root
+        )
+    };
+    let summary = format!(
+        "at collective {}, {culprits} called {} and other ranks {}",
+        index + 1,
+        describe(odd_call),
+        describe(split.usual)
+    );
     let finding = RULE.error(Depth::Mismatch, if case.may_lack_lines() { Likely } else { Certain }, summary);
-    let finding = finding.cite([case.job.call_evidence(odd_log, odd_line), case.job.call_evidence(split.example.0, split.example.1)]);
+    let finding = finding.cite([
+        case.job.call_evidence(odd_log, odd_line),
+        case.job.call_evidence(split.example.0, split.example.1),
+    ]);
     Some(if split.tied { finding } else { finding.blame(culprits) })
 }
 
 fn from_watchdogs(case: &Case<'_>) -> Option<Finding> {
     let waiters = Waiters::new(case);
-    let has_one_group = case.communicators().all(|comm| Some(comm.size()) == case.world().map(Communicator::size));
+    let has_one_group =
+        case.communicators().all(|comm| Some(comm.size()) == case.world().map(Communicator::size));
     let mut by_sequence = BTreeMap::<_, Vec<_>>::new();
     for (&rank, &report) in &waiters.by_rank {
         let group = waiters.group_of(rank).or((has_one_group && waiters.progress.is_empty()).then_some("0"));
         let op = report.text(Field::Op).filter(|op| !["SEND", "RECV", "COALESCED"].contains(op));
         if let Some(((group, sequence), op)) = group.zip(report.number(Field::Sequence)).zip(op) {
-            by_sequence.entry((sequence, group)).or_default().push(((op, report.number(Field::Size).filter(|_| SAME_SIZE.contains(&op))), report));
+            by_sequence
+                .entry((sequence, group))
+                .or_default()
+                .push(((op, report.number(Field::Size).filter(|_| SAME_SIZE.contains(&op))), report));
         }
     }
     // Old releases number groups per process, so only the default group's number means the same everywhere.
-    let comparable = by_sequence.into_iter().filter(|((_, group), reports)| *group == "0" || has_distinct_group_ranks(reports));
-    let ((sequence, _), split) = comparable.into_iter().find_map(|(key, reports)| Some((key, odd_ones(reports)?)))?;
+    let comparable = by_sequence
+        .into_iter()
+        .filter(|((_, group), reports)| *group == "0" || has_distinct_group_ranks(reports));
+    let ((sequence, _), split) =
+        comparable.into_iter().find_map(|(key, reports)| Some((key, odd_ones(reports)?)))?;
     let culprits = Culprits::of_events(case, split.odd.iter().map(|&(_, report)| report));
-    let describe = |(op, size): (&str, Option<u64>)| size.map_or(op.to_owned(), |size| format!("{op} of {size} elements"));
-    let summary = format!("at collective {sequence}, {culprits} waited in {} and other ranks in {}", describe(split.odd[0].0), describe(split.usual));
-    let finding = RULE.error(Depth::Mismatch, Certain, summary).cite([case.quote(split.odd[0].1), case.quote(split.example)]);
+    let describe = |(op, size): (&str, Option<u64>)| {
+        size.map_or(op.to_owned(), |size| format!("{op} of {size} elements"))
+    };
+    let summary = format!(
+        "at collective {sequence}, {culprits} waited in {} and other ranks in {}",
+        describe(split.odd[0].0),
+        describe(split.usual)
+    );
+    let finding = RULE
+        .error(Depth::Mismatch, Certain, summary)
+        .cite([case.quote(split.odd[0].1), case.quote(split.example)]);
     Some(if split.tied { finding } else { finding.blame(culprits) })
 }
 
 fn has_distinct_group_ranks<T>(reports: &[(T, &Event)]) -> bool {
-    reports.iter().map(|(_, report)| report.number(Field::GroupRank)).collect::<BTreeSet<_>>().len() == reports.len()
+    reports.iter().map(|(_, report)| report.number(Field::GroupRank)).collect::<BTreeSet<_>>().len()
+        == reports.len()
 }
 
 fn from_errors(case: &Case<'_>) -> Option<Finding> {
@@ -80,8 +123,14 @@ fn from_errors(case: &Case<'_>) -> Option<Finding> {
     let first = *errors.first()?;
     let reporter = Culprits::of_events(case, [first]);
     let summary = match first.number(Field::Count).zip(first.number(Field::Size)) {
-        Some((got, wanted)) => format!("ranks disagree on a collective: {reporter} was sent {got} bytes and expected {wanted}"),
+        Some((got, wanted)) => {
+            format!("ranks disagree on a collective: {reporter} was sent {got} bytes and expected {wanted}")
+        }
         None => format!("ranks disagree on a collective, as {reporter} found"),
     };
-    Some(RULE.error(Depth::Mismatch, Likely, summary).alternative("NCCL_ALGO or NCCL_PROTO differs between ranks").cite(case.quotes(errors)))
+    Some(
+        RULE.error(Depth::Mismatch, Likely, summary)
+            .alternative("NCCL_ALGO or NCCL_PROTO differs between ranks")
+            .cite(case.quotes(errors)),
+    )
 }

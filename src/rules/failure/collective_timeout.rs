@@ -1,6 +1,5 @@
 //! Ranks timed out, and nothing singles out a cause.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -37,13 +36,24 @@ fn timed_out(case: &Case<'_>) -> Option<Finding> {
 
 fn stopped(case: &Case<'_>) -> Option<Finding> {
     let line = case.seen(Sign::Cancelled).next().filter(|_| !case.run.processes.is_empty())?;
-    let why = line.text(Field::Reason).map_or(String::new(), |reason| format!(" ({})", reason.to_lowercase()));
+    let why =
+        line.text(Field::Reason).map_or(String::new(), |reason| format!(" ({})", reason.to_lowercase()));
     let in_init = case.members().find(|member| member.started && member.complete.is_none());
     let finding = match case.failure {
-        Some(_) if in_init.is_some() => RULE.error(Depth::Exit, Likely, format!("the job made no progress in its init until it was stopped{why}")),
+        Some(_) if in_init.is_some() => RULE.error(
+            Depth::Exit,
+            Likely,
+            format!("the job made no progress in its init until it was stopped{why}"),
+        ),
         Some(_) => RULE.error(Depth::Exit, Likely, format!("the job was stopped{why}")),
-        None => RULE.note(Possible, format!("the job was stopped from outside{why}; the log does not show whether it was making progress")),
+        None => RULE.note(
+            Possible,
+            format!(
+                "the job was stopped from outside{why}; the log does not show whether it was making progress"
+            ),
+        ),
     };
-    let finding = finding.fix("if it hangs again, run `ncclras` and `py-spy dump --pid PID` before stopping it");
+    let finding =
+        finding.fix("if it hangs again, run `ncclras` and `py-spy dump --pid PID` before stopping it");
     Some(finding.cite([case.quote(line)]).cite(in_init.map(|member| case.job.evidence(member.quote))))
 }

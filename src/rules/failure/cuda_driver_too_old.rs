@@ -1,7 +1,7 @@
 //! The driver is older than NCCL's CUDA runtime.
 
-use crate::rules::support::symptoms::cuda_errors;
 use crate::rules::prelude::*;
+use crate::rules::support::symptoms::cuda_errors;
 
 pub const RULE: Rule = Rule {
     name: "cuda-driver-too-old",
@@ -13,14 +13,23 @@ than the driver supports. A lower minor version is normal. The `[n]` in such a l
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    let errors = cuda_errors(case, 35, &["driver version is insufficient", "driver on your system is too old"]);
+    let errors =
+        cuda_errors(case, 35, &["driver version is insufficient", "driver on your system is too old"]);
     if errors.is_empty() {
         return Outcome::Idle;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
     let versions = [Sign::DriverVersion, Sign::Version].into_iter().filter_map(|sign| case.seen(sign).next());
-    let finding = RULE.error(Depth::Setup, Certain, format!("the NVIDIA driver on {culprits} is too old for this build of NCCL or CUDA"))
+    let finding = RULE
+        .error(
+            Depth::Setup,
+            Certain,
+            format!("the NVIDIA driver on {culprits} is too old for this build of NCCL or CUDA"),
+        )
         .confirm("compare `CUDA Version` in `nvidia-smi` with the `+cuda` suffix of NCCL's version")
         .fix("update the driver, or install an NCCL and framework built for the driver's CUDA major version");
-    Outcome::judged([finding.cite(case.quotes(errors)).cite(versions.map(|line| case.quote(line))).blame(culprits)])
+    Outcome::judged([finding
+        .cite(case.quotes(errors))
+        .cite(versions.map(|line| case.quote(line)))
+        .blame(culprits)])
 }

@@ -1,7 +1,7 @@
 //! A GPU ran out of memory.
 
-use crate::rules::support::symptoms::cuda_errors;
 use crate::rules::prelude::*;
+use crate::rules::support::symptoms::cuda_errors;
 
 pub const RULE: Rule = Rule {
     name: "cuda-out-of-memory",
@@ -19,7 +19,10 @@ fn check(case: &Case<'_>) -> Outcome {
     // NCCL prints `Failed to CUDA calloc` after any CUDA failure in an allocation.
     let has_other_failure = in_cuda.is_empty() && !case.errors(&[Sign::CudaFailure]).is_empty();
     let mut others = case.errors(&[Sign::CudaAllocFailed, Sign::TorchOutOfMemory]);
-    others.retain(|event| !event.mentions(Field::Value, &["more than", "EiB", "PiB"]) && (event.sign == Sign::TorchOutOfMemory || !has_other_failure));
+    others.retain(|event| {
+        !event.mentions(Field::Value, &["more than", "EiB", "PiB"])
+            && (event.sign == Sign::TorchOutOfMemory || !has_other_failure)
+    });
     let errors: Vec<_> = in_cuda.into_iter().chain(others).collect();
     Outcome::if_found(errors.first().map(|first| {
         let culprits = Culprits::of_events(case, errors.iter().copied());

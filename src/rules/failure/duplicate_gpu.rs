@@ -1,7 +1,7 @@
 //! Two ranks use one GPU.
 
-use crate::types::BusId;
 use crate::rules::prelude::*;
+use crate::types::BusId;
 
 pub const RULE: Rule = Rule {
     name: "duplicate-gpu",
@@ -21,7 +21,8 @@ fn check(case: &Case<'_>) -> Outcome {
         return Outcome::Idle;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied());
-    let bus = errors[0].text(Field::Bus).and_then(|bus| u64::from_str_radix(bus, 16).ok()).map(BusId::from_packed);
+    let bus =
+        errors[0].text(Field::Bus).and_then(|bus| u64::from_str_radix(bus, 16).ok()).map(BusId::from_packed);
     let which = bus.map_or(String::new(), |bus| format!(" ({bus})"));
     let finding = RULE.error(Depth::Setup, Certain, format!("{culprits}: several ranks selected the same GPU{which}"))
         .confirm("print LOCAL_RANK, CUDA_VISIBLE_DEVICES and the device count in each rank")

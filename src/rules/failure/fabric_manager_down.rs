@@ -1,7 +1,7 @@
 //! Fabric Manager is not running.
 
-use crate::rules::support::symptoms::{arose_in, cuda_errors};
 use crate::rules::prelude::*;
+use crate::rules::support::symptoms::{arose_in, cuda_errors};
 
 pub const RULE: Rule = Rule {
     name: "fabric-manager-down",
@@ -17,13 +17,18 @@ The same code from NCCL's `nvls.cc` is `nvls-bind-failed`.",
 
 fn check(case: &Case<'_>) -> Outcome {
     let mut errors = cuda_errors(case, 802, &["system not yet initialized"]);
-errors.retain(|event| !arose_in(case, event, "nvls.cc"));
+    errors.retain(|event| !arose_in(case, event, "nvls.cc"));
     if errors.is_empty() {
         return Outcome::Idle;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
-    
-    let finding = RULE.error(Depth::Setup, Likely, format!("CUDA cannot start on {culprits}: the NVSwitch fabric is not ready"))
+
+    let finding = RULE
+        .error(
+            Depth::Setup,
+            Likely,
+            format!("CUDA cannot start on {culprits}: the NVSwitch fabric is not ready"),
+        )
         .confirm("`systemctl status nvidia-fabricmanager`, and the Fabric section of `nvidia-smi -q`")
         .fix("start nvidia-fabricmanager in exactly the driver's version");
     Outcome::judged([finding.cite(case.quotes(errors)).blame(culprits)])

@@ -1,7 +1,7 @@
 //! Connections between hosts are blocked.
 
-use crate::rules::support::addresses::{AddressBook, peer_address, peer_name};
 use crate::rules::prelude::*;
+use crate::rules::support::addresses::{AddressBook, peer_address, peer_name};
 
 pub const RULE: Rule = Rule {
     name: "firewall-blocks-ports",
@@ -15,7 +15,13 @@ refused` means that the peer has gone, and does not count.",
     check,
 };
 
-const BLOCKED: &[&str] = &["No route to host", "timed out", "timeouts", "Software caused connection abort", "Network is unreachable"];
+const BLOCKED: &[&str] = &[
+    "No route to host",
+    "timed out",
+    "timeouts",
+    "Software caused connection abort",
+    "Network is unreachable",
+];
 
 fn check(case: &Case<'_>) -> Outcome {
     let mut errors = case.errors(&[Sign::ConnectFailed]);

@@ -1,6 +1,5 @@
 //! The driver reported a GPU fault.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -35,15 +34,25 @@ fn check(case: &Case<'_>) -> Outcome {
     let meaning = |line: &Event| HARDWARE.iter().find(|(code, _)| line.number(Field::Code) == Some(*code));
     let faults: Vec<_> = case.seen(Sign::Xid).filter(|line| meaning(line).is_some()).collect();
     Outcome::if_found(faults.first().and_then(|&first| {
-        let ((code, what), culprits) = (meaning(first)?, Culprits::of_events(case, faults.iter().copied()).hosts_only());
+        let ((code, what), culprits) =
+            (meaning(first)?, Culprits::of_events(case, faults.iter().copied()).hosts_only());
         let place = if culprits.is_empty() { String::new() } else { format!(" on {culprits}") };
-        let summary = format!("GPU {}{place} reported {what} (Xid {code})", first.text(Field::Value).unwrap_or_default());
+        let summary = format!(
+            "GPU {}{place} reported {what} (Xid {code})",
+            first.text(Field::Value).unwrap_or_default()
+        );
         let finding = match case.failure {
-            Some(failure) if first.process.is_some() || failure.at().input == first.at().input => RULE.error(Depth::Resource, Likely, summary),
-            Some(_) => RULE.error(Depth::UnknownError, Possible, summary).alternative("the Xid is older than this job"),
+            Some(failure) if first.process.is_some() || failure.at().input == first.at().input => {
+                RULE.error(Depth::Resource, Likely, summary)
+            }
+            Some(_) => RULE
+                .error(Depth::UnknownError, Possible, summary)
+                .alternative("the Xid is older than this job"),
             None => RULE.warning(Certain, summary),
         };
-        let finding = finding.confirm("`nvidia-smi -q` and `dmesg -T | grep Xid` on that host").fix("drain the host, reset the GPU or reboot, and run `dcgmi diag -r 3` before it returns");
+        let finding = finding
+            .confirm("`nvidia-smi -q` and `dmesg -T | grep Xid` on that host")
+            .fix("drain the host, reset the GPU or reboot, and run `dcgmi diag -r 3` before it returns");
         Some(finding.cite(case.quotes(faults.iter().copied())).blame(culprits))
     }))
 }

@@ -1,7 +1,7 @@
 //! The host or the job's cgroup ran out of memory.
 
-use crate::rules::support::codes::signal;
 use crate::rules::prelude::*;
+use crate::rules::support::codes::signal;
 
 pub const RULE: Rule = Rule {
     name: "host-out-of-memory",

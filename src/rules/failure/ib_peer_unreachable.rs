@@ -1,9 +1,9 @@
 //! An RDMA peer does not answer.
 
+use crate::rules::prelude::*;
 use crate::rules::support::addresses::{AddressBook, common_host, peer_name};
 use crate::rules::support::codes::completion;
 use crate::rules::support::rdma::{blames_gid, is_late, mixed_layers, nics_behind, unreachable};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "ib-peer-unreachable",
@@ -29,7 +29,8 @@ fn check(case: &Case<'_>) -> Outcome {
         None => format!("RDMA from {reporters} gets no answer from {}", peer.unwrap_or("its peer")),
     };
     let nics = nics_behind(case, first);
-    let device = if let [only] = nics[..] { format!(" -d {}", shell_word(&only.name)) } else { String::new() };
+    let device =
+        if let [only] = nics[..] { format!(" -d {}", shell_word(&only.name)) } else { String::new() };
     let finding = RULE.error(Depth::Network, Likely, summary).cite(case.quotes(errors.iter().copied()));
     let finding = match (first.sign, mixed_layers(case)) {
         (Sign::FabricError, _) => finding

@@ -1,7 +1,7 @@
 //! An RDMA port went down.
 
-use crate::rules::support::rdma::unreachable;
 use crate::rules::prelude::*;
+use crate::rules::support::rdma::unreachable;
 
 pub const RULE: Rule = Rule {
     name: "ib-port-down",
@@ -18,7 +18,10 @@ fn check(case: &Case<'_>) -> Outcome {
     let events: Vec<_> = case.seen(Sign::PortError).collect();
     Outcome::if_found(events.first().map(|first| {
         let culprits = Culprits::of_events(case, events.iter().copied()).hosts_only();
-        let summary = format!("{} went down on {culprits}", first.text(Field::Nic).map_or("an RDMA port".into(), |nic| format!("RDMA port {nic}")));
+        let summary = format!(
+            "{} went down on {culprits}",
+            first.text(Field::Nic).map_or("an RDMA port".into(), |nic| format!("RDMA port {nic}"))
+        );
         let lost = unreachable(case);
         let finding = match case.failure {
             Some(_) if !lost.is_empty() => RULE.error(Depth::Resource, Certain, summary),
@@ -27,7 +30,9 @@ fn check(case: &Case<'_>) -> Outcome {
             None => RULE.warning(Certain, summary),
         };
         finding
-            .confirm("`ibstat` on that host, and `link_downed` under /sys/class/infiniband/*/ports/*/counters")
+            .confirm(
+                "`ibstat` on that host, and `link_downed` under /sys/class/infiniband/*/ports/*/counters",
+            )
             .fix("drain the host, and check the cable, the transceiver and the switch port")
             .cite(case.quotes(events.iter().copied()))
             .blame(culprits)
@@ -38,6 +43,9 @@ fn check(case: &Case<'_>) -> Outcome {
 fn is_in_use(case: &Case<'_>, event: &Event) -> bool {
     let Some(device) = event.text(Field::Nic).and_then(|nic| nic.split(':').next()) else { return true };
     let members = || case.members().filter(|member| Some(case.job.host_of(member)) == event.host);
-    let mut names = members().flat_map(|member| member.links.iter().filter(|link| link.nic.is_some()).map(move |link| case.job.nic_name(member, link)));
-    members().all(|member| member.links.is_empty()) || names.any(|name| name.is_none_or(|name| name.split(['+', ':']).any(|part| part == device)))
+    let mut names = members().flat_map(|member| {
+        member.links.iter().filter(|link| link.nic.is_some()).map(move |link| case.job.nic_name(member, link))
+    });
+    members().all(|member| member.links.is_empty())
+        || names.any(|name| name.is_none_or(|name| name.split(['+', ':']).any(|part| part == device)))
 }

@@ -1,6 +1,5 @@
 //! The limit on locked memory is too low.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -18,7 +17,7 @@ fn check(case: &Case<'_>) -> Outcome {
         return Outcome::Idle;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
-    
+
     let finding = RULE.error(Depth::Resource, Likely, format!("RDMA could not pin memory on {culprits}"))
         .confirm("`ulimit -l` inside the job should say `unlimited`")
         .fix("Docker: --ulimit memlock=-1\nKubernetes: add the IPC_LOCK capability\nSlurm: LimitMEMLOCK=infinity for slurmd, and PropagateResourceLimitsExcept=MEMLOCK");

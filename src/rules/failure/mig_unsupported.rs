@@ -1,6 +1,5 @@
 //! Ranks run on MIG slices of one GPU.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -18,9 +17,17 @@ fn check(case: &Case<'_>) -> Outcome {
         return Outcome::Idle;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
-    
-    let finding = RULE.error(Depth::Setup, Likely, format!("ranks on {culprits} use MIG slices of one GPU, which NCCL cannot join"))
+
+    let finding = RULE
+        .error(
+            Depth::Setup,
+            Likely,
+            format!("ranks on {culprits} use MIG slices of one GPU, which NCCL cannot join"),
+        )
         .confirm("`nvidia-smi -L` where the job runs")
         .fix("give each rank a whole GPU: `nvidia-smi -mig 0`, or ask the scheduler for unpartitioned GPUs");
-    Outcome::judged([finding.cite(case.quotes(errors)).cite(case.quotes(case.seen(Sign::MigDevice))).blame(culprits)])
+    Outcome::judged([finding
+        .cite(case.quotes(errors))
+        .cite(case.quotes(case.seen(Sign::MigDevice)))
+        .blame(culprits)])
 }

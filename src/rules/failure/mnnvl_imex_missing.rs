@@ -1,8 +1,8 @@
 //! Multi-node NVLink lacks IMEX.
 
+use crate::rules::prelude::*;
 use crate::rules::support::fabric::fabrics;
 use crate::rules::support::symptoms::cuda_errors;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "mnnvl-imex-missing",
@@ -17,7 +17,8 @@ settings. CUDA error 800 comes first.",
 fn check(case: &Case<'_>) -> Outcome {
     let said = case.errors(&[Sign::ImexBroken]);
     let is_in_domain = !said.is_empty() || !fabrics(case).is_empty();
-    let refusals = if is_in_domain { cuda_errors(case, 800, &["operation not permitted"]) } else { Vec::new() };
+    let refusals =
+        if is_in_domain { cuda_errors(case, 800, &["operation not permitted"]) } else { Vec::new() };
     let errors = if said.is_empty() { &refusals } else { &said };
     Outcome::if_found(errors.first().map(|first| {
         let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();

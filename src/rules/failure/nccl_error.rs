@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::rules::prelude::*;
 use crate::rules::support::codes::{completion, cuda_error, nccl_result};
 use crate::rules::support::symptoms::nccl_errors;
 use crate::types::words::clip;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "nccl-error",
@@ -23,27 +23,60 @@ fn check(case: &Case<'_>) -> Outcome {
         return Outcome::if_found(survived(case));
     }
     let unknown = case.errors(&[Sign::UnknownWarning]);
-    let is_fatal = |line: &&Event| case.has(Sign::NcclException) || case.failure.is_some_and(|failure| failure.at() == line.at());
+    let is_fatal = |line: &&Event| {
+        case.has(Sign::NcclException) || case.failure.is_some_and(|failure| failure.at() == line.at())
+    };
     let mut echoes = case.errors(&[Sign::PeerClosed, Sign::CompletionError, Sign::NcclException]);
     echoes.sort_by_key(|line| line.sign == Sign::NcclException);
     // A refused connection is what a peer leaves behind.
-    let (refused, own): (Vec<_>, Vec<_>) = nccl_errors(case).into_iter().partition(|line| line.mentions(Field::Reason, &["Connection refused"]));
-    let candidates = [(Depth::UnknownError, own), (Depth::UnknownError, unknown.into_iter().filter(is_fatal).collect()), (Depth::Symptom, refused), (Depth::Symptom, echoes)];
-    Outcome::if_found(candidates.into_iter().find(|(_, errors)| !errors.is_empty()).map(|(depth, errors)| describe(case, depth, &errors)))
+    let (refused, own): (Vec<_>, Vec<_>) =
+        nccl_errors(case).into_iter().partition(|line| line.mentions(Field::Reason, &["Connection refused"]));
+    let candidates = [
+        (Depth::UnknownError, own),
+        (Depth::UnknownError, unknown.into_iter().filter(is_fatal).collect()),
+        (Depth::Symptom, refused),
+        (Depth::Symptom, echoes),
+    ];
+    Outcome::if_found(
+        candidates
+            .into_iter()
+            .find(|(_, errors)| !errors.is_empty())
+            .map(|(depth, errors)| describe(case, depth, &errors)),
+    )
 }
 
 fn describe(case: &Case<'_>, depth: Depth, errors: &[&Event]) -> Finding {
     let first = errors[0];
-    let alike = || errors.iter().copied().filter(|line| (line.sign, line.location()) == (first.sign, first.location()));
+    let alike = || {
+        errors.iter().copied().filter(|line| (line.sign, line.location()) == (first.sign, first.location()))
+    };
     let reporters = Culprits::of_events(case, alike());
-    let words = if first.sign == Sign::NcclException { first.text(Field::Reason).unwrap_or("an error") } else { case.words(first) };
-    let frames = first.process.into_iter().flat_map(|process| case.job.said(&case.job[process], Sign::Unwind));
-    let result = frames.filter(|frame| frame.last() > first.at()).find_map(|frame| nccl_result(frame.number(Field::Code)?));
-    let cuda = first.number(Field::Code).filter(|_| first.sign == Sign::CudaFailure && first.text(Field::Reason).is_none()).and_then(cuda_error);
-    let place = Some(case.job.text(first.location())).filter(|place| !place.is_empty()).map(|place| format!("it arose at {}", clip(place, 120)));
-    let times = Some(alike().map(|line| line.count as usize).sum::<usize>()).filter(|&times| times > 1).map(|times| format!("seen {times} times"));
-    let facts: Vec<_> = [place, completion(first), cuda.map(str::to_owned), result.map(str::to_owned), times].into_iter().flatten().collect();
-    let finding = RULE.error(depth, Certain, format!("NCCL failed on {reporters}: {words}")).cite(case.quotes(alike()));
+    let words = if first.sign == Sign::NcclException {
+        first.text(Field::Reason).unwrap_or("an error")
+    } else {
+        case.words(first)
+    };
+    let frames =
+        first.process.into_iter().flat_map(|process| case.job.said(&case.job[process], Sign::Unwind));
+    let result = frames
+        .filter(|frame| frame.last() > first.at())
+        .find_map(|frame| nccl_result(frame.number(Field::Code)?));
+    let cuda = first
+        .number(Field::Code)
+        .filter(|_| first.sign == Sign::CudaFailure && first.text(Field::Reason).is_none())
+        .and_then(cuda_error);
+    let place = Some(case.job.text(first.location()))
+        .filter(|place| !place.is_empty())
+        .map(|place| format!("it arose at {}", clip(place, 120)));
+    let times = Some(alike().map(|line| line.count as usize).sum::<usize>())
+        .filter(|&times| times > 1)
+        .map(|times| format!("seen {times} times"));
+    let facts: Vec<_> = [place, completion(first), cuda.map(str::to_owned), result.map(str::to_owned), times]
+        .into_iter()
+        .flatten()
+        .collect();
+    let finding =
+        RULE.error(depth, Certain, format!("NCCL failed on {reporters}: {words}")).cite(case.quotes(alike()));
     let finding = if facts.is_empty() { finding } else { finding.detail(facts.join("; ")) };
     match first.sign {
         Sign::NcclException => finding.fix("rerun with NCCL_DEBUG=INFO and keep every rank's output: NCCL's own message is not in this log"),
@@ -54,7 +87,15 @@ fn describe(case: &Case<'_>, depth: Depth, errors: &[&Event]) -> Finding {
 
 fn survived(case: &Case<'_>) -> Option<Finding> {
     let first = case.seen(Sign::UnknownWarning).next()?;
-    let finding = RULE.note(Certain, format!("NCCL warned, and nothing shows that the job failed: {}", case.words(first)));
+    let finding = RULE
+        .note(Certain, format!("NCCL warned, and nothing shows that the job failed: {}", case.words(first)));
     let mut places = FxHashSet::default();
-    Some(finding.cite(case.seen(Sign::UnknownWarning).filter(|line| places.insert(line.location())).take(3).map(|line| case.quote(line))))
+    Some(
+        finding.cite(
+            case.seen(Sign::UnknownWarning)
+                .filter(|line| places.insert(line.location()))
+                .take(3)
+                .map(|line| case.quote(line)),
+        ),
+    )
 }

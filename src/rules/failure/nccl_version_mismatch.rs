@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::rules::prelude::*;
 use crate::rules::support::majority::odd_ones;
 use crate::types::{Evidence, Rank, Version};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "nccl-version-mismatch",
@@ -41,21 +41,42 @@ fn check(case: &Case<'_>) -> Outcome {
 fn from_banners(case: &Case<'_>) -> Option<(String, Culprits, Vec<Evidence>)> {
     // A process may load two copies of NCCL, so a host is odd only if it shares no release with the rest.
     let mut lines = BTreeMap::new();
-    case.seen(Sign::Version).rev().for_each(|line| lines.extend(line.version().map(|version| ((line.host, version), line))));
-    let of_rank_0 = case.seen(Sign::Version).find(|line| line.rank == Some(Rank(0)) || (line.host.is_none() && line.text(Field::Cuda).is_some()));
+    case.seen(Sign::Version)
+        .rev()
+        .for_each(|line| lines.extend(line.version().map(|version| ((line.host, version), line))));
+    let of_rank_0 = case
+        .seen(Sign::Version)
+        .find(|line| line.rank == Some(Rank(0)) || (line.host.is_none() && line.text(Field::Cuda).is_some()));
     let preferred = of_rank_0.and_then(Event::version);
-    let split = odd_ones(lines.iter().map(|(&(_, version), &line)| ((Some(version) == preferred, version), line)))?;
+    let split =
+        odd_ones(lines.iter().map(|(&(_, version), &line)| ((Some(version) == preferred, version), line)))?;
     let (usual, example) = (split.usual.1, split.example);
-    let odd: Vec<_> = split.odd.into_iter().filter(|(_, line)| line.host.is_some() && !lines.contains_key(&(line.host, usual))).collect();
-    let &((_, version), first) = odd.first().filter(|_| example.host.is_some() || case.run.hosts.len() > 1)?;
+    let odd: Vec<_> = split
+        .odd
+        .into_iter()
+        .filter(|(_, line)| line.host.is_some() && !lines.contains_key(&(line.host, usual)))
+        .collect();
+    let &((_, version), first) =
+        odd.first().filter(|_| example.host.is_some() || case.run.hosts.len() > 1)?;
     let culprits = Culprits::of_events(case, odd.iter().map(|&(_, line)| line)).hosts_only();
-    Some((format!("NCCL is {version} on {culprits} and {usual} on other hosts"), culprits, vec![case.quote(first), case.quote(example)]))
+    Some((
+        format!("NCCL is {version} on {culprits} and {usual} on other hosts"),
+        culprits,
+        vec![case.quote(first), case.quote(example)],
+    ))
 }
 
 /// NCCL compares each rank's version, packed as 22304, with its own.
 fn from_nccl(case: &Case<'_>, line: &Event) -> Option<(String, Culprits, Vec<Evidence>)> {
-    let version = |field| line.number(field).map(|code| Version::new((code / 10000) as u16, (code / 100 % 100) as u16, (code % 100) as u16));
+    let version = |field| {
+        line.number(field)
+            .map(|code| Version::new((code / 10000) as u16, (code / 100 % 100) as u16, (code % 100) as u16))
+    };
     let (other, own) = (line.text(Field::From)?, line.text(Field::To)?);
-    let summary = format!("NCCL is {} on rank {other} and {} on rank {own}", version(Field::Count)?, version(Field::Size)?);
+    let summary = format!(
+        "NCCL is {} on rank {other} and {} on rank {own}",
+        version(Field::Count)?,
+        version(Field::Size)?
+    );
     Some((summary, Culprits::default(), vec![case.quote(line)]))
 }

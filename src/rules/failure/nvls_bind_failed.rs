@@ -1,7 +1,7 @@
 //! NVLink SHARP could not bind its memory.
 
-use crate::rules::support::symptoms::arose_in;
 use crate::rules::prelude::*;
+use crate::rules::support::symptoms::arose_in;
 
 pub const RULE: Rule = Rule {
     name: "nvls-bind-failed",
@@ -15,8 +15,14 @@ on without NVLS, which is a slowdown only.",
 
 fn check(case: &Case<'_>) -> Outcome {
     let mut errors = case.errors(&[Sign::NvlsBindFailed, Sign::CudaFailure]);
-    errors.retain(|event| event.sign == Sign::NvlsBindFailed || (arose_in(case, event, "nvls.cc") && !event.mentions(Field::Reason, &["out of memory"])));
-    let survived: Vec<_> = case.seen(Sign::NvlsFallback).chain(case.seen(Sign::NvlsBindFailed).filter(|line| !line.is_raised())).collect();
+    errors.retain(|event| {
+        event.sign == Sign::NvlsBindFailed
+            || (arose_in(case, event, "nvls.cc") && !event.mentions(Field::Reason, &["out of memory"]))
+    });
+    let survived: Vec<_> = case
+        .seen(Sign::NvlsFallback)
+        .chain(case.seen(Sign::NvlsBindFailed).filter(|line| !line.is_raised()))
+        .collect();
     let lines = if errors.is_empty() { &survived } else { &errors };
     Outcome::if_found(lines.first().map(|first| {
         let culprits = Culprits::of_events(case, lines.iter().copied()).hosts_only();

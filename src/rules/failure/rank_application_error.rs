@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::rules::prelude::*;
 use crate::rules::support::symptoms::nccl_errors;
 use crate::types::words::clip;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "rank-application-error",
@@ -23,31 +23,53 @@ fn check(case: &Case<'_>) -> Outcome {
     if errors.is_empty() {
         return Outcome::Idle;
     }
-    let troubles: Vec<_> = case.errors(&[Sign::Timeout, Sign::AsyncError, Sign::NcclException]).into_iter().chain(nccl_errors(case)).collect();
+    let troubles: Vec<_> = case
+        .errors(&[Sign::Timeout, Sign::AsyncError, Sign::NcclException])
+        .into_iter()
+        .chain(nccl_errors(case))
+        .collect();
     let mut first_trouble = FxHashMap::default();
     troubles.iter().rev().for_each(|line| _ = first_trouble.insert(line.rank, line.at()));
     let traceback = case.seen(Sign::Traceback).map(Event::at).min();
     errors.retain(|line| {
         let is_raised = line.sign == Sign::CudaException || traceback.is_some_and(|start| start < line.at());
-        let own_trouble = if line.rank.is_some() { first_trouble.get(&line.rank) } else { first_trouble.values().min() };
+        let own_trouble =
+            if line.rank.is_some() { first_trouble.get(&line.rank) } else { first_trouble.values().min() };
         is_raised && own_trouble.is_none_or(|trouble| *trouble > line.at()) && !was_survived(case, line)
     });
     // Of a chain of exceptions or a crowd of ranks, the first that nothing caught tells the story.
-    let Some(&first) = errors.iter().find(|line| line.tagged).or(errors.first()) else { return Outcome::Idle };
+    let Some(&first) = errors.iter().find(|line| line.tagged).or(errors.first()) else {
+        return Outcome::Idle;
+    };
     errors.retain(|line| (line.sign, line.text(Field::Name)) == (first.sign, first.text(Field::Name)));
     let culprits = Culprits::of_events(case, errors.iter().copied());
     let reason = clip(first.text(Field::Reason).unwrap_or_default(), 160);
     let (what, fix) = match first.text(Field::Name) {
-        Some(name) => (format!("raised {name}{}{reason}", if reason.is_empty() { "" } else { ": " }), "fix that exception; its traceback stands just above the cited line"),
-        None => (format!("hit a CUDA error: {reason}"), "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer; if it follows one GPU, check that host's dmesg for an Xid"),
+        Some(name) => (
+            format!("raised {name}{}{reason}", if reason.is_empty() { "" } else { ": " }),
+            "fix that exception; its traceback stands just above the cited line",
+        ),
+        None => (
+            format!("hit a CUDA error: {reason}"),
+            "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer; if it follows one GPU, check that host's dmesg for an Xid",
+        ),
     };
     let is_sure = first.tagged || first.sign == Sign::CudaException;
-    let finding = RULE.error(if is_sure || troubles.is_empty() { Depth::Process } else { Depth::Silence }, if is_sure { Certain } else { Likely }, format!("{culprits} {what}"));
+    let finding = RULE.error(
+        if is_sure || troubles.is_empty() { Depth::Process } else { Depth::Silence },
+        if is_sure { Certain } else { Likely },
+        format!("{culprits} {what}"),
+    );
     Outcome::judged([finding.fix(fix).cite([case.quote(first)]).cite(case.quotes(errors)).blame(culprits)])
 }
 
 /// An exception from nobody in particular, after which the job brought up a communicator, was handled.
 fn was_survived(case: &Case<'_>, line: &Event) -> bool {
     let world = case.world().into_iter().flat_map(|world| case.job.members_of(world)).take(1);
-    !line.tagged && line.process.is_none() && line.sign == Sign::Exception && world.filter_map(|member| member.complete).any(|done| done.at.input == line.at().input && done.at > line.last())
+    !line.tagged
+        && line.process.is_none()
+        && line.sign == Sign::Exception
+        && world
+            .filter_map(|member| member.complete)
+            .any(|done| done.at.input == line.at().input && done.at > line.last())
 }

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::rules::prelude::*;
 use crate::rules::support::addresses::AddressBook;
 use crate::rules::support::codes::{signal, signal_name};
 use crate::rules::support::symptoms::nccl_errors;
 use crate::rules::support::waiters::Waiters;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "rank-died",
@@ -21,7 +21,9 @@ ends the rest of a job, are consequences and are not counted.",
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    let finding = case.failure.and_then(|_| by_signal(case).or_else(|| by_silence(case)).or_else(|| by_peers(case)).or_else(|| by_exit(case)));
+    let finding = case.failure.and_then(|_| {
+        by_signal(case).or_else(|| by_silence(case)).or_else(|| by_peers(case)).or_else(|| by_exit(case))
+    });
     Outcome::if_found(finding.map(|finding| {
         finding
             .confirm("`dmesg -T | grep -iE 'killed process|segfault|xid'` on that host")
@@ -32,7 +34,20 @@ fn check(case: &Case<'_>) -> Outcome {
 fn by_signal(case: &Case<'_>) -> Option<Finding> {
     let errors = nccl_errors(case);
     let failing: FxHashSet<_> = errors.iter().filter_map(|line| line.process).collect();
-    let first_trouble = case.errors(&[Sign::Timeout, Sign::AsyncError, Sign::NcclException, Sign::HeartbeatLost, Sign::Cancelled, Sign::Exited, Sign::CudaException]).iter().chain(&errors).map(|line| line.at()).min();
+    let first_trouble = case
+        .errors(&[
+            Sign::Timeout,
+            Sign::AsyncError,
+            Sign::NcclException,
+            Sign::HeartbeatLost,
+            Sign::Cancelled,
+            Sign::Exited,
+            Sign::CudaException,
+        ])
+        .iter()
+        .chain(&errors)
+        .map(|line| line.at())
+        .min();
     let is_stopped = case.has(Sign::Cancelled) || case.has(Sign::Timeout);
     let mut deaths = case.errors(&[Sign::Signalled, Sign::NodeFailed]);
     deaths.retain(|line| match signal(line) {
@@ -45,19 +60,33 @@ fn by_signal(case: &Case<'_>) -> Option<Finding> {
     let first = *deaths.first()?;
     deaths.retain(|line| signal(line) == signal(first));
     let culprits = Culprits::of_events(case, deaths.iter().copied());
-    let what = signal(first).map_or("was lost with its node".into(), |signal| format!("died of {}", signal_name(signal)));
+    let what = signal(first)
+        .map_or("was lost with its node".into(), |signal| format!("died of {}", signal_name(signal)));
     // A process that NCCL's error brought down elsewhere is a consequence, unless that error is a lost connection.
-    let follows_error = errors.iter().any(|line| line.at() < first.at() && !matches!(line.sign, Sign::ConnectFailed | Sign::CompletionError | Sign::FabricError));
-    let finding = RULE.error(if follows_error { Depth::Exit } else { Depth::Process }, Certain, format!("{culprits} {what}"));
+    let follows_error = errors.iter().any(|line| {
+        line.at() < first.at()
+            && !matches!(line.sign, Sign::ConnectFailed | Sign::CompletionError | Sign::FabricError)
+    });
+    let finding = RULE.error(
+        if follows_error { Depth::Exit } else { Depth::Process },
+        Certain,
+        format!("{culprits} {what}"),
+    );
     Some(finding.cite(case.quotes(deaths)).blame(culprits))
 }
 
 fn by_silence(case: &Case<'_>) -> Option<Finding> {
     let closed = case.errors(&[Sign::PeerClosed]);
     let silent = if closed.is_empty() { return None } else { Waiters::new(case).silent(case) };
-    let last_line = case.world_member(*silent.first()?).map(|member| case.job.evidence(member.links.last().map_or(member.quote, |link| link.quote)));
+    let last_line = case
+        .world_member(*silent.first()?)
+        .map(|member| case.job.evidence(member.links.last().map_or(member.quote, |link| link.quote)));
     let culprits = Culprits::of_ranks(case, silent);
-    let finding = RULE.error(Depth::Silence, Likely, format!("{culprits} vanished: its peers lost their connections, and it alone reports nothing"));
+    let finding = RULE.error(
+        Depth::Silence,
+        Likely,
+        format!("{culprits} vanished: its peers lost their connections, and it alone reports nothing"),
+    );
     Some(finding.cite(case.quotes(closed)).cite(last_line).blame(culprits))
 }
 
@@ -65,18 +94,32 @@ fn by_silence(case: &Case<'_>) -> Option<Finding> {
 fn by_peers(case: &Case<'_>) -> Option<Finding> {
     let (closed, book) = (case.errors(&[Sign::PeerClosed]), AddressBook::new(case));
     let reporters: FxHashSet<_> = closed.iter().filter_map(|line| line.host).collect();
-    let mut named: Vec<_> = closed.iter().filter_map(|&line| Some((book.peer_host(case, line).filter(|host| !reporters.contains(host))?, line))).collect();
+    let mut named: Vec<_> = closed
+        .iter()
+        .filter_map(|&line| {
+            Some((book.peer_host(case, line).filter(|host| !reporters.contains(host))?, line))
+        })
+        .collect();
     named.dedup_by_key(|(host, _)| *host);
     let [(host, line)] = named[..] else { return None };
-    let finding = RULE.error(Depth::Silence, Possible, format!("a process on {} went away: its peers lost their connections to it", case.name(host)));
+    let finding = RULE.error(
+        Depth::Silence,
+        Possible,
+        format!("a process on {} went away: its peers lost their connections to it", case.name(host)),
+    );
     Some(finding.cite([case.quote(line)]).blame(Culprits::of_hosts(case, [host])))
 }
 
 fn by_exit(case: &Case<'_>) -> Option<Finding> {
     let exits = case.errors(&[Sign::Exited, Sign::Signalled]);
     let first = *exits.first()?;
-    let how = signal(first).map(signal_name).or(first.number(Field::Code).map(|code| format!("status {code}"))).unwrap_or("an error".into());
+    let how = signal(first)
+        .map(signal_name)
+        .or(first.number(Field::Code).map(|code| format!("status {code}")))
+        .unwrap_or("an error".into());
     let culprits = Culprits::of_events(case, [first]);
-    let finding = RULE.error(Depth::Exit, Possible, format!("{culprits} exited with {how}")).detail("the log does not say why; look in that process's standard error");
+    let finding = RULE
+        .error(Depth::Exit, Possible, format!("{culprits} exited with {how}"))
+        .detail("the log does not say why; look in that process's standard error");
     Some(finding.cite([case.quote(first)]).blame(culprits))
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Communicator, HostId};
-use crate::types::{Rank, rank_list};
 use crate::rules::prelude::*;
+use crate::types::{Rank, rank_list};
 
 pub const RULE: Rule = Rule {
     name: "rank-never-joined",
@@ -34,28 +34,71 @@ fn check(case: &Case<'_>) -> Outcome {
 
 fn stalled(case: &Case<'_>, comm: &Communicator) -> Option<Finding> {
     let members = || case.job.members_of(comm);
-    if members().any(|member| !member.started || member.passed_bootstrap()) || comm.logged() == comm.nranks? as usize {
+    if members().any(|member| !member.started || member.passed_bootstrap())
+        || comm.logged() == comm.nranks? as usize
+    {
         return None;
     }
-    let was_retried = members().any(|member| case.job.members_in(&case.job[member.process]).iter().any(|later| later.complete.is_some_and(|done| done.at > member.quote.at)));
+    let was_retried = members().any(|member| {
+        case.job
+            .members_in(&case.job[member.process])
+            .iter()
+            .any(|later| later.complete.is_some_and(|done| done.at > member.quote.at))
+    });
     let missing = comm.size() as usize - comm.logged();
     let cited = members().take(2).map(|member| case.job.evidence(member.quote));
     let has_ended = case.failure.is_some();
     if was_retried {
         return None;
     } else if missing > comm.logged() || case.has(Sign::LinesDropped) {
-        let summary = format!("only {} of {} ranks are in this log, and they have not finished their init", comm.logged(), comm.size());
-        let finding = if has_ended { RULE.error(Depth::Symptom, Possible, summary) } else { RULE.note(Possible, summary) };
-        return Some(finding.alternative("the job is still starting, or the other ranks log elsewhere").cite(cited));
+        let summary = format!(
+            "only {} of {} ranks are in this log, and they have not finished their init",
+            comm.logged(),
+            comm.size()
+        );
+        let finding = if has_ended {
+            RULE.error(Depth::Symptom, Possible, summary)
+        } else {
+            RULE.note(Possible, summary)
+        };
+        return Some(
+            finding.alternative("the job is still starting, or the other ranks log elsewhere").cite(cited),
+        );
     }
     let is_world = case.world().is_some_and(|world| world.size() == comm.size());
-    let culprits = if is_world { Culprits::of_ranks(case, comm.missing_ranks()) } else { Culprits::default() };
-    let who = if is_world { culprits.to_string() } else { format!("its ranks {}", rank_list(comm.missing_ranks())) };
-    let finding = RULE.error(Depth::Silence, if has_ended { Likely } else { Possible }, format!("{} of {} ranks wait in the init of a communicator; {who} never joined", comm.logged(), comm.size()));
+    let culprits =
+        if is_world { Culprits::of_ranks(case, comm.missing_ranks()) } else { Culprits::default() };
+    let who = if is_world {
+        culprits.to_string()
+    } else {
+        format!("its ranks {}", rank_list(comm.missing_ranks()))
+    };
+    let finding = RULE.error(
+        Depth::Silence,
+        if has_ended { Likely } else { Possible },
+        format!(
+            "{} of {} ranks wait in the init of a communicator; {who} never joined",
+            comm.logged(),
+            comm.size()
+        ),
+    );
     let finding = if has_ended { finding } else { finding.alternative("the job is still starting") };
     let hosts = if is_world { short_hosts(case, comm, missing) } else { Vec::new() };
-    let finding = if hosts.is_empty() { finding } else { finding.detail(format!("{} has fewer ranks than the other hosts", Culprits::of_hosts(case, hosts.iter().copied()))) };
-    Some(finding.cite(cited).cite(case.failure.map(|line| case.quote(line))).blame(culprits).blame(Culprits::of_hosts(case, hosts)))
+    let finding = if hosts.is_empty() {
+        finding
+    } else {
+        finding.detail(format!(
+            "{} has fewer ranks than the other hosts",
+            Culprits::of_hosts(case, hosts.iter().copied())
+        ))
+    };
+    Some(
+        finding
+            .cite(cited)
+            .cite(case.failure.map(|line| case.quote(line)))
+            .blame(culprits)
+            .blame(Culprits::of_hosts(case, hosts)),
+    )
 }
 
 /// The hosts that lack exactly the missing ranks, if all others have equally many.
@@ -64,17 +107,31 @@ fn short_hosts(case: &Case<'_>, comm: &Communicator, missing: usize) -> Vec<Host
     case.job.members_of(comm).for_each(|member| *counts.entry(case.job.host_of(member)).or_default() += 1);
     let full = counts.values().copied().max().unwrap_or_default();
     counts.retain(|_, count| *count < full);
-    if counts.values().map(|count| full - count).sum::<usize>() == missing { counts.into_keys().collect() } else { Vec::new() }
+    if counts.values().map(|count| full - count).sum::<usize>() == missing {
+        counts.into_keys().collect()
+    } else {
+        Vec::new()
+    }
 }
 
 fn store_timeout(case: &Case<'_>) -> Option<Finding> {
     let errors = case.errors(&[Sign::StoreTimeout]);
     let first = *errors.first()?;
     let finding = match first.number(Field::Count).zip(first.number(Field::Nranks)) {
-        Some((joined, all)) => RULE.error(Depth::Silence, Certain, format!("only {joined} of {all} ranks reached PyTorch's rendezvous")),
+        Some((joined, all)) => RULE.error(
+            Depth::Silence,
+            Certain,
+            format!("only {joined} of {all} ranks reached PyTorch's rendezvous"),
+        ),
         // The id comes from rank 0 of the group, which is the job's only in its first communicator.
-        None if case.came_up() => RULE.error(Depth::Silence, Likely, "the first rank of a new group never sent NCCL's id, so the others gave up"),
-        None => RULE.error(Depth::Silence, Likely, "rank 0 never sent NCCL's id, so the other ranks gave up").blame(Culprits::of_ranks(case, [Rank(0)])),
+        None if case.came_up() => RULE.error(
+            Depth::Silence,
+            Likely,
+            "the first rank of a new group never sent NCCL's id, so the others gave up",
+        ),
+        None => RULE
+            .error(Depth::Silence, Likely, "rank 0 never sent NCCL's id, so the other ranks gave up")
+            .blame(Culprits::of_ranks(case, [Rank(0)])),
     };
     Some(finding.cite(case.quotes(errors)))
 }

@@ -1,7 +1,7 @@
 //! One rank did not reach a collective.
 
-use crate::rules::support::waiters::Waiters;
 use crate::rules::prelude::*;
+use crate::rules::support::waiters::Waiters;
 
 pub const RULE: Rule = Rule {
     name: "rank-straggler",
@@ -18,17 +18,34 @@ silent ranks when many are silent, since the launcher may have killed them befor
 
 fn check(case: &Case<'_>) -> Outcome {
     let waiters = Waiters::new(case);
-    let Some(&first) = waiters.reports.iter().find(|line| line.sign == Sign::Timeout) else { return Outcome::Idle };
+    let Some(&first) = waiters.reports.iter().find(|line| line.sign == Sign::Timeout) else {
+        return Outcome::Idle;
+    };
     let behind = waiters.behind();
     let (culprits, confidence) = match waiters.silent(case) {
         _ if !behind.is_empty() => (Culprits::of_events(case, behind.iter().copied()), Certain),
         silent if silent.is_empty() || case.has(Sign::PeerClosed) => return Outcome::Idle,
-        silent => (Culprits::of_ranks(case, silent), if waiters.by_rank.len() > 1 { Likely } else { Possible }),
+        silent => {
+            (Culprits::of_ranks(case, silent), if waiters.by_rank.len() > 1 { Likely } else { Possible })
+        }
     };
-    let collective = first.text(Field::Sequence).map_or("a collective".into(), |number| format!("collective {number}"));
-    let finding = RULE.error(Depth::Silence, confidence, format!("{culprits} never reached {collective} ({}), in which the others timed out", first.text(Field::Op).unwrap_or("unnamed")))
+    let collective =
+        first.text(Field::Sequence).map_or("a collective".into(), |number| format!("collective {number}"));
+    let finding = RULE
+        .error(
+            Depth::Silence,
+            confidence,
+            format!(
+                "{culprits} never reached {collective} ({}), in which the others timed out",
+                first.text(Field::Op).unwrap_or("unnamed")
+            ),
+        )
         .confirm("while it hangs, `py-spy dump --pid PID` on that rank, or `ncclras` on any host")
         .fix("move that rank's slow work off the critical path, or raise the timeout in init_process_group");
-    let finding = if behind.is_empty() { finding.alternative("it died without a word, or was killed before its own timeout") } else { finding };
+    let finding = if behind.is_empty() {
+        finding.alternative("it died without a word, or was killed before its own timeout")
+    } else {
+        finding
+    };
     Outcome::judged([finding.cite(case.quotes(behind)).cite([case.quote(first)]).blame(culprits)])
 }

@@ -1,8 +1,8 @@
 //! RoCE uses the wrong GID.
 
+use crate::rules::prelude::*;
 use crate::rules::support::addresses::common_host;
 use crate::rules::support::rdma::{blames_gid, unreachable};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "roce-gid-wrong",
@@ -23,14 +23,23 @@ fn check(case: &Case<'_>) -> Outcome {
         let index = forced.map_or("its default GID".into(), |(value, _)| format!("GID index {value}"));
         let is_old = case.run.version.is_some_and(|version| !version.since(21, 5));
         let reporters = Culprits::of_events(case, errors.iter().copied()).hosts_only();
-        let list = errors[0].process.and_then(|process| case.job.said(&case.job[process], Sign::IbDevices).next());
+        let list =
+            errors[0].process.and_then(|process| case.job.said(&case.job[process], Sign::IbDevices).next());
         let confidence = if errors[0].text(Field::Gid).is_some() { Likely } else { Possible };
-        RULE.error(Depth::Network, confidence, format!("RoCE connections from {reporters} fail from the start with {index}"))
-            .alternative("the NICs have no route to each other, or their MTUs differ")
-            .confirm("`show_gids` on each host, then `ib_write_bw -x INDEX` between two of them")
-            .fix(if is_old { "set NCCL_IB_GID_INDEX to the RoCE v2 entry with the NIC's IPv4 address, often 3" } else { "unset NCCL_IB_GID_INDEX, and check that each RoCE port has an IP address" })
-            .cite(case.quotes(errors.iter().copied()))
-            .cite(forced.map(|(_, line)| line).into_iter().chain(list).map(|line| case.quote(line)))
-            .blame(Culprits::of_hosts(case, common_host(case, &errors)))
+        RULE.error(
+            Depth::Network,
+            confidence,
+            format!("RoCE connections from {reporters} fail from the start with {index}"),
+        )
+        .alternative("the NICs have no route to each other, or their MTUs differ")
+        .confirm("`show_gids` on each host, then `ib_write_bw -x INDEX` between two of them")
+        .fix(if is_old {
+            "set NCCL_IB_GID_INDEX to the RoCE v2 entry with the NIC's IPv4 address, often 3"
+        } else {
+            "unset NCCL_IB_GID_INDEX, and check that each RoCE port has an IP address"
+        })
+        .cite(case.quotes(errors.iter().copied()))
+        .cite(forced.map(|(_, line)| line).into_iter().chain(list).map(|line| case.quote(line)))
+        .blame(Culprits::of_hosts(case, common_host(case, &errors)))
     }))
 }

@@ -1,6 +1,5 @@
 //! /dev/shm is too small.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -20,7 +19,7 @@ fn check(case: &Case<'_>) -> Outcome {
         return Outcome::Idle;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
-    
+
     let finding = RULE.error(Depth::Resource, Certain, format!("NCCL ran out of shared memory in /dev/shm on {culprits}"))
         .confirm("`df -h /dev/shm` where the job runs")
         .fix("Docker: --shm-size=16g or --ipc=host\nKubernetes: mount an emptyDir with `medium: Memory` at /dev/shm");

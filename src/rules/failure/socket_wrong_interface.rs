@@ -1,7 +1,7 @@
 //! NCCL picked an interface that other hosts cannot reach.
 
-use crate::rules::support::addresses::{AddressBook, peer_address};
 use crate::rules::prelude::*;
+use crate::rules::support::addresses::{AddressBook, peer_address};
 
 pub const RULE: Rule = Rule {
     name: "socket-wrong-interface",
@@ -19,25 +19,39 @@ const FIX: &str = "name an interface that all hosts reach: NCCL_SOCKET_IFNAME=et
 
 fn check(case: &Case<'_>) -> Outcome {
     let finding = none_found(case).or_else(|| private_target(case)).or_else(|| hang(case));
-    Outcome::if_found(finding.map(|finding| finding.confirm("`ip -br address` on each host, and ping the logged address from another").fix(FIX)))
+    Outcome::if_found(finding.map(|finding| {
+        finding.confirm("`ip -br address` on each host, and ping the logged address from another").fix(FIX)
+    }))
 }
 
 fn none_found(case: &Case<'_>) -> Option<Finding> {
     let errors = case.errors(&[Sign::NoInterface]);
-    let setting = errors.first()?.process.and_then(|process| case.job.setting(&case.job[process], "NCCL_SOCKET_IFNAME"));
+    let setting = errors
+        .first()?
+        .process
+        .and_then(|process| case.job.setting(&case.job[process], "NCCL_SOCKET_IFNAME"));
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
     let summary = match setting {
         Some((value, _)) => format!("NCCL_SOCKET_IFNAME={value} matches no interface on {culprits}"),
         None => format!("NCCL found no usable network interface on {culprits}"),
     };
-    Some(RULE.error(Depth::Setup, Certain, summary).cite(case.quotes(errors)).cite(setting.map(|(_, line)| case.quote(line))).blame(culprits))
+    Some(
+        RULE.error(Depth::Setup, Certain, summary)
+            .cite(case.quotes(errors))
+            .cite(setting.map(|(_, line)| case.quote(line)))
+            .blame(culprits),
+    )
 }
 
 fn private_target(case: &Case<'_>) -> Option<Finding> {
     case.failure?;
     let book = AddressBook::new(case);
-    let is_spread = case.run.hosts.len() > 1 || case.world().is_none_or(|world| world.logged() < world.size() as usize);
-    let mut attempts = case.errors(&[Sign::ConnectFailed]).into_iter().chain(case.seen(Sign::ConnectRetry).filter(|_| !case.came_up()));
+    let is_spread =
+        case.run.hosts.len() > 1 || case.world().is_none_or(|world| world.logged() < world.size() as usize);
+    let mut attempts = case
+        .errors(&[Sign::ConnectFailed])
+        .into_iter()
+        .chain(case.seen(Sign::ConnectRetry).filter(|_| !case.came_up()));
     let (line, address) = attempts.find_map(|line| {
         let address = peer_address(line).filter(|&address| is_spread && book.is_host_private(address))?;
         // A refusal from a local address that once worked is a peer that has gone.
@@ -46,24 +60,44 @@ fn private_target(case: &Case<'_>) -> Option<Finding> {
     })?;
     let announced = book.get(address);
     let interface = announced.map_or(String::new(), |known| format!(" ({})", known.interface.name));
-    let finding = RULE.error(Depth::Network, Likely, format!("ranks try to reach each other at {address}{interface}, which is private to each host"));
+    let finding = RULE.error(
+        Depth::Network,
+        Likely,
+        format!("ranks try to reach each other at {address}{interface}, which is private to each host"),
+    );
     let lines = announced.map_or(&[][..], |known| &known.lines);
-    Some(finding.cite([case.quote(line)]).cite(case.quotes(lines.iter().copied())).blame(Culprits::of_events(case, lines.iter().copied()).hosts_only()))
+    Some(
+        finding
+            .cite([case.quote(line)])
+            .cite(case.quotes(lines.iter().copied()))
+            .blame(Culprits::of_events(case, lines.iter().copied()).hosts_only()),
+    )
 }
 
 /// Nothing came up, no rank is missing, and two hosts announce one address.
 fn hang(case: &Case<'_>) -> Option<Finding> {
-    if case.came_up() || case.members().any(Member::passed_bootstrap) || case.world().is_some_and(|world| world.logged() < world.size() as usize) {
+    if case.came_up()
+        || case.members().any(Member::passed_bootstrap)
+        || case.world().is_some_and(|world| world.logged() < world.size() as usize)
+    {
         return None;
     }
     let book = AddressBook::new(case);
     let mut announced = case.seen(Sign::Bootstrap).filter_map(|line| line.interfaces().first()?.address);
-    let (address, shared) = announced.find_map(|address| Some((address, book.get(address).filter(|known| known.lines.len() > 1)?)))?;
-    let summary = format!("several hosts announce the same address, {address} ({}), and no communicator came up", shared.interface.name);
+    let (address, shared) = announced
+        .find_map(|address| Some((address, book.get(address).filter(|known| known.lines.len() > 1)?)))?;
+    let summary = format!(
+        "several hosts announce the same address, {address} ({}), and no communicator came up",
+        shared.interface.name
+    );
     let finding = match case.failure {
         Some(_) => RULE.error(Depth::Symptom, Likely, summary),
         None if address.is_loopback() => return None,
         None => RULE.error(Depth::Silence, Likely, summary).alternative("the job is still starting"),
     };
-    Some(finding.cite(case.quotes(shared.lines.iter().copied())).blame(Culprits::of_events(case, shared.lines.iter().copied()).hosts_only()))
+    Some(
+        finding
+            .cite(case.quotes(shared.lines.iter().copied()))
+            .blame(Culprits::of_events(case, shared.lines.iter().copied()).hosts_only()),
+    )
 }

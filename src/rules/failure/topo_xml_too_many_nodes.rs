@@ -1,6 +1,5 @@
 //! The machine has more devices than NCCL's topology holds.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -18,7 +17,7 @@ fn check(case: &Case<'_>) -> Outcome {
         return Outcome::Idle;
     }
     let culprits = Culprits::of_events(case, errors.iter().copied()).hosts_only();
-    
+
     let finding = RULE.error(Depth::Setup, Certain, format!("the topology of {culprits} has more elements than this NCCL can hold"))
         .confirm("count the elements in a dump from NCCL_TOPO_DUMP_FILE, with one rank on the host")
         .fix("use a release with a larger limit, or show the job fewer NICs (NCCL_IB_HCA); unset NCCL_TOPO_FILE if it is set");

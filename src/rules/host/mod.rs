@@ -1,4 +1,3 @@
 //! Rules on what host tools report.
 
-
 pub const RULES: &[super::Rule] = &[];

@@ -27,9 +27,13 @@ fn check(case: &Case<'_>) -> Outcome {
     let mut found = BTreeMap::new();
     for line in case.seen(Sign::Setting).chain(case.seen(Sign::EnvironmentEcho)) {
         let Some((name, value)) = line.setting() else { continue };
-        if let Some((_, _, cost)) = SWITCHES.iter().find(|(switch, on, _)| *switch == name && on.contains(&value)) {
+        if let Some((_, _, cost)) =
+            SWITCHES.iter().find(|(switch, on, _)| *switch == name && on.contains(&value))
+        {
             found.entry(name).or_insert_with(|| {
-                RULE.note(Certain, format!("{name}={value} {cost}")).fix(format!("unset {name} for real runs")).cite([case.quote(line)])
+                RULE.note(Certain, format!("{name}={value} {cost}"))
+                    .fix(format!("unset {name} for real runs"))
+                    .cite([case.quote(line)])
             });
         }
     }

@@ -1,6 +1,5 @@
 //! NCCL's own diagnostics report a problem.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {

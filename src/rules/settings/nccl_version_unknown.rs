@@ -1,7 +1,7 @@
 //! The NCCL release is newer than this tool.
 
-use crate::types::Version;
 use crate::rules::prelude::*;
+use crate::types::Version;
 
 pub const RULE: Rule = Rule {
     name: "nccl-version-unknown",
@@ -15,10 +15,15 @@ lines.",
 
 fn check(case: &Case<'_>) -> Outcome {
     let series = |version: Version| (version.major, version.minor);
-    let newer = case.seen(Sign::Version).find_map(|line| Some((line.version().filter(|&version| series(version) > series(Version::NEWEST))?, line)));
+    let newer = case.seen(Sign::Version).find_map(|line| {
+        Some((line.version().filter(|&version| series(version) > series(Version::NEWEST))?, line))
+    });
     Outcome::if_found(newer.map(|(version, line)| {
-        RULE.note(Certain, format!("NCCL {version} is newer than this tool knows, and is read as {}", Version::NEWEST))
-            .fix("`ncclscope analyze --list-unread` shows the lines that were not understood")
-            .cite([case.quote(line)])
+        RULE.note(
+            Certain,
+            format!("NCCL {version} is newer than this tool knows, and is read as {}", Version::NEWEST),
+        )
+        .fix("`ncclscope analyze --list-unread` shows the lines that were not understood")
+        .cite([case.quote(line)])
     }))
 }

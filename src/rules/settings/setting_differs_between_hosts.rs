@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::HostId;
-use crate::rules::support::majority::odd_ones;
 use crate::rules::prelude::*;
+use crate::rules::support::majority::odd_ones;
 
 pub const RULE: Rule = Rule {
     name: "setting-differs-between-hosts",
@@ -22,16 +22,37 @@ variable only when it reads it, so a host that logs nothing counts as unset only
 
 const READ_BY_EVERY_RANK: &[&str] = &["NCCL_ALGO", "NCCL_PROTO"];
 const MUST_AGREE: &[&str] = &[
-    "NCCL_ALGO", "NCCL_PROTO", "NCCL_BUFFSIZE", "NCCL_LL_BUFFSIZE", "NCCL_LL128_BUFFSIZE", "NCCL_NTHREADS", "NCCL_CHUNK_SIZE",
-    "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_CTAS", "NCCL_MAX_CTAS", "NCCL_MIN_P2P_NCHANNELS", "NCCL_MAX_P2P_NCHANNELS",
-    "NCCL_NCHANNELS_PER_NET_PEER", "NCCL_P2P_NET_CHUNKSIZE", "NCCL_NVLS_ENABLE", "NCCL_MNNVL_ENABLE", "NCCL_COLLNET_ENABLE",
-    "NCCL_CUMEM_ENABLE", "NCCL_RUNTIME_CONNECT", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_IB_SPLIT_DATA_ON_QPS", "NCCL_THREAD_THRESHOLDS",
+    "NCCL_ALGO",
+    "NCCL_PROTO",
+    "NCCL_BUFFSIZE",
+    "NCCL_LL_BUFFSIZE",
+    "NCCL_LL128_BUFFSIZE",
+    "NCCL_NTHREADS",
+    "NCCL_CHUNK_SIZE",
+    "NCCL_MIN_NCHANNELS",
+    "NCCL_MAX_NCHANNELS",
+    "NCCL_MIN_CTAS",
+    "NCCL_MAX_CTAS",
+    "NCCL_MIN_P2P_NCHANNELS",
+    "NCCL_MAX_P2P_NCHANNELS",
+    "NCCL_NCHANNELS_PER_NET_PEER",
+    "NCCL_P2P_NET_CHUNKSIZE",
+    "NCCL_NVLS_ENABLE",
+    "NCCL_MNNVL_ENABLE",
+    "NCCL_COLLNET_ENABLE",
+    "NCCL_CUMEM_ENABLE",
+    "NCCL_RUNTIME_CONNECT",
+    "NCCL_IB_QPS_PER_CONNECTION",
+    "NCCL_IB_SPLIT_DATA_ON_QPS",
+    "NCCL_THREAD_THRESHOLDS",
 ];
 
 fn check(case: &Case<'_>) -> Outcome {
     let mut logged = BTreeMap::<&str, BTreeMap<HostId, (String, &Event)>>::new();
     for line in case.seen(Sign::Setting) {
-        if let Some(((name, value), host)) = line.setting().filter(|(name, _)| MUST_AGREE.contains(name)).zip(line.host) {
+        if let Some(((name, value), host)) =
+            line.setting().filter(|(name, _)| MUST_AGREE.contains(name)).zip(line.host)
+        {
             logged.entry(name).or_default().entry(host).or_insert_with(|| (value.to_lowercase(), line));
         }
     }
@@ -40,14 +61,31 @@ fn check(case: &Case<'_>) -> Outcome {
 
 fn differing(case: &Case<'_>, name: &str, hosts: &BTreeMap<HostId, (String, &Event)>) -> Option<Finding> {
     let counts_silence = READ_BY_EVERY_RANK.contains(&name) && !case.may_lack_lines();
-    let came_up = case.workers().filter(|member| counts_silence && member.complete.is_some()).map(|member| case.job.host_of(member));
+    let came_up = case
+        .workers()
+        .filter(|member| counts_silence && member.complete.is_some())
+        .map(|member| case.job.host_of(member));
     let unset: BTreeSet<_> = came_up.filter(|host| !hosts.contains_key(host)).collect();
-    let values = hosts.iter().map(|(&host, (value, _))| (value.as_str(), host)).chain(unset.iter().map(|&host| ("unset", host)));
+    let values = hosts
+        .iter()
+        .map(|(&host, (value, _))| (value.as_str(), host))
+        .chain(unset.iter().map(|&host| ("unset", host)));
     let split = odd_ones(values)?;
     let (odd_value, odd_host) = split.odd[0];
     let culprits = Culprits::of_hosts(case, split.odd.iter().map(|&(_, host)| host));
-    let finding = RULE.warning(if unset.is_empty() { Certain } else { Likely }, format!("{name} is {odd_value} on {culprits} and {} on other hosts", split.usual))
-        .fix(format!("give every rank the same {name}: `mpirun -x`, `srun --export`, or /etc/nccl.conf on all hosts"))
-        .cite([odd_host, split.example].iter().filter_map(|host| hosts.get(host)).map(|(_, line)| case.quote(line)));
+    let finding = RULE
+        .warning(
+            if unset.is_empty() { Certain } else { Likely },
+            format!("{name} is {odd_value} on {culprits} and {} on other hosts", split.usual),
+        )
+        .fix(format!(
+            "give every rank the same {name}: `mpirun -x`, `srun --export`, or /etc/nccl.conf on all hosts"
+        ))
+        .cite(
+            [odd_host, split.example]
+                .iter()
+                .filter_map(|host| hosts.get(host))
+                .map(|(_, line)| case.quote(line)),
+        );
     Some(if split.tied { finding } else { finding.blame(culprits) })
 }

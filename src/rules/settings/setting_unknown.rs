@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::grammar::settings::{variable, variables};
+use crate::rules::prelude::*;
 use crate::types::Version;
 use crate::types::words::closest;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "setting-unknown",
@@ -27,13 +27,21 @@ fn check(case: &Case<'_>) -> Outcome {
     if !names.is_empty() {
         case.seen(Sign::Setting).filter_map(Event::setting).for_each(|(read, _)| _ = names.remove(read));
     }
-    Outcome::if_found(names.into_iter().filter_map(|(name, line)| Some(judge(name, case.run.version)?.cite([case.quote(line)]))))
+    Outcome::if_found(
+        names
+            .into_iter()
+            .filter_map(|(name, line)| Some(judge(name, case.run.version)?.cite([case.quote(line)]))),
+    )
 }
 
 fn judge(name: &str, version: Option<Version>) -> Option<Finding> {
     let Some(known) = variable(name) else {
-        let meant = closest(name, variables().iter().map(|known| known.name)).filter(|meant| strsim::damerau_levenshtein(name, meant) <= MOST_EDITS)?;
-        return Some(RULE.note(Likely, format!("NCCL reads no variable {name}; did you mean {meant}?")).fix(format!("rename it to {meant}")));
+        let meant = closest(name, variables().iter().map(|known| known.name))
+            .filter(|meant| strsim::damerau_levenshtein(name, meant) <= MOST_EDITS)?;
+        return Some(
+            RULE.note(Likely, format!("NCCL reads no variable {name}; did you mean {meant}?"))
+                .fix(format!("rename it to {meant}")),
+        );
     };
     let version = version?;
     let why = match known.last {
@@ -41,5 +49,8 @@ fn judge(name: &str, version: Option<Version>) -> Option<Finding> {
         _ if version < known.first => format!("it was added in {}", known.first),
         _ => return None,
     };
-    Some(RULE.note(Certain, format!("NCCL {version} does not read {name}: {why}")).fix(format!("remove {name}")))
+    Some(
+        RULE.note(Certain, format!("NCCL {version} does not read {name}: {why}"))
+            .fix(format!("remove {name}")),
+    )
 }

@@ -9,7 +9,20 @@ use crate::model::{Event, HostId, Interface};
 use crate::rules::Case;
 use crate::types::HostName;
 
-const VIRTUAL_INTERFACES: &[&str] = &["docker", "br-", "veth", "virbr", "cali", "flannel", "cni", "tunl", "lxc", "podman", "kube-", "nodelocal"];
+const VIRTUAL_INTERFACES: &[&str] = &[
+    "docker",
+    "br-",
+    "veth",
+    "virbr",
+    "cali",
+    "flannel",
+    "cni",
+    "tunl",
+    "lxc",
+    "podman",
+    "kube-",
+    "nodelocal",
+];
 
 /// Who announced an address.
 #[derive(Debug)]
@@ -25,9 +38,15 @@ pub struct AddressBook<'a>(FxHashMap<IpAddr, Announced<'a>>);
 impl<'a> AddressBook<'a> {
     pub fn new(case: &Case<'a>) -> Self {
         let mut book = FxHashMap::<IpAddr, Announced<'a>>::default();
-        for event in [Sign::Bootstrap, Sign::SocketDevices, Sign::IbDevices].into_iter().flat_map(|sign| case.seen(sign)) {
-            for (interface, address) in event.interfaces().iter().filter_map(|interface| Some((interface, interface.address?))) {
-                let lines = &mut book.entry(address).or_insert(Announced { interface, lines: Vec::new() }).lines;
+        for event in [Sign::Bootstrap, Sign::SocketDevices, Sign::IbDevices]
+            .into_iter()
+            .flat_map(|sign| case.seen(sign))
+        {
+            for (interface, address) in
+                event.interfaces().iter().filter_map(|interface| Some((interface, interface.address?)))
+            {
+                let lines =
+                    &mut book.entry(address).or_insert(Announced { interface, lines: Vec::new() }).lines;
                 if lines.len() < 2 && lines.iter().all(|known| known.host != event.host) {
                     lines.push(event);
                 }
@@ -51,11 +70,18 @@ impl<'a> AddressBook<'a> {
     /// Whether an address means something only inside one host.
     pub fn is_host_private(&self, address: IpAddr) -> bool {
         let by_range = match address {
-            IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || matches!(v4.octets(), [172, 17, ..] | [192, 168, 122, 1]),
+            IpAddr::V4(v4) => {
+                v4.is_loopback()
+                    || v4.is_link_local()
+                    || matches!(v4.octets(), [172, 17, ..] | [192, 168, 122, 1])
+            }
             IpAddr::V6(v6) => v6.is_loopback() || v6.is_unicast_link_local(),
         };
         let is_virtual = |name: &str| VIRTUAL_INTERFACES.iter().any(|start| name.starts_with(start));
-        by_range || self.get(address).is_some_and(|known| known.lines.len() > 1 || is_virtual(&known.interface.name))
+        by_range
+            || self
+                .get(address)
+                .is_some_and(|known| known.lines.len() > 1 || is_virtual(&known.interface.name))
     }
 }
 
@@ -71,7 +97,8 @@ pub fn peer_address(event: &Event) -> Option<IpAddr> {
 /// The one host that is an end of every error, where the errors show at least two pairs.
 pub fn common_host(case: &Case<'_>, errors: &[&Event]) -> Option<HostId> {
     let book = AddressBook::new(case);
-    let pairs: Vec<_> = errors.iter().filter_map(|event| Some([event.host?, book.peer_host(case, event)?])).collect();
+    let pairs: Vec<_> =
+        errors.iter().filter_map(|event| Some([event.host?, book.peer_host(case, event)?])).collect();
     let mut common = pairs.first()?.iter().filter(|host| pairs.iter().all(|pair| pair.contains(host)));
     common.next().copied().filter(|_| common.next().is_none())
 }

@@ -22,7 +22,10 @@ pub fn first_divergence<'a>(case: &Case<'a>) -> Option<Divergence<'a>> {
     }
     let comparable = groups.into_iter().filter(|((comm, nranks), logs)| match comm {
         // Two logs for one member are a log and its spliced-off piece.
-        Some(comm) => !case.job[*comm].ambiguous && logs.iter().map(|calls| calls.member).collect::<BTreeSet<_>>().len() == logs.len(),
+        Some(comm) => {
+            !case.job[*comm].ambiguous
+                && logs.iter().map(|calls| calls.member).collect::<BTreeSet<_>>().len() == logs.len()
+        }
         None => logs.len() == *nranks as usize && logs.len() == case.run.processes.len(),
     });
     comparable.into_iter().find_map(|(_, logs)| divergence(&logs))
@@ -30,13 +33,20 @@ pub fn first_divergence<'a>(case: &Case<'a>) -> Option<Divergence<'a>> {
 
 fn divergence<'a>(logs: &[&'a Calls]) -> Option<Divergence<'a>> {
     let reference = logs.iter().min_by_key(|calls| calls.log.collectives)?;
-    if logs.iter().all(|calls| (calls.log.collectives, calls.log.history) == (reference.log.collectives, reference.log.history)) {
+    if logs.iter().all(|calls| {
+        (calls.log.collectives, calls.log.history) == (reference.log.collectives, reference.log.history)
+    }) {
         return None;
     }
     let indices: BTreeSet<_> = reference.log.kept.iter().map(|logged| logged.index).collect();
     indices.into_iter().find_map(|index| {
         let history = reference.log.get(index)?.history;
-        let calls = logs.iter().filter_map(|&calls| Some((calls, calls.log.get(index).filter(|logged| logged.history == history)?)));
-        Some(Divergence { index, split: odd_ones(calls.map(|(calls, logged)| (logged.call, (calls, logged))))? })
+        let calls = logs.iter().filter_map(|&calls| {
+            Some((calls, calls.log.get(index).filter(|logged| logged.history == history)?))
+        });
+        Some(Divergence {
+            index,
+            split: odd_ones(calls.map(|(calls, logged)| (logged.call, (calls, logged))))?,
+        })
     })
 }

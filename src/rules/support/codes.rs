@@ -97,10 +97,18 @@ const SIGNALS: &[(u64, &str, &str)] = &[
 
 /// The signal that a launcher's message names, by number or in words.
 pub fn signal(event: &Event) -> Option<u64> {
-    let named = || SIGNALS.iter().find(|(_, name, words)| event.mentions(Field::Reason, &[name, words])).map(|&(number, ..)| number);
+    let named = || {
+        SIGNALS
+            .iter()
+            .find(|(_, name, words)| event.mentions(Field::Reason, &[name, words]))
+            .map(|&(number, ..)| number)
+    };
     event.number(Field::Signal).or_else(named)
 }
 
 pub fn signal_name(signal: u64) -> String {
-    SIGNALS.iter().find(|(number, ..)| *number == signal).map_or(format!("signal {signal}"), |(_, name, _)| (*name).to_owned())
+    SIGNALS
+        .iter()
+        .find(|(number, ..)| *number == signal)
+        .map_or(format!("signal {signal}"), |(_, name, _)| (*name).to_owned())
 }

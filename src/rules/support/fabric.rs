@@ -20,7 +20,8 @@ pub struct Fabric<'a> {
 pub fn fabrics<'a>(case: &Case<'a>) -> BTreeMap<HostId, Fabric<'a>> {
     let fabric = |line: &'a Event| {
         let uuid = line.text(Field::Uuid).filter(|uuid| !uuid.trim_matches(['0', '.']).is_empty())?;
-        (line.number(Field::State) == Some(COMPLETED)).then_some((line.host?, Fabric { uuid, clique: line.text(Field::Clique)?, line }))
+        (line.number(Field::State) == Some(COMPLETED))
+            .then_some((line.host?, Fabric { uuid, clique: line.text(Field::Clique)?, line }))
     };
     case.seen(Sign::Fabric).rev().filter_map(fabric).collect()
 }

@@ -32,16 +32,21 @@ pub struct Lack {
 }
 
 pub fn lack(case: &Case<'_>, wanted: Reason) -> Option<Lack> {
-    let mut lacking = case.links().with(|links| links.rdma_received.staged.filter(|_| links.with_gdr().is_none()));
+    let mut lacking =
+        case.links().with(|links| links.rdma_received.staged.filter(|_| links.with_gdr().is_none()));
     if lacking.is_empty() {
         return None;
     }
     let elsewhere = case.links().hosts.values().find_map(|links| links.with_gdr());
-    let first_on_hosts = |events: &mut dyn DoubleEndedIterator<Item = &'_ Event>| -> FxHashMap<HostId, Evidence> {
-        let mut firsts = FxHashMap::default();
-        events.for_each(|event| _ = event.host.map(|host| firsts.entry(host).or_insert(event.quote)));
-        lacking.iter().filter_map(|(host, _)| Some((*host, case.job.evidence(*firsts.get(host)?)))).collect()
-    };
+    let first_on_hosts =
+        |events: &mut dyn DoubleEndedIterator<Item = &'_ Event>| -> FxHashMap<HostId, Evidence> {
+            let mut firsts = FxHashMap::default();
+            events.for_each(|event| _ = event.host.map(|host| firsts.entry(host).or_insert(event.quote)));
+            lacking
+                .iter()
+                .filter_map(|(host, _)| Some((*host, case.job.evidence(*firsts.get(host)?))))
+                .collect()
+        };
     let is_data_network = |event: &&Event| !event.mentions(Field::Network, &["GIN", "RMA_", "Socket"]);
     let forbids = |event: &&Event| matches!(event.setting(), Some(("NCCL_NET_GDR_LEVEL", "LOC" | "0")));
     let forbidden = first_on_hosts(&mut case.seen(Sign::Setting).filter(forbids));
@@ -59,7 +64,11 @@ pub fn lack(case: &Case<'_>, wanted: Reason) -> Option<Lack> {
     };
     lacking.retain(|(host, _)| reason(host).0 == wanted);
     let (host, link): &(HostId, Logged<'_>) = lacking.first()?;
-    let evidence = [case.quote_link(*link)].into_iter().chain(reason(host).1.cloned()).chain(elsewhere.map(|link| case.quote_link(link))).collect();
+    let evidence = [case.quote_link(*link)]
+        .into_iter()
+        .chain(reason(host).1.cloned())
+        .chain(elsewhere.map(|link| case.quote_link(link)))
+        .collect();
     let hosts: Vec<_> = lacking.iter().map(|&(host, _)| host).collect();
     Some(Lack { culprits: Culprits::of_hosts(case, hosts.iter().copied()), hosts, evidence })
 }

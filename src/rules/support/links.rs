@@ -38,7 +38,11 @@ impl<'a> LinkSurvey<'a> {
     pub fn new(case: &Case<'a>) -> Self {
         let (job, mut hosts) = (case.job, BTreeMap::<HostId, HostLinks<'a>>::new());
         for process in case.processes() {
-            let mut links = job.members_in(process).iter().flat_map(|member| member.links.iter().map(move |link| (member, link))).peekable();
+            let mut links = job
+                .members_in(process)
+                .iter()
+                .flat_map(|member| member.links.iter().map(move |link| (member, link)))
+                .peekable();
             if links.peek().is_none() {
                 continue;
             }
@@ -48,10 +52,15 @@ impl<'a> LinkSurvey<'a> {
                     Transport::P2p => &mut own.p2p,
                     Transport::Shm => &mut own.shm,
                     Transport::CollNet => &mut own.collnet,
-                    Transport::Net if job.peer(member, link).is_some_and(|peer| job.host_of(peer) == process.host) => &mut own.net_within,
+                    Transport::Net
+                        if job.peer(member, link).is_some_and(|peer| job.host_of(peer) == process.host) =>
+                    {
+                        &mut own.net_within
+                    }
                     Transport::Net if job.is_tcp(member, link) => &mut own.tcp,
                     Transport::Net => {
-                        let way = if link.end == End::Sender { &mut own.rdma_sent } else { &mut own.rdma_received };
+                        let way =
+                            if link.end == End::Sender { &mut own.rdma_sent } else { &mut own.rdma_received };
                         if link.gdr { &mut way.direct } else { &mut way.staged }
                     }
                 };

@@ -41,25 +41,38 @@ pub fn fallback(case: &Case<'_>, wanted: Reason) -> Option<Fallback> {
         reason == wanted
     });
     let &(host, link): &(HostId, Logged<'_>) = links.first()?;
-    let evidence = [case.quote_link(link)].into_iter().chain(lines[&host].iter().map(|event| case.quote(event))).collect();
+    let evidence = [case.quote_link(link)]
+        .into_iter()
+        .chain(lines[&host].iter().map(|event| case.quote(event)))
+        .collect();
     Some(Fallback { culprits: Culprits::of_hosts(case, links.iter().map(|&(host, _)| host)), evidence })
 }
 
 /// Also for a process that chose sockets and never made a link.
-pub fn reason<'a>(case: &Case<'a>, process: &'a Process, rdma_elsewhere: Option<&'a Event>) -> (Reason, Vec<&'a Event>) {
+pub fn reason<'a>(
+    case: &Case<'a>,
+    process: &'a Process,
+    rdma_elsewhere: Option<&'a Event>,
+) -> (Reason, Vec<&'a Event>) {
     let job = case.job;
     let said = |sign| job.said(process, sign).next();
     let on_interface = |wanted: fn(&str) -> bool| {
         let lists = job.said(process, Sign::SocketDevices).chain(job.said(process, Sign::Bootstrap));
         lists.into_iter().find(|event| event.interfaces().iter().any(|interface| wanted(&interface.name)))
     };
-    let tunes_rdma = |event: &&Event| event.setting().is_some_and(|(name, _)| name.starts_with("NCCL_IB_") && name != "NCCL_IB_DISABLE");
+    let tunes_rdma = |event: &&Event| {
+        event.setting().is_some_and(|(name, _)| name.starts_with("NCCL_IB_") && name != "NCCL_IB_DISABLE")
+    };
     let rdma_sign = on_interface(|name| name.starts_with("ib"))
         .or_else(|| job.said(process, Sign::Setting).find(tunes_rdma))
-        .or_else(|| case.seen(Sign::EnvironmentEcho).find(|event| event.setting().is_some_and(|(name, _)| name == "NCCL_IB_HCA")))
+        .or_else(|| {
+            case.seen(Sign::EnvironmentEcho)
+                .find(|event| event.setting().is_some_and(|(name, _)| name == "NCCL_IB_HCA"))
+        })
         .or(said(Sign::IbDeviceUnusable))
         .or(rdma_elsewhere);
-    let disabled = job.setting(process, "NCCL_IB_DISABLE").filter(|(value, _)| *value != "0").map(|(_, event)| event);
+    let disabled =
+        job.setting(process, "NCCL_IB_DISABLE").filter(|(value, _)| *value != "0").map(|(_, event)| event);
     let no_device = said(Sign::IbDeviceUnusable).or(said(Sign::NoIbDevice));
     // Slingshot's interfaces are `hsn*`, and it has no verbs.
     let slingshot = on_interface(|name| name.starts_with("hsn"));
@@ -71,5 +84,10 @@ pub fn reason<'a>(case: &Case<'a>, process: &'a Process, rdma_elsewhere: Option<
         (Reason::NoDevice, no_device.zip(rdma_sign).map(|(a, b)| vec![a, b])),
     ];
     let known = candidates.into_iter().find_map(|(reason, lines)| Some((reason, lines?)));
-    known.unwrap_or_else(|| (Reason::Unknown, said(Sign::VerbsMissing).or(no_device).or(said(Sign::OfiProvider)).into_iter().collect()))
+    known.unwrap_or_else(|| {
+        (
+            Reason::Unknown,
+            said(Sign::VerbsMissing).or(no_device).or(said(Sign::OfiProvider)).into_iter().collect(),
+        )
+    })
 }

@@ -3,4 +3,4 @@
 mod topo_file_invalid;
 mod topology_flat_virtual;
 
-pub const RULES: &[super::Rule] = &[topo_file_invalid::RULE,topology_flat_virtual::RULE,];
+pub const RULES: &[super::Rule] = &[topo_file_invalid::RULE, topology_flat_virtual::RULE];

@@ -1,6 +1,5 @@
 //! NCCL cannot use a topology or graph file.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -22,19 +21,37 @@ fn check(case: &Case<'_>) -> Outcome {
 fn refused(case: &Case<'_>) -> Option<Finding> {
     let errors = case.errors(&[Sign::XmlInvalid]);
     let first = *errors.first()?;
-    let setting = case.setting("NCCL_TOPO_FILE").chain(case.setting("NCCL_GRAPH_FILE")).find(|(path, _)| !path.is_empty());
+    let setting = case
+        .setting("NCCL_TOPO_FILE")
+        .chain(case.setting("NCCL_GRAPH_FILE"))
+        .find(|(path, _)| !path.is_empty());
     let path = setting.map_or("FILE", |(path, _)| path);
-    let finding = RULE.error(Depth::Setup, Certain, format!("NCCL refused {}: {}", setting.map_or("its topology file", |(path, _)| path), case.words(first)))
+    let finding = RULE
+        .error(
+            Depth::Setup,
+            Certain,
+            format!(
+                "NCCL refused {}: {}",
+                setting.map_or("its topology file", |(path, _)| path),
+                case.words(first)
+            ),
+        )
         .confirm(format!("`ncclscope check {}` gives the line and the remedy", shell_word(path)))
         .fix("correct the file, make a new one with `ncclscope trim`, or run without it");
-    Some(finding.cite([case.quote(first)]).cite(setting.map(|(_, line)| case.quote(line))).blame(Culprits::of_events(case, errors).hosts_only()))
+    Some(
+        finding
+            .cite([case.quote(first)])
+            .cite(setting.map(|(_, line)| case.quote(line)))
+            .blame(Culprits::of_events(case, errors).hosts_only()),
+    )
 }
 
 fn missing(case: &Case<'_>) -> Option<Finding> {
     let lines: Vec<_> = case.seen(Sign::TopoFileMissing).collect();
     let path = lines.first()?.text(Field::Path)?;
     let culprits = Culprits::of_events(case, lines.iter().copied()).hosts_only();
-    let finding = RULE.warning(Certain, format!("{path} cannot be opened on {culprits}, so NCCL runs without it"))
+    let finding = RULE
+        .warning(Certain, format!("{path} cannot be opened on {culprits}, so NCCL runs without it"))
         .confirm(format!("`ls -l {}` where the job runs", shell_word(path)))
         .fix("put the file at that path on every host and in every container, or unset the variable");
     Some(finding.cite(case.quotes(lines)).blame(culprits))

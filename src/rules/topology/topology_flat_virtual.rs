@@ -1,7 +1,7 @@
 //! A virtual machine hides the PCIe switches.
 
-use crate::rules::support::gdr::{Reason, lack};
 use crate::rules::prelude::*;
+use crate::rules::support::gdr::{Reason, lack};
 
 pub const RULE: Rule = Rule {
     name: "topology-flat-virtual",

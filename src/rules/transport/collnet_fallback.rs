@@ -1,6 +1,5 @@
 //! SHARP failed to start, and the job goes without.
 
-
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -15,7 +14,9 @@ COLLNET` lines come before the fallback and do not mean that it worked.",
 fn check(case: &Case<'_>) -> Outcome {
     Outcome::if_found(case.has(Sign::CollnetFailed).then(|| {
         RULE.warning(Certain, "CollNet (SHARP) failed to start, so reductions are not done in the switches")
-            .confirm("`sharp_hello` on one host, and `systemctl status sharp_am` where the fabric's manager runs")
+            .confirm(
+                "`sharp_hello` on one host, and `systemctl status sharp_am` where the fabric's manager runs",
+            )
             .fix("start the SHARP aggregation manager or free its resources; or unset NCCL_COLLNET_ENABLE")
             .cite(case.quotes(case.seen(Sign::CollnetFailed)))
     }))

@@ -3,9 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{End, HostId};
+use crate::rules::prelude::*;
 use crate::rules::support::links::Logged;
 use crate::rules::support::switches::{disables_shm, limits_p2p};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "container-isolation-blocks-p2p",
@@ -29,11 +29,20 @@ fn check(case: &Case<'_>) -> Outcome {
     let unintended = hosts_that_would_not_choose_net(case, &split);
     split.retain(|(host, (member, link))| {
         let counts_as_several = member.layout.is_none_or(|(layout, _)| layout.nodes > 1);
-        counts_as_several && (unintended.contains(host) || (!link.gdr && link.end == End::Receiver) || case.job.is_tcp(member, link))
+        counts_as_several
+            && (unintended.contains(host)
+                || (!link.gdr && link.end == End::Receiver)
+                || case.job.is_tcp(member, link))
     });
     let Some(&(_, link)) = split.first() else { return Outcome::if_found(pod_per_gpu(case)) };
     let culprits = Culprits::of_hosts(case, split.iter().map(|&(host, _)| host));
-    let finding = RULE.warning(Likely, format!("ranks on {culprits} talk over the network because NCCL takes them for separate machines"))
+    let finding = RULE
+        .warning(
+            Likely,
+            format!(
+                "ranks on {culprits} talk over the network because NCCL takes them for separate machines"
+            ),
+        )
         .detail("they share a host name, but not /dev/shm or NCCL's host identity")
         .confirm("`nvidia-smi -L` and `stat -c %d /dev/shm` in each container");
     let layout = link.0.layout.map(|(_, quote)| case.job.evidence(quote));
@@ -48,9 +57,14 @@ fn hosts_that_would_not_choose_net(case: &Case<'_>, split: &[(HostId, Logged<'_>
     let mut buses = FxHashMap::default();
     let renumbered = case.workers().filter(|member| {
         let number = member.nvml.or(member.device).zip(member.bus);
-        number.is_some_and(|(number, bus)| *buses.entry((case.job.host_of(member), number)).or_insert(bus) != bus)
+        number.is_some_and(|(number, bus)| {
+            *buses.entry((case.job.host_of(member), number)).or_insert(bus) != bus
+        })
     });
-    let stated = case.seen(Sign::NvlsAvailable).chain(case.setting("NCCL_HOSTID").map(|(_, event)| event)).filter_map(|event| event.host);
+    let stated = case
+        .seen(Sign::NvlsAvailable)
+        .chain(case.setting("NCCL_HOSTID").map(|(_, event)| event))
+        .filter_map(|event| event.host);
     renumbered.map(|member| case.job.host_of(member)).chain(stated).collect()
 }
 
@@ -59,9 +73,15 @@ fn pod_per_gpu(case: &Case<'_>) -> Option<Finding> {
     let buses: FxHashSet<_> = case.workers().filter_map(|member| member.bus).collect();
     let hosts = case.run.hosts.len();
     (hosts > 1 && buses.len() == hosts && case.workers().count() == hosts).then(|| {
-        RULE.note(Possible, format!("each of {} has one GPU, and no two share a bus id: they may be pods on one machine", counted(hosts, "host")))
-            .confirm("`kubectl get pods -o wide`")
-            .fix(FIX)
-            .cite([case.quote_link(link)])
+        RULE.note(
+            Possible,
+            format!(
+                "each of {} has one GPU, and no two share a bus id: they may be pods on one machine",
+                counted(hosts, "host")
+            ),
+        )
+        .confirm("`kubectl get pods -o wide`")
+        .fix(FIX)
+        .cite([case.quote_link(link)])
     })
 }

@@ -1,7 +1,7 @@
 //! The kernel offers no GPUDirect RDMA.
 
-use crate::rules::support::gdr::{Reason, lack};
 use crate::rules::prelude::*;
+use crate::rules::support::gdr::{Reason, lack};
 
 pub const RULE: Rule = Rule {
     name: "gdr-driver-missing",
@@ -17,7 +17,10 @@ layout, not the driver.",
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    let reasons = [(Reason::NicUnable, Certain, "NCCL finds that the NICs cannot reach GPU memory"), (Reason::OddHost, Likely, "other hosts of the job have it")];
+    let reasons = [
+        (Reason::NicUnable, Certain, "NCCL finds that the NICs cannot reach GPU memory"),
+        (Reason::OddHost, Likely, "other hosts of the job have it"),
+    ];
     Outcome::if_found(reasons.into_iter().filter_map(|(reason, confidence, why)| {
         let lack = lack(case, reason)?;
         let finding = RULE.warning(confidence, format!("GPUDirect RDMA is unavailable on {}, so RDMA goes through host memory", lack.culprits))

@@ -1,8 +1,8 @@
 //! RDMA links go through host memory.
 
 use crate::model::End;
-use crate::rules::support::gdr::{Reason, lack};
 use crate::rules::prelude::*;
+use crate::rules::support::gdr::{Reason, lack};
 
 pub const RULE: Rule = Rule {
     name: "gdr-off",
@@ -23,7 +23,9 @@ fn check(case: &Case<'_>) -> Outcome {
     }
     let by_setting = lack(case, Reason::Setting).map(|lack| {
         RULE.warning(Certain, format!("NCCL_NET_GDR_LEVEL turns GPUDirect RDMA off on {}", lack.culprits))
-            .fix("unset NCCL_NET_GDR_LEVEL; if the job then fails or hangs, see `ncclscope explain acs-iommu`")
+            .fix(
+                "unset NCCL_NET_GDR_LEVEL; if the job then fails or hangs, see `ncclscope explain acs-iommu`",
+            )
             .cite(lack.evidence)
             .blame(lack.culprits)
     });
@@ -47,7 +49,18 @@ fn partial(case: &Case<'_>) -> Option<Finding> {
     let (_, link) = *hosts.first()?;
     let sends_only = hosts.iter().all(|(_, (_, link))| link.end == End::Sender);
     let culprits = Culprits::of_hosts(case, hosts.iter().map(|&(host, _)| host));
-    let finding = RULE.note(Certain, format!("{} on {culprits} go without GPUDirect RDMA", if sends_only { "sends" } else { "some RDMA links" }))
-        .fix(if sends_only { "often intended; measure with NCCL_NET_GDR_READ=1" } else { "give each GPU the NIC on its own PCIe switch; `ncclscope show ranks` lists those in use" });
+    let finding = RULE
+        .note(
+            Certain,
+            format!(
+                "{} on {culprits} go without GPUDirect RDMA",
+                if sends_only { "sends" } else { "some RDMA links" }
+            ),
+        )
+        .fix(if sends_only {
+            "often intended; measure with NCCL_NET_GDR_READ=1"
+        } else {
+            "give each GPU the NIC on its own PCIe switch; `ncclscope show ranks` lists those in use"
+        });
     Some(finding.cite([case.quote_link(link)]).blame(culprits))
 }

@@ -1,7 +1,7 @@
 //! The job cannot see the host's RDMA devices.
 
-use crate::rules::support::sockets::{Reason, fallback};
 use crate::rules::prelude::*;
+use crate::rules::support::sockets::{Reason, fallback};
 
 pub const RULE: Rule = Rule {
     name: "ib-device-not-visible",

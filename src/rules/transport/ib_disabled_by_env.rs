@@ -1,7 +1,7 @@
 //! NCCL_IB_DISABLE puts traffic between hosts on TCP.
 
-use crate::rules::support::sockets::{Reason, fallback};
 use crate::rules::prelude::*;
+use crate::rules::support::sockets::{Reason, fallback};
 
 pub const RULE: Rule = Rule {
     name: "ib-disabled-by-env",
@@ -16,10 +16,13 @@ The value 0 is harmless, and so is any value on one host or with a plugin that u
 
 fn check(case: &Case<'_>) -> Outcome {
     Outcome::if_found(fallback(case, Reason::IbDisabled).map(|tcp| {
-        RULE.warning(Certain, format!("NCCL_IB_DISABLE puts data between hosts on TCP sockets on {}", tcp.culprits))
-            .confirm("run once without it: links should say `via NET/IB`")
-            .fix("unset NCCL_IB_DISABLE; look in the job script, the image, ~/.nccl.conf and /etc/nccl.conf")
-            .cite(tcp.evidence)
-            .blame(tcp.culprits)
+        RULE.warning(
+            Certain,
+            format!("NCCL_IB_DISABLE puts data between hosts on TCP sockets on {}", tcp.culprits),
+        )
+        .confirm("run once without it: links should say `via NET/IB`")
+        .fix("unset NCCL_IB_DISABLE; look in the job script, the image, ~/.nccl.conf and /etc/nccl.conf")
+        .cite(tcp.evidence)
+        .blame(tcp.culprits)
     }))
 }

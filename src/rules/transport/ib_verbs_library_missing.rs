@@ -1,7 +1,7 @@
 //! libibverbs is missing, so RDMA hardware goes unused.
 
-use crate::rules::support::sockets::{Reason, fallback};
 use crate::rules::prelude::*;
+use crate::rules::support::sockets::{Reason, fallback};
 
 pub const RULE: Rule = Rule {
     name: "ib-verbs-library-missing",
@@ -16,10 +16,13 @@ Without that sign, or on one host, the message is harmless.",
 
 fn check(case: &Case<'_>) -> Outcome {
     Outcome::if_found(fallback(case, Reason::VerbsMissing).map(|tcp| {
-        RULE.warning(Likely, format!("libibverbs is missing on {}, so data between hosts goes over TCP sockets", tcp.culprits))
-            .confirm("`ldconfig -p | grep libibverbs` where the job runs")
-            .fix("install rdma-core in the image (Debian and Ubuntu: libibverbs1 and ibverbs-providers)")
-            .cite(tcp.evidence)
-            .blame(tcp.culprits)
+        RULE.warning(
+            Likely,
+            format!("libibverbs is missing on {}, so data between hosts goes over TCP sockets", tcp.culprits),
+        )
+        .confirm("`ldconfig -p | grep libibverbs` where the job runs")
+        .fix("install rdma-core in the image (Debian and Ubuntu: libibverbs1 and ibverbs-providers)")
+        .cite(tcp.evidence)
+        .blame(tcp.culprits)
     }))
 }

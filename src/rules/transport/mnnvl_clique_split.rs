@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::rules::prelude::*;
 use crate::rules::support::fabric::fabrics;
 use crate::rules::support::majority::odd_ones;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "mnnvl-clique-split",
@@ -20,9 +20,15 @@ Different UUIDs are different domains, which is normal. Cliques set with `NCCL_M
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    let is_intended = ["NCCL_MNNVL_CLIQUE_ID", "NCCL_MNNVL_CROSS_CLIQUE"].into_iter().flat_map(|name| case.setting(name)).next().is_some();
+    let is_intended = ["NCCL_MNNVL_CLIQUE_ID", "NCCL_MNNVL_CROSS_CLIQUE"]
+        .into_iter()
+        .flat_map(|name| case.setting(name))
+        .next()
+        .is_some();
     let mut domains = BTreeMap::<_, Vec<_>>::new();
-    fabrics(case).into_values().for_each(|fabric| domains.entry(fabric.uuid).or_default().push((fabric.clique, fabric.line)));
+    fabrics(case)
+        .into_values()
+        .for_each(|fabric| domains.entry(fabric.uuid).or_default().push((fabric.clique, fabric.line)));
     let splits: Vec<_> = domains.into_values().filter_map(odd_ones).filter(|_| !is_intended).collect();
     Outcome::if_found(splits.first().map(|first| {
         let odd = || splits.iter().flat_map(|split| &split.odd).map(|&(_, line)| line);

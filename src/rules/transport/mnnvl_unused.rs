@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::rules::support::fabric::fabrics;
 use crate::rules::prelude::*;
+use crate::rules::support::fabric::fabrics;
 
 pub const RULE: Rule = Rule {
     name: "mnnvl-unused",
@@ -26,19 +26,31 @@ fn check(case: &Case<'_>) -> Outcome {
         let (layout, quote) = case.job.members_of(comm).find_map(|member| member.layout)?;
         let hosts = if layout.mnnvl { return None } else { case.job.hosts_of(comm) };
         let mut cliques = BTreeMap::<_, Vec<_>>::new();
-        hosts.iter().filter_map(|host| fabrics.get(host)).for_each(|fabric| cliques.entry((fabric.uuid, fabric.clique)).or_default().push(fabric.line));
+        hosts
+            .iter()
+            .filter_map(|host| fabrics.get(host))
+            .for_each(|fabric| cliques.entry((fabric.uuid, fabric.clique)).or_default().push(fabric.line));
         let sharing: Vec<_> = cliques.into_values().filter(|lines| lines.len() > 1).flatten().collect();
         (!sharing.is_empty()).then_some((sharing, quote))
     });
     Outcome::judged(without.map(|(lines, layout)| {
         let culprits = Culprits::of_events(case, lines.iter().copied()).hosts_only();
-        let switch = ["NCCL_MNNVL_ENABLE", "NCCL_CUMEM_ENABLE"].into_iter().flat_map(|name| case.setting(name)).find(|(value, _)| *value == "0").map(|(_, event)| event);
-        RULE.warning(Certain, format!("{culprits} share an NVLink domain, but the job does not use it between hosts"))
-            .confirm("`ls /dev/nvidia-caps-imex-channels` where the job runs, and `nvidia-imex-ctl -N` on the host")
-            .fix("unset NCCL_MNNVL_ENABLE and NCCL_CUMEM_ENABLE, and give the job an IMEX channel")
-            .cite(switch.map(|event| case.quote(event)))
-            .cite([case.job.evidence(layout)])
-            .cite(case.quotes(lines))
-            .blame(culprits)
+        let switch = ["NCCL_MNNVL_ENABLE", "NCCL_CUMEM_ENABLE"]
+            .into_iter()
+            .flat_map(|name| case.setting(name))
+            .find(|(value, _)| *value == "0")
+            .map(|(_, event)| event);
+        RULE.warning(
+            Certain,
+            format!("{culprits} share an NVLink domain, but the job does not use it between hosts"),
+        )
+        .confirm(
+            "`ls /dev/nvidia-caps-imex-channels` where the job runs, and `nvidia-imex-ctl -N` on the host",
+        )
+        .fix("unset NCCL_MNNVL_ENABLE and NCCL_CUMEM_ENABLE, and give the job an IMEX channel")
+        .cite(switch.map(|event| case.quote(event)))
+        .cite([case.job.evidence(layout)])
+        .cite(case.quotes(lines))
+        .blame(culprits)
     }))
 }

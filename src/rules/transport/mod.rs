@@ -16,4 +16,20 @@ mod nvls_unused;
 mod p2p_disabled_by_env;
 mod shm_disabled_by_env;
 
-pub const RULES: &[super::Rule] = &[net_socket_between_hosts::RULE,ib_disabled_by_env::RULE,ib_verbs_library_missing::RULE,ib_device_not_visible::RULE,net_plugin_not_loaded::RULE,gdr_off::RULE,gdr_driver_missing::RULE,p2p_disabled_by_env::RULE,shm_disabled_by_env::RULE,container_isolation_blocks_p2p::RULE,nic_missing::RULE,nvls_unused::RULE,mnnvl_unused::RULE,mnnvl_clique_split::RULE,collnet_fallback::RULE,];
+pub const RULES: &[super::Rule] = &[
+    net_socket_between_hosts::RULE,
+    ib_disabled_by_env::RULE,
+    ib_verbs_library_missing::RULE,
+    ib_device_not_visible::RULE,
+    net_plugin_not_loaded::RULE,
+    gdr_off::RULE,
+    gdr_driver_missing::RULE,
+    p2p_disabled_by_env::RULE,
+    shm_disabled_by_env::RULE,
+    container_isolation_blocks_p2p::RULE,
+    nic_missing::RULE,
+    nvls_unused::RULE,
+    mnnvl_unused::RULE,
+    mnnvl_clique_split::RULE,
+    collnet_fallback::RULE,
+];

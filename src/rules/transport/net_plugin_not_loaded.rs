@@ -1,7 +1,7 @@
 //! The network plugin that the fabric needs did not load.
 
-use crate::rules::support::sockets::{Reason, fallback};
 use crate::rules::prelude::*;
+use crate::rules::support::sockets::{Reason, fallback};
 
 pub const RULE: Rule = Rule {
     name: "net-plugin-not-loaded",
@@ -15,7 +15,10 @@ host with Slingshot's `hsn*` interfaces, and links between hosts use sockets.
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    let reasons = [(Reason::PluginBroken, "the network plugin failed to load"), (Reason::PluginAbsent, "no network plugin for Slingshot was found")];
+    let reasons = [
+        (Reason::PluginBroken, "the network plugin failed to load"),
+        (Reason::PluginAbsent, "no network plugin for Slingshot was found"),
+    ];
     Outcome::if_found(reasons.into_iter().filter_map(|(reason, what)| {
         let tcp = fallback(case, reason)?;
         let finding = RULE.warning(Likely, format!("{what} on {}, so data between hosts goes over TCP sockets", tcp.culprits))

@@ -1,8 +1,8 @@
 //! Data crosses hosts over TCP.
 
+use crate::rules::prelude::*;
 use crate::rules::support::links::NEEDS_LINKS;
 use crate::rules::support::sockets::{Reason, fallback};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "net-socket-between-hosts",
@@ -18,8 +18,13 @@ cluster with nothing but Ethernet this is expected, and the rule can be ignored 
 
 fn check(case: &Case<'_>) -> Outcome {
     if case.links().hosts.is_empty() {
-        let is_one_host = case.world().is_some_and(|world| world.logged() == world.size() as usize) && case.run.hosts.len() == 1;
-        return if is_one_host || case.run.processes.is_empty() { Outcome::Idle } else { Outcome::Needs(NEEDS_LINKS) };
+        let is_one_host = case.world().is_some_and(|world| world.logged() == world.size() as usize)
+            && case.run.hosts.len() == 1;
+        return if is_one_host || case.run.processes.is_empty() {
+            Outcome::Idle
+        } else {
+            Outcome::Needs(NEEDS_LINKS)
+        };
     }
     Outcome::judged(fallback(case, Reason::Unknown).map(|tcp| {
         RULE.warning(Certain, format!("data between hosts goes over TCP sockets on {}", tcp.culprits))

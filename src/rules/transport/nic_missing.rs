@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::HostId;
+use crate::rules::prelude::*;
 use crate::rules::support::majority::odd_ones;
 use crate::types::Rank;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "nic-missing",
@@ -19,34 +19,68 @@ A cluster of unlike hosts looks the same. The rule is silent when no data crosse
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    if case.run.hosts.len() < 2 || (case.links().with(|links| links.rdma()).is_empty() && case.failure.is_none()) {
+    if case.run.hosts.len() < 2
+        || (case.links().with(|links| links.rdma()).is_empty() && case.failure.is_none())
+    {
         return Outcome::if_found(as_nccl_says(case));
     }
     let mut hosts = BTreeMap::<HostId, (BTreeSet<&str>, &Event)>::new();
     // A list that lacks its last part, the out-of-band interface, was cut short.
-    for event in case.seen(Sign::IbDevices).filter(|event| !event.nics().is_empty() && !event.interfaces().is_empty()) {
-        let Some((names, first)) = event.host.map(|host| hosts.entry(host).or_insert((BTreeSet::new(), event))) else { continue };
+    for event in
+        case.seen(Sign::IbDevices).filter(|event| !event.nics().is_empty() && !event.interfaces().is_empty())
+    {
+        let Some((names, first)) =
+            event.host.map(|host| hosts.entry(host).or_insert((BTreeSet::new(), event)))
+        else {
+            continue;
+        };
         if names.is_empty() || first.quote.message != event.quote.message {
             names.extend(event.nics().iter().flat_map(|nic| nic.name.split('+')));
         }
     }
-    let Some(split) = odd_ones(hosts.values().map(|host| (host.0.len(), host))) else { return Outcome::judged(as_nccl_says(case)) };
+    let Some(split) = odd_ones(hosts.values().map(|host| (host.0.len(), host))) else {
+        return Outcome::judged(as_nccl_says(case));
+    };
     let short: Vec<_> = split.odd.iter().filter(|(count, _)| *count < split.usual).collect();
     Outcome::judged(short.first().map(|(count, (names, first))| {
         let lacking: Vec<_> = split.example.0.difference(names).copied().collect();
         let culprits = Culprits::of_events(case, short.iter().map(|(_, (_, event))| *event)).hosts_only();
-        let which = if lacking.len() == split.usual - count { format!("; {} is missing", lacking.join(", ")) } else { String::new() };
-        finding(format!("NCCL finds {} on {culprits} and {} on other hosts{which}", counted(*count, "NIC"), split.usual))
-            .cite([case.quote(first), case.quote(split.example.1)])
-            .blame(culprits)
+        let which = if lacking.len() == split.usual - count {
+            format!("; {} is missing", lacking.join(", "))
+        } else {
+            String::new()
+        };
+        finding(format!(
+            "NCCL finds {} on {culprits} and {} on other hosts{which}",
+            counted(*count, "NIC"),
+            split.usual
+        ))
+        .cite([case.quote(first), case.quote(split.example.1)])
+        .blame(culprits)
     }))
 }
 
 fn as_nccl_says(case: &Case<'_>) -> Option<Finding> {
-    let first = case.seen(Sign::NetDeviceCount).next().filter(|_| case.links().with(|links| links.rdma()).len() > 0)?;
-    let culprits = Culprits::of_ranks(case, case.seen(Sign::NetDeviceCount).filter_map(|event| event.number(Field::Rank)).map(|rank| Rank(rank as u32))).hosts_only();
+    let first = case
+        .seen(Sign::NetDeviceCount)
+        .next()
+        .filter(|_| case.links().with(|links| links.rdma()).len() > 0)?;
+    let culprits = Culprits::of_ranks(
+        case,
+        case.seen(Sign::NetDeviceCount)
+            .filter_map(|event| event.number(Field::Rank))
+            .map(|rank| Rank(rank as u32)),
+    )
+    .hosts_only();
     let (count, most) = (first.number(Field::Count)?, first.number(Field::Size)?);
-    Some(finding(format!("NCCL finds {} on {culprits} and {most} on other hosts", counted(count as usize, "NIC"))).cite([case.quote(first)]).blame(culprits))
+    Some(
+        finding(format!(
+            "NCCL finds {} on {culprits} and {most} on other hosts",
+            counted(count as usize, "NIC")
+        ))
+        .cite([case.quote(first)])
+        .blame(culprits),
+    )
 }
 
 fn finding(summary: String) -> Finding {

@@ -16,9 +16,12 @@ not judged.",
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    let by_choice: Vec<_> = case.setting("NCCL_NVLS_ENABLE").filter(|(value, _)| *value == "0").map(|(_, event)| event).collect();
+    let by_choice: Vec<_> =
+        case.setting("NCCL_NVLS_ENABLE").filter(|(value, _)| *value == "0").map(|(_, event)| event).collect();
     if !by_choice.is_empty() {
-        let note = RULE.note(Certain, "NCCL_NVLS_ENABLE=0 turns off NVLink SHARP").fix("on Hopper or later with NVSwitches, measure without the setting");
+        let note = RULE
+            .note(Certain, "NCCL_NVLS_ENABLE=0 turns off NVLink SHARP")
+            .fix("on Hopper or later with NVSwitches, measure without the setting");
         return Outcome::judged([note.cite(case.quotes(by_choice).into_iter().take(1))]);
     }
     let Some(available) = case.seen(Sign::NvlsAvailable).next() else { return Outcome::Idle };
@@ -41,7 +44,8 @@ fn unused(case: &Case<'_>) -> Option<Quote> {
     let first = members.next()?;
     let ((layout, _), (counts, quote)) = first.layout.zip(first.channels)?;
     let is_alike = |member: &Member| {
-        member.layout.is_some_and(|(own, _)| own.local_ranks == layout.local_ranks) && case.job.said(&case.job[member.process], Sign::NvlsAvailable).next().is_some()
+        member.layout.is_some_and(|(own, _)| own.local_ranks == layout.local_ranks)
+            && case.job.said(&case.job[member.process], Sign::NvlsAvailable).next().is_some()
     };
     (counts.nvls == Some(0) && layout.local_ranks >= 3 && members.all(is_alike)).then_some(quote)
 }

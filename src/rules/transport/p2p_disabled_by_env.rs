@@ -1,8 +1,8 @@
 //! A setting keeps GPUs from talking directly.
 
+use crate::rules::prelude::*;
 use crate::rules::support::switches::{disables_p2p, limits_p2p};
 use crate::types::Transport;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     name: "p2p-disabled-by-env",
@@ -22,7 +22,10 @@ fn check(case: &Case<'_>) -> Outcome {
         let links = case.links().on(event.host?);
         links.shm.or(links.net_within)
     };
-    let (off, limited): (Vec<_>, Vec<_>) = case.seen(Sign::Setting).filter(|event| limits_p2p(event) && slowed(event).is_some()).partition(|event| disables_p2p(event));
+    let (off, limited): (Vec<_>, Vec<_>) = case
+        .seen(Sign::Setting)
+        .filter(|event| limits_p2p(event) && slowed(event).is_some())
+        .partition(|event| disables_p2p(event));
     let is_off = !off.is_empty();
     let events = if is_off { off } else { limited };
     Outcome::if_found(events.first().and_then(|&first| {

@@ -1,0 +1,8 @@
+//! `ncclscope show`.
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<u8> {
+    anyhow::bail!("`show` is not built yet")
+}

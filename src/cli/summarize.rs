@@ -1,0 +1,8 @@
+//! `ncclscope summarize`.
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> anyhow::Result<u8> {
+    anyhow::bail!("`summarize` is not built yet")
+}

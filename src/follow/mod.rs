@@ -1,0 +1,1 @@
+//! Watches inputs that are still growing.
