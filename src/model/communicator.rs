@@ -62,6 +62,21 @@ impl Communicator {
 }
 
 impl Job {
+    /// Counted from 1, run by run, in the order of their first lines.
+    pub fn numbered_communicators(&self) -> impl Iterator<Item = (usize, &Communicator)> {
+        (1..).zip(self.runs.iter().flat_map(|run| &run.communicators).map(|&id| &self[id]))
+    }
+
+    /// By its id, its number, or a start of its id that no other has.
+    pub fn communicator_named(&self, name: &str) -> Option<&Communicator> {
+        let all = || self.numbered_communicators();
+        let exact = all().find(|(number, comm)| comm.name == name || name.parse() == Ok(*number));
+        let mut by_start = all().filter(|(_, comm)| {
+            comm.name.trim_start_matches("0x").starts_with(name.trim_start_matches("0x"))
+        });
+        exact.or_else(|| by_start.next().filter(|_| by_start.next().is_none())).map(|(_, comm)| comm)
+    }
+
     /// The hosts of the members that are in the log, sorted.
     pub fn hosts_of(&self, comm: &Communicator) -> Vec<HostId> {
         let mut hosts: Vec<_> = self.members_of(comm).map(|member| self.host_of(member)).collect();

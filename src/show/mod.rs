@@ -1,1 +1,98 @@
-//! `ncclscope show`.
+//! The job as tables: `ncclscope show`.
+
+mod communicators;
+mod links;
+mod ranks;
+mod settings;
+mod table;
+
+pub use table::Table;
+
+use crate::model::{Communicator, HostId, Job, Member, Process, Run};
+use crate::types::Rank;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum View {
+    /// Each rank's host, GPU, NICs and cores
+    Ranks,
+    /// Each communicator's size, hosts and state
+    Comms,
+    /// Who sends to whom, by which transport
+    Links,
+    /// The order of ranks in each channel's ring
+    Rings,
+    /// Each rank's parent and children in each channel's tree
+    Trees,
+    /// The variables that NCCL logged
+    Env,
+    /// Each rank's calls; needs the COLL subsystem
+    Ops,
+}
+
+/// What to list. An empty list of hosts or ranks means all.
+#[derive(Debug)]
+pub struct Scope<'a> {
+    pub job: &'a Job,
+    pub runs: Vec<&'a Run>,
+    pub hosts: Vec<HostId>,
+    /// In the chosen communicator, or else in the largest.
+    pub ranks: Vec<Rank>,
+    pub comm: Option<&'a Communicator>,
+}
+
+impl View {
+    pub fn table(self, scope: &Scope<'_>) -> Table {
+        match self {
+            Self::Ranks => ranks::ranks(scope),
+            Self::Comms => communicators::comms(scope),
+            Self::Links => links::links(scope),
+            Self::Rings => communicators::rings(scope),
+            Self::Trees => communicators::trees(scope),
+            Self::Env => settings::env(scope),
+            Self::Ops => ranks::ops(scope),
+        }
+    }
+
+    /// What a log needs for this view to have rows.
+    pub fn needs(self) -> &'static str {
+        match self {
+            Self::Ranks | Self::Comms | Self::Trees => {
+                "NCCL_DEBUG=INFO, with INIT in NCCL_DEBUG_SUBSYS if that is set"
+            }
+            Self::Links | Self::Rings => {
+                "NCCL_DEBUG=INFO past the first collective, with INIT in NCCL_DEBUG_SUBSYS if that is set"
+            }
+            Self::Env => "NCCL_DEBUG=INFO; NCCL logs only the variables that are set and that it reads",
+            Self::Ops => "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,COLL",
+        }
+    }
+}
+
+impl<'a> Scope<'a> {
+    fn communicators(&self) -> impl Iterator<Item = &'a Communicator> {
+        let all = self.runs.iter().flat_map(|run| &run.communicators).map(|&id| &self.job[id]);
+        let chosen = all.filter(|comm| self.comm.is_none_or(|wanted| wanted.name == comm.name));
+        chosen.filter(|comm| self.job.members_of(comm).any(|member| self.has(member)))
+    }
+
+    fn processes(&self) -> impl Iterator<Item = &'a Process> {
+        self.runs.iter().flat_map(|run| &run.processes).map(|&id| &self.job[id]).filter(|process| {
+            let members = self.job.members_in(process);
+            let in_comm =
+                |member: &Member| self.comm.is_none_or(|wanted| wanted.name == self.job[member.comm].name);
+            let is_unfiltered = self.ranks.is_empty() && self.comm.is_none();
+            self.has_host(process.host)
+                && (is_unfiltered || members.iter().any(|member| in_comm(member) && self.has(member)))
+        })
+    }
+
+    fn has(&self, member: &Member) -> bool {
+        let rank = if self.comm.is_some() { Some(member.rank) } else { self.job.world_rank(member) };
+        self.has_host(self.job.host_of(member))
+            && (self.ranks.is_empty() || rank.is_some_and(|rank| self.ranks.contains(&rank)))
+    }
+
+    fn has_host(&self, host: HostId) -> bool {
+        self.hosts.is_empty() || self.hosts.contains(&host)
+    }
+}
