@@ -30,8 +30,8 @@ pub use cli::run_command_line;
 pub use finding::{Confidence, Consequence, Finding, Severity};
 pub use input::{Input, Unreadable};
 pub use report::{
-    CommunicatorFacts, Harmless, InputFacts, JobFacts, LineFacts, MachineFacts, Report, RunReport, Unchecked,
-    Verdict,
+    CommunicatorFacts, GpuFacts, Harmless, InputFacts, JobFacts, LineFacts, MachineFacts, Report, RunReport,
+    Unchecked, Verdict,
 };
 pub use topo::{Damage, HostChoice, HostSummary, ReadError, TrimError, TrimMode, TrimOptions, Trimmed, trim};
 pub use types::{Evidence, HostName, InputKind, Rank, Transport};

@@ -1,12 +1,13 @@
 //! The commands and files that make up an archive.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::PathBuf;
 
 use super::machine::Machine;
 use super::{Capture, command, facts};
 use crate::host::{self, FabricMode, Outcome, key};
-use crate::types::Text;
+use crate::types::{Line, Text};
 
 const FABRIC_MANAGER_CONFIG: &str = "/usr/share/nvidia/nvswitch/fabricmanager.cfg";
 const RDMA_DEVICES: &str = "/sys/class/infiniband";
@@ -86,11 +87,20 @@ impl Source {
         };
         // What a refusal or a failure says is short, and is kept whole.
         if self.filtered && (capture.outcome == Outcome::Ok || capture.text.lines().count() > 5) {
-            let kept = host::relevant(Text::new(self.name, &capture.text));
-            capture.text = kept.lines.into_iter().map(|line| line.text + "\n").collect();
+            capture.text = telling_lines(&capture.text);
         }
         capture
     }
+}
+
+/// What the host readers need, and the latest GPU faults and out-of-memory kills.
+fn telling_lines(log: &str) -> String {
+    const MOST_FAULTS: usize = 100;
+    let text = Text::new("log", log);
+    let is_fault = |line: &&Line| ["NVRM: Xid", "Killed process"].iter().any(|sign| line.text.contains(sign));
+    let mut kept: BTreeSet<_> = text.lines.iter().rev().filter(is_fault).take(MOST_FAULTS).cloned().collect();
+    kept.extend(host::relevant(text).lines);
+    kept.into_iter().map(|line| line.text + "\n").collect()
 }
 
 /// The ports as `ibstatus` prints them, for the many containers that have no such tool.

@@ -1,7 +1,7 @@
 //! Kernel messages, from dmesg or the journal, and the kernel command line.
 
 use super::readings::{Format, Reader, Readings, take_newer};
-use super::row::{Fact, Row, after, leading, note_event, number_after, set, word_after};
+use super::row::{Fact, Row, after, note_event, set, word_after};
 use crate::types::{BusId, Evidence, InputKind};
 
 const MARKERS: &[&str] = &[
@@ -18,7 +18,7 @@ const MARKERS: &[&str] = &[
     "Booting paravirtualized",
     "NVRM: ",
     "SXid",
-    "Killed process",
+    "memory: Killed process",
     "nvidia-peermem",
     "nvidia_peermem",
     "nv_peer_mem",
@@ -51,19 +51,10 @@ pub enum KernelEvent {
         device: Option<BusId>,
         driver: Option<String>,
     },
-    Xid {
-        code: u32,
-        device: Option<BusId>,
-        pid: Option<u32>,
-    },
+    /// A GPU's Xid or an out-of-memory kill, which the grammar reads in full from any input.
+    ProcessFault,
     SwitchXid {
-        code: u32,
         fatal: bool,
-    },
-    OutOfMemory {
-        pid: u32,
-        process: String,
-        cgroup: bool,
     },
     /// `lsmod` lists nvidia-peermem or its predecessor.
     PeermemLoaded,
@@ -151,21 +142,10 @@ fn iommu_event(row: &Row) -> Option<KernelEvent> {
 }
 
 fn fault_event(row: &Row) -> Option<KernelEvent> {
-    if let Some(rest) = after(row.text, "SXid (") {
-        let fatal = rest.contains(" Fatal");
-        return Some(KernelEvent::SwitchXid { code: number_after(rest, "):")?, fatal });
+    match after(row.text, "SXid (") {
+        Some(rest) => Some(KernelEvent::SwitchXid { fatal: rest.contains(" Fatal") }),
+        None => row.has_any(&["NVRM: Xid (", "memory: Killed process "]).then_some(KernelEvent::ProcessFault),
     }
-    if let Some(rest) = after(row.text, "NVRM: Xid (") {
-        let device = address(rest.trim_start_matches("PCI:"));
-        return Some(KernelEvent::Xid {
-            code: number_after(rest, "):")?,
-            device,
-            pid: number_after(rest, "pid="),
-        });
-    }
-    let rest = after(row.text, "Killed process ")?;
-    let process = after(rest, "(")?.split_once(')')?.0.to_owned();
-    Some(KernelEvent::OutOfMemory { pid: leading(rest)?, process, cgroup: row.has("cgroup") })
 }
 
 fn peermem_event(row: &Row) -> Option<KernelEvent> {
@@ -183,8 +163,8 @@ fn peermem_event(row: &Row) -> Option<KernelEvent> {
     }
 }
 
-/// The bus id that `text` starts with. The driver leaves out the function, and DMAR may add `0x`.
+/// The bus id that `text` starts with. DMAR may add `0x`.
 fn address(text: &str) -> Option<BusId> {
     let text = text.split([' ', ')', ']']).next()?.replace("0x", "");
-    text.parse().or_else(|_| format!("{text}.0").parse()).ok()
+    text.parse().ok()
 }

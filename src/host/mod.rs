@@ -30,6 +30,7 @@ mod readings;
 mod row;
 mod smi_query;
 mod smi_topo;
+mod storage;
 #[cfg(test)]
 mod tests;
 
@@ -50,9 +51,10 @@ pub use pci::{Pci, PciClass, PciDevice, PciLink};
 pub use platform::{Iommu, Platform};
 pub use ras::{RasCommunicator, RasGroup, RasProcess, RasRank, RasReport};
 pub use readings::Readings;
-pub use row::Fact;
-pub use smi_query::{Fabric, Gpu, SmiQuery};
+pub use row::{Fact, stating};
+pub use smi_query::{Fabric, Gpu, SmiQuery, is_card_model};
 pub use smi_topo::{MatrixDevice, P2pMatrix, P2pStatus, SmiLink, TopoMatrix};
+pub use storage::{Bar1, Fit};
 
 use crate::types::Text;
 

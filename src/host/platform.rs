@@ -4,7 +4,7 @@ use super::cufile_log::CufileEvent;
 use super::kernel::KernelEvent;
 use super::pci::PciClass;
 use super::readings::Readings;
-use super::row::Fact;
+use super::row::{Fact, stating};
 use crate::types::Evidence;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,11 +23,6 @@ pub enum Iommu {
 
 fn fact<T>(value: T, evidence: Option<&Evidence>) -> Option<Fact<T>> {
     evidence.map(|evidence| Fact { value, evidence: evidence.clone() })
-}
-
-/// The line of a fact that has the wanted value.
-fn stating<T: PartialEq>(fact: &Option<Fact<T>>, wanted: T) -> Option<&Evidence> {
-    fact.as_ref().filter(|fact| fact.value == wanted).map(|fact| &fact.evidence)
 }
 
 impl Readings {
@@ -98,23 +93,20 @@ impl Readings {
             .iter()
             .find(|gpu| gpu.is_in_rack() || gpu.is_card())
             .and_then(|gpu| gpu.name.as_ref());
-        let none = model
-            .map(|name| &name.evidence)
-            .or(counted.filter(|_| !self.has_blackwell()).map(|count| &count.evidence));
+        let none = model.map(|name| &name.evidence).or(counted
+            .filter(|_| !self.smi.gpus.iter().any(|gpu| gpu.is_blackwell()))
+            .map(|count| &count.evidence));
         fact(true, seen).or_else(|| fact(false, none))
-    }
-
-    pub fn has_blackwell(&self) -> bool {
-        self.smi.gpus.iter().any(|gpu| stating(&gpu.architecture, "Blackwell".to_owned()).is_some())
     }
 
     /// Whether nvidia-peermem is loaded.
     pub fn peermem(&self) -> Option<Fact<bool>> {
-        let logged =
-            |event| self.cufile_log.iter().find(|seen| seen.value == event).map(|seen| &seen.evidence);
-        let loaded = self.kernel.line_of(&KernelEvent::PeermemLoaded).or(logged(CufileEvent::PeermemLoaded));
-        let missing =
-            self.kernel.line_of(&KernelEvent::PeermemLoadFailed).or(logged(CufileEvent::PeermemMissing));
+        let loaded =
+            self.kernel.line_of(&KernelEvent::PeermemLoaded).or(self.logged(&CufileEvent::PeermemLoaded));
+        let missing = self
+            .kernel
+            .line_of(&KernelEvent::PeermemLoadFailed)
+            .or(self.logged(&CufileEvent::PeermemMissing));
         (self.facts.peermem.clone())
             .or_else(|| fact(true, loaded))
             .or_else(|| self.gds.peer_direct.clone())

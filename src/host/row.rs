@@ -12,6 +12,11 @@ pub struct Fact<T> {
     pub evidence: Evidence,
 }
 
+/// The line of a fact that has the wanted value.
+pub fn stating<T: PartialEq>(fact: &Option<Fact<T>>, wanted: T) -> Option<&Evidence> {
+    fact.as_ref().filter(|fact| fact.value == wanted).map(|fact| &fact.evidence)
+}
+
 pub(super) struct Row<'a> {
     file: &'a Arc<str>,
     line: &'a Line,

@@ -59,6 +59,12 @@ pub struct Fabric {
     pub cluster: Option<Fact<String>>,
 }
 
+pub fn is_card_model(name: &str) -> bool {
+    ["PCIe", "PCIE", " NVL", "RTX", "GeForce", "Quadro", " L4", " L20", " T4", " A40", " A30"]
+        .iter()
+        .any(|model| name.contains(model))
+}
+
 impl Fabric {
     /// The line that shows that registration has not succeeded.
     pub fn problem(&self) -> Option<&Fact<String>> {
@@ -101,9 +107,11 @@ impl Gpu {
 
     /// Whether the model is a plug-in card, which no NVSwitch serves.
     pub fn is_card(&self) -> bool {
-        self.is_named(&[
-            "PCIe", "PCIE", " NVL", "RTX", "GeForce", "Quadro", " L4", " L20", " T4", " A40", " A30",
-        ])
+        self.name.as_ref().is_some_and(|name| is_card_model(&name.value))
+    }
+
+    pub fn is_blackwell(&self) -> bool {
+        self.architecture.as_ref().is_some_and(|name| name.value == "Blackwell")
     }
 
     fn is_named(&self, models: &[&str]) -> bool {

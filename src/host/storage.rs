@@ -11,6 +11,7 @@ use crate::types::words::bytes;
 pub struct Bar1<'a> {
     /// Its place in the output.
     pub gpu: u32,
+    pub name: Option<&'a str>,
     pub total: u64,
     /// gdscheck does not print this.
     pub free: Option<u64>,
@@ -46,7 +47,9 @@ impl Bar1<'_> {
 
     /// `252 MiB of 256 MiB free`
     pub fn amounts(&self) -> String {
-        self.free.map_or(format!("{} in all", bytes(self.total)), |free| format!("{} of {} free", bytes(free), bytes(self.total)))
+        self.free.map_or(format!("{} in all", bytes(self.total)), |free| {
+            format!("{} of {} free", bytes(free), bytes(self.total))
+        })
     }
 }
 
@@ -56,10 +59,24 @@ impl Readings {
         let queried = (0..).zip(&self.smi.gpus).filter_map(|(index, gpu)| {
             let (total, free) = (gpu.bar1_total.as_ref()?, gpu.bar1_free.as_ref());
             let memory = gpu.memory.as_ref().map(|memory| memory.value);
-            Some(Bar1 { gpu: index, total: total.value, free: free.map(|free| free.value), memory, evidence: &total.evidence })
+            Some(Bar1 {
+                gpu: index,
+                name: gpu.name.as_ref().map(|name| name.value.as_str()),
+                total: total.value,
+                free: free.map(|free| free.value),
+                memory,
+                evidence: &total.evidence,
+            })
         });
         let queried: Vec<_> = queried.collect();
-        let checked = self.gds.gpus.iter().map(|(&gpu, fact)| Bar1 { gpu, total: fact.value.bar1_total, free: None, memory: None, evidence: &fact.evidence });
+        let checked = self.gds.gpus.iter().map(|(&gpu, fact)| Bar1 {
+            gpu,
+            name: Some(&fact.value.name),
+            total: fact.value.bar1_total,
+            free: None,
+            memory: None,
+            evidence: &fact.evidence,
+        });
         if queried.is_empty() { checked.collect() } else { queried }
     }
 
@@ -82,12 +99,17 @@ impl Readings {
         for event in &self.cufile_log {
             match event.value {
                 CufileEvent::RegisterSize(bytes) => size = size.or(Some(bytes)),
-                CufileEvent::RegisterObstacle(value) => obstacle = obstacle.or(Some(Fact { value, evidence: event.evidence.clone() })),
+                CufileEvent::RegisterObstacle(value) => {
+                    obstacle = obstacle.or(Some(Fact { value, evidence: event.evidence.clone() }))
+                }
                 _ => continue,
             }
             first = first.or(Some(&event.evidence));
         }
-        let evidence = self.logged(&CufileEvent::RegisterFailed).or(self.logged(&CufileEvent::DescriptorFailed)).or(first)?;
+        let evidence = self
+            .logged(&CufileEvent::RegisterFailed)
+            .or(self.logged(&CufileEvent::DescriptorFailed))
+            .or(first)?;
         Some(RegistrationFailure { size, obstacle, evidence })
     }
 

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use facts::{CommunicatorFacts, InputFacts, JobFacts, LineFacts};
-pub use machines::MachineFacts;
+pub use machines::{GpuFacts, MachineFacts};
 pub(crate) use markdown::markdown;
 pub(crate) use text::{TextOptions, text};
 

@@ -24,6 +24,18 @@ pub fn number_ranges(numbers: impl IntoIterator<Item = u32>) -> String {
     numbers.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
 }
 
+/// `512 bytes`, `252 MiB`, `1.5 GiB`. Close sizes stay apart: 262143 MiB is not rounded to 256 GiB.
+pub fn bytes(size: u64) -> String {
+    match size {
+        _ if size >= 1 << 30 && size.is_multiple_of(1 << 29) => {
+            format!("{} GiB", size as f64 / f64::from(1 << 30))
+        }
+        _ if size >= 1 << 20 => format!("{} MiB", (size as f64 / f64::from(1 << 20) * 10.0).round() / 10.0),
+        _ if size >= 1 << 10 && size.is_multiple_of(1 << 10) => format!("{} KiB", size >> 10),
+        _ => counted(size as usize, "byte"),
+    }
+}
+
 /// The longest start of `text` that fits in `most` bytes.
 pub fn clip(text: &str, most: usize) -> &str {
     let end = (0..=most.min(text.len())).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Affinity, HostId};
+use crate::rules::host::halves::cores;
 use crate::rules::prelude::*;
 use crate::types::CpuSet;
 
@@ -16,7 +17,7 @@ core by default for small jobs, and Slurm gives a task one CPU unless asked.
 
 The line holds a hexadecimal mask up to 2.26 and a list from 2.27, so `01` and `1` are different cores. A
 machine that has only so few cores near the GPU is not judged.",
-    check,
+    check: |case| cores::with_hosts(case, check(case)),
 };
 
 const NARROW: usize = 2;

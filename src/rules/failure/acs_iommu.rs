@@ -1,5 +1,6 @@
 //! ACS or the IOMMU breaks direct PCIe transfers.
 
+use crate::rules::host::halves::acs;
 use crate::rules::prelude::*;
 use crate::rules::support::codes::completion;
 use crate::rules::support::symptoms::nccl_errors;
@@ -15,8 +16,13 @@ one host hangs in the first collective with no warning, or a NIC reports a local
 vendor code 81).
 
 From a log alone this is always a suspicion; a bad driver looks the same. In a virtual machine both are
-required, and the remedy is ATS.",
-    check,
+required, and the remedy is ATS.
+
+Host evidence settles it. `sudo lspci -vvv` shows redirection on a switch port between two GPUs, or between a GPU
+and a NIC; root ports, and ports that lead only to NVSwitches, do not count. The kernel's log shows an IOMMU that
+translates or has blocked a transfer; a translated default domain with no IOMMU in use does not count. Where
+nothing tells bare metal from a VM, the finding says so.",
+    check: |case| acs::with_hosts(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

@@ -1,5 +1,6 @@
 //! Fabric Manager is not running.
 
+use crate::rules::host::halves::fabric;
 use crate::rules::prelude::*;
 use crate::rules::support::symptoms::{arose_in, cuda_errors};
 
@@ -11,8 +12,12 @@ On a machine with NVSwitches, CUDA does not start until Fabric Manager has set u
 fails with error 802, `system not yet initialized`, often before any NCCL line. The service also stops when its
 version differs from the driver's.
 
-The same code from NCCL's `nvls.cc` is `nvls-bind-failed`.",
-    check,
+The same code from NCCL's `nvls.cc` is `nvls-bind-failed`.
+
+From the host, it is a warning: the service has failed, is stopped or has another version than the driver; a GPU's
+Fabric section is not `Completed` and `Success`; or NVLSM is missing on Blackwell. Hosts known to have no NVSwitch,
+trays of an NVLink rack, and `In Progress` in shared-NVSwitch mode do not count.",
+    check: |case| fabric::with_hosts(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

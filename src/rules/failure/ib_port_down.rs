@@ -1,5 +1,6 @@
 //! An RDMA port went down.
 
+use crate::rules::host::halves::ports;
 use crate::rules::prelude::*;
 use crate::rules::support::rdma::unreachable;
 
@@ -10,8 +11,11 @@ pub const RULE: Rule = Rule {
 A NIC reported `port error` or a fatal event. Transfers through it then run out of retries (status 12), on this
 host and on its peers. The host with the event is at fault; the peers only name it.
 
-If the job went on, the port came back in time or carried nothing, and it is a warning or a note.",
-    check,
+If the job went on, the port came back in time or carried nothing, and it is a warning or a note.
+
+A port that ibstat, ibstatus or ibv_devinfo shows down is a note, since most hosts have spare ones. It is a warning
+if the job's links use it, if it has a link but no subnet manager, or if several ports are all down.",
+    check: |case| ports::with_hosts(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

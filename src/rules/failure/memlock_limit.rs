@@ -1,5 +1,6 @@
 //! The limit on locked memory is too low.
 
+use crate::rules::host::halves::limits;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -7,8 +8,10 @@ pub const RULE: Rule = Rule {
     title: "The limit on locked memory is too low",
     explanation: "\
 `ibv_reg_mr`, `ibv_create_qp` or another verbs call failed with `Cannot allocate memory`. RDMA pins host memory,
-and the process may not lock that much. It is not about GPU memory.",
-    check,
+and the process may not lock that much. It is not about GPU memory.
+
+A low limit in that host's `collect` archive makes it certain.",
+    check: |case| limits::with_memlock(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

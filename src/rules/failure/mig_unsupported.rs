@@ -1,5 +1,6 @@
 //! Ranks run on MIG slices of one GPU.
 
+use crate::rules::host::halves::mig;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -7,8 +8,10 @@ pub const RULE: Rule = Rule {
     title: "Ranks run on MIG slices of one GPU",
     explanation: "\
 NCCL reports `Duplicate GPU detected`, and device names or UUIDs show MIG. Slices of one GPU share its bus id,
-and NCCL does not support them in one communicator.",
-    check,
+and NCCL does not support them in one communicator.
+
+MIG mode in `nvidia-smi -q` is a warning by itself, unless the job is known to use other GPUs.",
+    check: |case| mig::with_hosts(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

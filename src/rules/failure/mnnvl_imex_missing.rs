@@ -1,5 +1,6 @@
 //! Multi-node NVLink lacks IMEX.
 
+use crate::rules::host::halves::limits;
 use crate::rules::prelude::*;
 use crate::rules::support::fabric::fabrics;
 use crate::rules::support::symptoms::cuda_errors;
@@ -10,8 +11,10 @@ pub const RULE: Rule = Rule {
     explanation: "\
 The GPUs are in a multi-node NVLink domain, but cannot share memory across hosts: the job has no IMEX channel
 device, or the IMEX daemon is not running or lacks a host. From 2.25 that fails the init even with default
-settings. CUDA error 800 comes first.",
-    check,
+settings. CUDA error 800 comes first.
+
+That host's `collect` archive shows which of the two is missing.",
+    check: |case| limits::with_imex(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

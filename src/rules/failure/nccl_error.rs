@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::rules::host::halves::ras;
 use crate::rules::prelude::*;
 use crate::rules::support::codes::{completion, cuda_error, nccl_result};
 use crate::rules::support::symptoms::nccl_errors;
@@ -15,7 +16,7 @@ The job failed in NCCL, and no other rule recognizes the error. The finding give
 arose, not its echoes: closed connections, flushed queues and failed proxy calls all follow something else.
 
 In a job that shows no sign of failing, a warning that the grammar does not know is a note.",
-    check,
+    check: |case| ras::with_errors(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::rules::host::halves::ras;
 use crate::rules::prelude::*;
 use crate::rules::support::addresses::AddressBook;
 use crate::rules::support::codes::{signal, signal_name};
@@ -16,8 +17,10 @@ A launcher reports that a process crashed or was killed, or its peers see their 
 says nothing. SIGKILL with no other message is most often the kernel's out-of-memory killer.
 
 Aborts that follow a watchdog's timeout or an NCCL error, and the signals with which a launcher or a scheduler
-ends the rest of a job, are consequences and are not counted.",
-    check,
+ends the rest of a job, are consequences and are not counted.
+
+A process that `ncclras` calls DEAD counts too. One that merely does not answer (INCOMPLETE) is a warning.",
+    check: |case| ras::with_lost(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

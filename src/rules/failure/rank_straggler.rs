@@ -1,5 +1,6 @@
 //! One rank did not reach a collective.
 
+use crate::rules::host::halves::ras;
 use crate::rules::prelude::*;
 use crate::rules::support::waiters::Waiters;
 
@@ -12,8 +13,11 @@ launched the collective before. It is busy elsewhere, often saving a checkpoint 
 traceback.
 
 A rank that is stuck inside the call reports the same number as the others, and is not blamed. Neither are
-silent ranks when many are silent, since the launcher may have killed them before their own timeout.",
-    check,
+silent ranks when many are silent, since the launcher may have killed them before their own timeout.
+
+In `ncclras` output, one MISMATCH of operation counts is normal under load, and is a note. It is an error if the
+counts are the same in two queries, or the job timed out.",
+    check: |case| ras::with_laggards(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

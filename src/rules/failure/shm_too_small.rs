@@ -1,5 +1,6 @@
 //! /dev/shm is too small.
 
+use crate::rules::host::halves::limits;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -10,7 +11,7 @@ NCCL could not create a shared-memory segment. Docker and Kubernetes give a cont
 each pair of ranks without P2P needs about 10 MiB for each channel.
 
 The message says `creating`. A failure while attaching is `cumem-host-alloc-broken`.",
-    check,
+    check: |case| limits::with_shm(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

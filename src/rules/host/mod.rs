@@ -1,3 +1,48 @@
-//! Rules on what host tools report.
+//! Rules on what host tools report. `halves` has the host's side of rules that a log can raise too.
 
-pub const RULES: &[super::Rule] = &[];
+mod bar1_exhausted;
+mod bar1_small;
+mod benchmark_single_rank;
+mod benchmark_wrong_results;
+mod cufile_compat_mode;
+mod cufile_peermem_missing;
+mod cufile_register_failed;
+mod fabric_partition_mismatch;
+pub(super) mod halves;
+mod host_differs;
+mod joining;
+pub(super) mod links;
+mod nvswitch_error;
+mod topology_views_differ;
+
+/// What the files of this folder use.
+mod prelude {
+    pub(super) use super::joining::{
+        Usage, each_host, gpu_list, join, judged_if, lines, readings_of, some_of,
+    };
+    pub use crate::finding::Confidence;
+    pub use crate::finding::Severity::{Note, Warning};
+    pub use crate::host::{Fact, Readings, stating};
+    pub use crate::rules::prelude::*;
+    pub use crate::types::words::bytes;
+    pub use crate::types::{Evidence, InputKind};
+
+    pub const BAR1_WAYS_OUT: &str =
+        "register smaller buffers, or none: cuFile then uses its own bounce buffers
+or stage the data in host memory
+or enlarge BAR1: turn on Resizable BAR and Above 4G Decoding in the firmware";
+}
+
+pub const RULES: &[super::Rule] = &[
+    fabric_partition_mismatch::RULE,
+    nvswitch_error::RULE,
+    host_differs::RULE,
+    topology_views_differ::RULE,
+    benchmark_wrong_results::RULE,
+    benchmark_single_rank::RULE,
+    cufile_compat_mode::RULE,
+    cufile_peermem_missing::RULE,
+    cufile_register_failed::RULE,
+    bar1_exhausted::RULE,
+    bar1_small::RULE,
+];

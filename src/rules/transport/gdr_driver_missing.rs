@@ -1,5 +1,6 @@
 //! The kernel offers no GPUDirect RDMA.
 
+use crate::rules::host::halves::peermem;
 use crate::rules::prelude::*;
 use crate::rules::support::gdr::{Reason, lack};
 
@@ -12,8 +13,11 @@ Direct RDMA Disabled for HCA` (with the NET subsystem on) and copies through hos
 lacks `GDRDMA` on its links and does not log `DMA-BUF is available` is suspected of the same.
 
 Socket devices always print `Disabled`, which is harmless. A message that gives a distance is about the PCIe
-layout, not the driver.",
-    check,
+layout, not the driver.
+
+From `collect`, it fires when a host has an active RDMA port, no nvidia-peermem, and a driver or kernel without
+DMA-BUF.",
+    check: |case| peermem::with_hosts(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

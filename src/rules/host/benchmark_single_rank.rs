@@ -1,0 +1,27 @@
+//! nccl-tests ran as separate one-rank jobs.
+
+use super::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "benchmark-single-rank",
+    title: "nccl-tests ran as separate one-rank jobs",
+    explanation: "\
+Several processes each call themselves `Rank 0`. They never met, so nothing crossed a link and the bus bandwidth
+is 0. nccl-tests was built without MPI, or the launcher is not the one that its MPI expects.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let mut runs = case.job.machines.hosts.iter().flat_map(|host| &host.benchmarks);
+    Outcome::if_found(runs.find(|run| run.is_separate_runs()).map(|run| {
+        RULE.warning(
+            Certain,
+            format!(
+                "{} of nccl-tests each ran alone as rank 0, and measured no link",
+                counted(run.ranks.len(), "process")
+            ),
+        )
+        .fix("build nccl-tests with MPI=1, and start it with that MPI's mpirun or with srun --mpi=pmix")
+        .cite(run.ranks.iter().take(2).map(|rank| rank.evidence.clone()))
+    }))
+}

@@ -1,0 +1,36 @@
+//! nccl-tests got wrong results.
+
+use super::prelude::*;
+use crate::host::Benchmark;
+
+pub const RULE: Rule = Rule {
+    name: "benchmark-wrong-results",
+    title: "nccl-tests got wrong results",
+    explanation: "\
+A `#wrong` column or the count of out-of-bounds values is not zero: a collective returned other data than it
+should. Usual causes are peer-to-peer through a translating IOMMU, and a faulty GPU, NVLink or NIC. `N/A` means
+that nothing was checked.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let runs = || case.job.machines.hosts.iter().flat_map(|host| &host.benchmarks);
+    let wrong: Vec<_> = runs().flat_map(wrong_lines).take(3).cloned().collect();
+    let finding = (!wrong.is_empty()).then(|| {
+        RULE.error(Depth::UnknownError, Certain, "nccl-tests found wrong values in a collective's result")
+            .confirm("rerun with NCCL_P2P_DISABLE=1, then with NCCL_NET_GDR_LEVEL=LOC, to find the path that corrupts")
+            .fix("on bare metal, boot with iommu=pt; otherwise drain the hosts and run `dcgmi diag -r 3`")
+            .cite(wrong)
+    });
+    let finished = |host: &Readings| host.benchmarks.iter().any(|run| run.out_of_bounds.is_some());
+    judged_if(case, finished, finding.into_iter().collect())
+}
+
+fn wrong_lines(run: &Benchmark) -> impl Iterator<Item = &Evidence> {
+    let rows = run
+        .rows
+        .iter()
+        .filter(|row| row.value.timings().any(|timing| timing.wrong.is_some_and(|count| count > 0)));
+    let total = run.out_of_bounds.iter().filter(|total| total.value > 0);
+    rows.map(|row| &row.evidence).chain(total.map(|total| &total.evidence))
+}

@@ -1,0 +1,31 @@
+//! cuFile lacks nvidia-peermem.
+
+use super::prelude::*;
+use crate::host::CufileEvent;
+
+pub const RULE: Rule = Rule {
+    name: "cufile-peermem-missing",
+    title: "cuFile lacks nvidia-peermem",
+    explanation: "\
+cuFile's log says that `nvidia_peermem.ko is not loaded` and that it disables user-space RDMA, and does not say
+that it uses DMA-BUF instead. File systems and object stores that cuFile reaches by RDMA then lose their direct
+path.
+
+`Mellanox PeerDirect : Disabled` in `gdscheck -p` does not count by itself, since local NVMe does not need it.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    Outcome::if_found(each_host(case, on_host))
+}
+
+fn on_host(host: &Readings) -> Option<Finding> {
+    let line = host
+        .logged(&CufileEvent::PeermemMissing)
+        .filter(|_| host.logged(&CufileEvent::DmaBufEnabled).is_none())?;
+    let finding = RULE
+        .warning(Certain, "cuFile turned user-space RDMA off, because nvidia-peermem is not loaded")
+        .detail("That affects WekaFS, IBM Spectrum Scale and cuObject, but not local NVMe.")
+        .fix("sudo modprobe nvidia-peermem\nor, with the open GPU driver, set CUFILE_DMABUF_ENABLE=true");
+    Some(finding.cite([line.clone()]))
+}

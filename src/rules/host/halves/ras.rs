@@ -1,0 +1,149 @@
+//! What `ncclras` says about dead, silent, failed and lagging ranks.
+
+use crate::finding::Severity::Error;
+use crate::host::{RasCommunicator, RasRank, RasReport};
+use crate::rules::host::prelude::*;
+use crate::rules::support::addresses::AddressBook;
+use crate::types::{HostName, Rank, rank_list};
+
+pub fn with_lost(case: &Case<'_>, from_log: Outcome) -> Outcome {
+    let finding = reports(case).last().and_then(|report| lost(case, report));
+    join(from_log, judged_if(case, |host| !host.ras.is_empty(), finding.into_iter().collect()))
+}
+
+pub fn with_laggards(case: &Case<'_>, from_log: Outcome) -> Outcome {
+    join(from_log, Outcome::if_found(laggards(case, &reports(case))))
+}
+
+/// The log's own account of an error is fuller, so this speaks only where there is none.
+pub fn with_errors(case: &Case<'_>, from_log: Outcome) -> Outcome {
+    let finding = reports(case).last().filter(|_| case.failure.is_none()).and_then(|report| {
+        let (communicator, line) =
+            report.communicators.iter().find_map(|comm| Some((comm, comm.error.as_ref()?)))?;
+        let summary = format!("ncclras shows an error in communicator {:#x}", communicator.hash);
+        let finding =
+            Finding { depth: Depth::UnknownError, ..Finding::new("nccl-error", Error, Certain, summary) };
+        let finding =
+            finding.fix("rerun with NCCL_DEBUG=INFO, and give the job's output").cite([line.clone()]);
+        Some(blame(case, report, communicator, &communicator.failed, finding))
+    });
+    join(from_log, Outcome::if_found(finding))
+}
+
+/// RAS sees a running job, so of several runs it can only be about the last.
+fn reports<'a>(case: &Case<'a>) -> Vec<&'a RasReport> {
+    let is_last = case.job.runs.last().is_some_and(|last| std::ptr::eq(last, case.run));
+    case.job.machines.hosts.iter().flat_map(|host| &host.ras).filter(|_| is_last).collect()
+}
+
+fn lost(case: &Case<'_>, report: &RasReport) -> Option<Finding> {
+    const NAME: &str = "rank-died";
+    let process = report.lost.iter().min_by_key(|process| !process.dead);
+    let communicator =
+        report.communicators.iter().filter(|comm| !comm.missing.is_empty()).max_by_key(|comm| comm.size);
+    let process_words = process.map(|process| format!("process {} on {}", process.pid, process.node));
+    let rank_words =
+        communicator.filter(|comm| is_world(case, report, comm)).map(|comm| ranks_in_words(&comm.missing));
+    let who = match (rank_words, process_words) {
+        (Some(ranks), Some(process)) => format!("{ranks} ({process})"),
+        (ranks, process) => ranks.or(process).or(communicator.map(|_| "a rank".into()))?,
+    };
+    let finding = match process.is_some_and(|process| process.dead) {
+        true => Finding {
+            depth: Depth::Silence,
+            ..Finding::new(NAME, Error, Certain, format!("ncclras has given up on {who} as dead"))
+        },
+        false => Finding::new(NAME, Warning, Possible, format!("ncclras gets no answer from {who}"))
+            .alternative("the process is stopped or its host overloaded, or the rank has not joined yet")
+            .confirm("query again after a minute, when RAS declares a silent process dead"),
+    };
+    let finding = finding.fix("look at that process's own output, and at dmesg on its host");
+    let finding = finding
+        .cite(process.map(|process| process.evidence.clone()))
+        .blame_hosts(process.and_then(|process| host_at(case, &process.node)));
+    Some(
+        communicator
+            .into_iter()
+            .fold(finding, |finding, comm| blame(case, report, comm, &comm.missing, finding)),
+    )
+}
+
+fn laggards(case: &Case<'_>, reports: &[&RasReport]) -> Option<Finding> {
+    const NAME: &str = "rank-straggler";
+    let (report, earlier) = reports.split_last()?;
+    let mismatches =
+        report.communicators.iter().flat_map(|comm| comm.mismatches().map(move |found| (comm, found)));
+    let (communicator, (collective, groups)) = mismatches.max_by_key(|(comm, _)| comm.size)?;
+    let ((least, behind), (most, ahead)) = (groups.first_key_value()?, groups.last_key_value()?);
+    let same = earlier
+        .last()
+        .into_iter()
+        .flat_map(|report| &report.communicators)
+        .filter(|comm| comm.hash == communicator.hash);
+    let before = same.filter_map(|comm| comm.counts.get(collective)).next();
+    let stuck =
+        before.filter(|before| before.keys().eq(groups.keys())).and_then(|before| before.values().next());
+    let who = match is_world(case, report, communicator) && !behind.ranks.is_empty() {
+        true => ranks_in_words(&behind.ranks),
+        false => {
+            format!("{} of communicator {:#x}", counted(behind.size as usize, "rank"), communicator.hash)
+        }
+    };
+    let what = if collective.is_empty() { "collective" } else { collective };
+    let summary = format!("ncclras shows {who} at {what} {least}, and others at {most}");
+    let error = |confidence, summary| Finding {
+        depth: Depth::Silence,
+        ..Finding::new(NAME, Error, confidence, summary)
+    };
+    let finding = match stuck {
+        Some(_) => error(Likely, summary + ", in two queries running")
+            .alternative("the queries were only moments apart"),
+        None if case.has(Sign::Timeout) => error(Likely, summary),
+        None => Finding::new(NAME, Note, Possible, summary)
+            .detail("one mismatch is normal under load")
+            .confirm("query again after a minute, and give both outputs"),
+    };
+    let finding =
+        finding.fix("if the counts stay put, see what the ranks behind are doing: py-spy dump --pid PID");
+    let finding = finding.cite(
+        [&behind.evidence, &ahead.evidence].into_iter().chain(stuck.map(|group| &group.evidence)).cloned(),
+    );
+    Some(blame(case, report, communicator, &behind.ranks, finding))
+}
+
+/// Whether a communicator's ranks are the ones that findings use.
+fn is_world(case: &Case<'_>, report: &RasReport, communicator: &RasCommunicator) -> bool {
+    let largest = case.world().and_then(|world| world.nranks).or(report.largest());
+    communicator.size.map_or(report.communicators.len() == 1, |size| Some(size) == largest)
+}
+
+fn blame(
+    case: &Case<'_>,
+    report: &RasReport,
+    communicator: &RasCommunicator,
+    ranks: &[RasRank],
+    finding: Finding,
+) -> Finding {
+    let finding = finding.cite(ranks.iter().take(1).map(|rank| rank.evidence.clone()));
+    match is_world(case, report, communicator) {
+        true => finding.blame(Culprits::of_ranks(case, ranks.iter().map(|rank| rank.rank))),
+        false => finding.blame_hosts(ranks.first().and_then(|rank| host_at(case, rank.node.as_ref()?))),
+    }
+}
+
+fn ranks_in_words(ranks: &[RasRank]) -> String {
+    let numbers: Vec<Rank> = ranks.iter().map(|rank| rank.rank).collect();
+    match rank_list(numbers) {
+        list if list.len() > 60 => counted(ranks.len(), "rank"),
+        list => format!("rank{} {list}", if ranks.len() > 1 { "s" } else { "" }),
+    }
+}
+
+/// The one host of the job that has an address, or the name that RAS gives in its place.
+fn host_at(case: &Case<'_>, node: &str) -> Option<HostName> {
+    let Ok(address) = node.parse() else { return Some(HostName::short(node)) };
+    match AddressBook::new(case).get(address)?.lines[..] {
+        [line] => Some(case.job[line.host?].clone()),
+        _ => None,
+    }
+}

@@ -1,0 +1,173 @@
+//! Runs a check on each host's evidence, and joins what it finds with what the log shows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use crate::finding::Severity;
+use crate::host::{Fact, Readings};
+use crate::model::HostId;
+use crate::rules::prelude::*;
+use crate::types::words::number_ranges;
+use crate::types::{BusId, Evidence, host_list};
+
+/// The GPUs and NICs that the run uses on a host. Empty means unknown.
+#[derive(Default)]
+pub struct Usage<'a> {
+    pub gpus: BTreeMap<BusId, &'a Member>,
+    pub nics: BTreeSet<&'a str>,
+}
+
+impl<'a> Usage<'a> {
+    pub fn of(case: &Case<'a>, host: &Readings) -> Self {
+        let (job, mut usage) = (case.job, Self::default());
+        let id = match (&host.host, &case.run.hosts[..]) {
+            (Some(name), _) => job.host_named(name),
+            (None, [only]) => Some(*only),
+            (None, _) => None,
+        };
+        for member in case
+            .processes()
+            .filter(|process| Some(process.host) == id)
+            .flat_map(|process| job.members_in(process))
+        {
+            member.bus.map(|bus| usage.gpus.entry(bus).or_insert(member));
+            let names = member.links.iter().filter_map(|link| job.nic_name(member, link));
+            usage
+                .nics
+                .extend(names.flat_map(|name| name.split('+')).filter_map(|port| port.split(':').next()));
+        }
+        usage
+    }
+
+    pub fn may_use(&self, gpu: Option<BusId>) -> bool {
+        self.gpus.is_empty() || gpu.is_none_or(|gpu| self.gpus.contains_key(&gpu))
+    }
+}
+
+/// The evidence that is known to be from one of the run's hosts.
+pub fn readings_of<'a>(case: &Case<'a>, host: HostId) -> Option<&'a Readings> {
+    let all = &case.job.machines.hosts;
+    let named = all.binary_search_by(|readings| readings.host.as_ref().cmp(&Some(&case.job[host])));
+    named
+        .ok()
+        .map(|index| &all[index])
+        .or(all.first().filter(|readings| readings.host.is_none() && case.run.hosts == [host]))
+}
+
+/// Hosts with the same fault share one finding.
+pub fn each_host<'a>(case: &Case<'a>, check: impl Fn(&'a Readings) -> Option<Finding>) -> Vec<Finding> {
+    let mut alike = BTreeMap::<_, Finding>::new();
+    for host in &case.job.machines.hosts {
+        let Some(finding) = check(host) else { continue };
+        let key = (finding.severity, finding.confidence, finding.summary.clone(), host.host.is_some());
+        alike.entry(key).or_insert(finding).hosts.extend(host.host.clone());
+    }
+    let place = |finding: Finding| {
+        let hosts = host_list(&finding.hosts);
+        let summary = match hosts.len() {
+            0 => return finding,
+            1..=60 => format!("{hosts}: {}", finding.summary),
+            _ => format!("{}: {}", counted(finding.hosts.len(), "host"), finding.summary),
+        };
+        Finding { summary, ..finding }
+    };
+    alike.into_values().map(place).collect()
+}
+
+/// No findings count as a clean bill only if some host has the evidence in question.
+pub fn judged_if(
+    case: &Case<'_>,
+    has_evidence: impl Fn(&Readings) -> bool,
+    findings: Vec<Finding>,
+) -> Outcome {
+    // A sound host says nothing about a job that also is in the inputs.
+    let is_checked = case.run.processes.is_empty() && case.job.machines.hosts.iter().any(has_evidence);
+    if is_checked { Outcome::judged(findings) } else { Outcome::if_found(findings) }
+}
+
+/// What the hosts show about a culprit of the log's becomes part of that finding; the rest stands alone.
+pub fn join(from_log: Outcome, from_hosts: Outcome) -> Outcome {
+    match (from_log, from_hosts) {
+        (Outcome::Judged(mut findings), Outcome::Judged(others)) => {
+            let mut apart = Vec::new();
+            for other in others {
+                match findings.iter_mut().find(|finding| may_be_one(finding, &other)) {
+                    Some(finding)
+                        if other
+                            .hosts
+                            .iter()
+                            .all(|host| finding.hosts.is_empty() || finding.hosts.contains(host)) =>
+                    {
+                        confirm(finding, other)
+                    }
+                    Some(finding) => {
+                        confirm(finding, other.clone());
+                        apart.push(other);
+                    }
+                    None => apart.push(other),
+                }
+            }
+            Outcome::judged(findings.into_iter().chain(apart))
+        }
+        (from_log, Outcome::Idle)
+        | (from_log @ (Outcome::Judged(_) | Outcome::Needs(_)), Outcome::Needs(_)) => from_log,
+        (_, from_hosts) => from_hosts,
+    }
+}
+
+fn may_be_one(a: &Finding, b: &Finding) -> bool {
+    fn overlap<T: Ord>(a: &[T], b: &[T]) -> bool {
+        a.is_empty() || b.is_empty() || a.iter().any(|item| b.binary_search(item).is_ok())
+    }
+    overlap(&a.hosts, &b.hosts) && overlap(&a.ranks, &b.ranks)
+}
+
+fn confirm(finding: &mut Finding, proof: Finding) {
+    // Evidence that names no host may be from a bystander.
+    let is_placed = !proof.hosts.is_empty() || !proof.ranks.is_empty();
+    let raised = match proof.confidence {
+        Possible if proof.severity == Severity::Note => Possible,
+        Certain if is_placed => Certain,
+        _ => Likely,
+    };
+    if proof.confidence == Certain {
+        finding.alternatives.clear();
+        finding.confirm = finding.confirm.take().filter(|_| raised < Certain);
+    }
+    if proof.severity > Severity::Note && !proof.fix.is_empty() {
+        finding.fix = proof.fix;
+    }
+    if proof.severity > finding.severity {
+        (finding.severity, finding.depth) = (proof.severity, proof.depth);
+    }
+    finding.confidence = finding.confidence.max(raised);
+    finding.detail =
+        Some(finding.detail.iter().chain([&proof.summary]).cloned().collect::<Vec<_>>().join("; "));
+    finding.evidence.truncate(3);
+    *finding = finding.clone().cite(proof.evidence);
+}
+
+/// The line of a fact, if it is known.
+pub fn lines<T>(fact: &Option<Fact<T>>) -> impl Iterator<Item = Evidence> {
+    fact.iter().map(|fact| fact.evidence.clone())
+}
+
+/// `GPU 3`, `GPUs 0-2,5`, or `a GPU` if there are no numbers.
+pub fn gpu_list(indexes: impl IntoIterator<Item = u32>) -> String {
+    match number_ranges(indexes) {
+        list if list.is_empty() => "a GPU".into(),
+        list if list.contains(['-', ',']) => format!("GPUs {list}"),
+        list => format!("GPU {list}"),
+    }
+}
+
+/// The first few, and a count of the rest.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 4;
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
