@@ -101,8 +101,11 @@ impl Readings {
 
     /// Whether nvidia-peermem is loaded.
     pub fn peermem(&self) -> Option<Fact<bool>> {
-        let loaded =
-            self.kernel.line_of(&KernelEvent::PeermemLoaded).or(self.logged(&CufileEvent::PeermemLoaded));
+        let loaded = self
+            .kernel
+            .line_of(&KernelEvent::PeermemLoaded)
+            .or(self.kernel.line_of(&KernelEvent::PeermemError))
+            .or(self.logged(&CufileEvent::PeermemLoaded));
         let missing = self
             .kernel
             .line_of(&KernelEvent::PeermemLoadFailed)

@@ -209,6 +209,8 @@ fn partitions_are_read_in_any_key_order() {
     let modules =
         |text: &str| readings(text).partitions.into_iter().map(|p| (p.id, p.modules)).collect::<Vec<_>>();
     assert_eq!(modules(&sample("fmpm.txt"))[..2], [(0, vec![1, 2, 3, 4]), (1, vec![1, 3])]);
+    let joined = readings(&(sample("fmpm.txt") + &sample("smi-fabric-ready.txt")));
+    assert_eq!(joined.partition_gpus().unwrap()[1..3], [[2, 3], [0, 1]]);
     let id_first = r#"[{"partitionId": 4, "gpuInfo": [{"physicalId": 2}]}, {"partitionId": 5, "gpuInfo": [{"physicalId": 7}]}]"#;
     assert_eq!(modules(id_first), [(4, vec![2]), (5, vec![7])]);
 }

@@ -119,7 +119,10 @@ impl MachineFacts {
         let parts = [
             self.virtualized.map(|virtualized| if virtualized { "virtualized" } else { "bare metal" }.into()),
             self.container.filter(|&inside| inside).map(|_| "in a container".into()),
-            self.driver.as_ref().map(|driver| format!("driver {driver}")),
+            self.driver
+                .as_ref()
+                .map(|driver| format!("driver {driver}"))
+                .or(self.container.map(|_| "no NVIDIA driver".into())),
             self.iommu.map(|mode| format!("IOMMU {mode}")),
             self.memlock_bytes.filter(|&size| size < SMALL).map(|size| format!("memlock {}", bytes(size))),
             self.shm_bytes.filter(|&size| size < SMALL).map(|size| format!("/dev/shm {}", bytes(size))),

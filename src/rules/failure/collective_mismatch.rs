@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Call, Communicator};
+use crate::rules::host::halves::ras;
 use crate::rules::prelude::*;
 use crate::rules::support::calls::{Divergence, first_divergence};
 use crate::rules::support::majority::odd_ones;
@@ -19,7 +20,7 @@ most.
 
 Sizes differ legitimately for all-to-all, send and receive, and are not compared. Different `NCCL_ALGO` or
 `NCCL_PROTO` between ranks gives the same warning from NCCL.",
-    check,
+    check: |case| ras::with_crossed_calls(case, check(case)),
 };
 
 /// PyTorch's names of the collectives in which every rank passes the same size.

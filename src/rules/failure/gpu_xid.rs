@@ -1,5 +1,6 @@
 //! The driver reported a GPU fault.
 
+use crate::rules::host::collected_from;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -36,7 +37,12 @@ fn check(case: &Case<'_>) -> Outcome {
     Outcome::if_found(faults.first().and_then(|&first| {
         let ((code, what), culprits) =
             (meaning(first)?, Culprits::of_events(case, faults.iter().copied()).hosts_only());
-        let place = if culprits.is_empty() { String::new() } else { format!(" on {culprits}") };
+        let evidence = case.quotes(faults.iter().copied());
+        let collected = if culprits.is_empty() { collected_from(case, &evidence) } else { Vec::new() };
+        let place = match (culprits.is_empty(), collected.first()) {
+            (false, _) => format!(" on {culprits}"),
+            (true, host) => host.map_or(String::new(), |host| format!(" on {host}")),
+        };
         let summary = format!(
             "GPU {}{place} reported {what} (Xid {code})",
             first.text(Field::Value).unwrap_or_default()
@@ -53,6 +59,6 @@ fn check(case: &Case<'_>) -> Outcome {
         let finding = finding
             .confirm("`nvidia-smi -q` and `dmesg -T | grep Xid` on that host")
             .fix("drain the host, reset the GPU or reboot, and run `dcgmi diag -r 3` before it returns");
-        Some(finding.cite(case.quotes(faults.iter().copied())).blame(culprits))
+        Some(finding.cite(evidence).blame(culprits).blame_hosts(collected))
     }))
 }

@@ -1,5 +1,6 @@
 //! The host or the job's cgroup ran out of memory.
 
+use crate::rules::host::collected_from;
 use crate::rules::prelude::*;
 use crate::rules::support::codes::signal;
 
@@ -25,6 +26,6 @@ fn check(case: &Case<'_>) -> Outcome {
             .confirm("`sacct -j JOB -o MaxRSS,ReqMem`, or `dmesg | grep -i 'killed process'` on the host")
             .fix("ask for more memory, or use less: fewer data-loader workers, and checkpoints that are not gathered on one rank")
             .cite(case.quotes(errors.iter().copied()))
-            .blame(culprits)
+            .blame(culprits).blame_hosts(collected_from(case, &case.quotes(errors.iter().copied())))
     }))
 }

@@ -18,7 +18,9 @@ free, one report saw 192 MiB register and 224 MiB fail. A `--buffer-size` that f
 
 fn check(case: &Case<'_>) -> Outcome {
     let size = case.questions.buffer_size;
-    match each_host(case, |host| on_host(host, size).or_else(|| fits(host, size?))) {
+    match each_host(case, |host| {
+        on_host(host, size).or_else(|| over_budget(host, size?)).or_else(|| fits(host, size?))
+    }) {
         findings if findings.is_empty() && size.is_some() => {
             Outcome::Needs("BAR1's size for --buffer-size: `nvidia-smi -q -d MEMORY`")
         }
@@ -37,7 +39,7 @@ fn on_host(host: &Readings, buffer: Option<u64>) -> Option<Finding> {
     let finding = refused(host).or_else(|| too_large(host, buffer))?;
     let worked = host
         .largest_registration()
-        .map(|size| (format!("A registration of {} worked.", bytes(size.value)), size.evidence));
+        .map(|size| (format!("a registration of {} worked", bytes(size.value)), size.evidence));
     let finding = match worked {
         Some((detail, line)) => finding.detail(detail).cite([line]),
         None => finding,
@@ -79,4 +81,18 @@ fn too_large(host: &Readings, buffer: Option<u64>) -> Option<Finding> {
             .cite(failure.map(|failure| failure.evidence.clone()))
             .cite([bar1.evidence.clone()]),
     )
+}
+
+/// cuFile keeps a budget of its own within BAR1.
+fn over_budget(host: &Readings, size: u64) -> Option<Finding> {
+    let budget = host.cufile_config.most_pinned.as_ref().filter(|budget| budget.value < size)?;
+    let summary = format!(
+        "a buffer of {} cannot be registered: cuFile allows each GPU {}",
+        bytes(size),
+        bytes(budget.value)
+    );
+    let finding = RULE
+        .warning(Certain, summary)
+        .fix("raise max_device_pinned_mem_size_kb in cufile.json, or register smaller buffers");
+    Some(finding.cite([budget.evidence.clone()]))
 }

@@ -25,7 +25,7 @@ fn on_host(host: &Readings) -> Option<Finding> {
         .filter(|_| host.logged(&CufileEvent::DmaBufEnabled).is_none())?;
     let finding = RULE
         .warning(Certain, "cuFile turned user-space RDMA off, because nvidia-peermem is not loaded")
-        .detail("That affects WekaFS, IBM Spectrum Scale and cuObject, but not local NVMe.")
+        .detail("that affects WekaFS, IBM Spectrum Scale and cuObject, but not local NVMe")
         .fix("sudo modprobe nvidia-peermem\nor, with the open GPU driver, set CUFILE_DMABUF_ENABLE=true");
     Some(finding.cite([line.clone()]))
 }

@@ -43,7 +43,7 @@ fn on_host(host: &Readings, buffer: Option<u64>) -> Option<Finding> {
     let finding = finding.cite(lines(&failure.obstacle)).cite([failure.evidence.clone()]);
     Some(match fit {
         Some((Fit::Fits, bar1)) => finding
-            .detail(format!("BAR1 is not the reason: it has {}.", bar1.amounts()))
+            .detail(format!("BAR1 is not the reason: it has {}", bar1.amounts()))
             .cite([bar1.evidence.clone()]),
         None if failure.obstacle.is_none() => finding
             .alternative("the buffer does not fit BAR1")

@@ -8,7 +8,7 @@ use crate::host::{Fact, Readings};
 use crate::model::HostId;
 use crate::rules::prelude::*;
 use crate::types::words::number_ranges;
-use crate::types::{BusId, Evidence, host_list};
+use crate::types::{BusId, Evidence, HostName, host_list};
 
 /// The GPUs and NICs that the run uses on a host. Empty means unknown.
 #[derive(Default)]
@@ -134,17 +134,15 @@ fn confirm(finding: &mut Finding, proof: Finding) {
         finding.alternatives.clear();
         finding.confirm = finding.confirm.take().filter(|_| raised < Certain);
     }
-    if proof.severity > Severity::Note && !proof.fix.is_empty() {
+    if proof.severity == Severity::Warning && !proof.fix.is_empty() {
         finding.fix = proof.fix;
     }
     if proof.severity > finding.severity {
         (finding.severity, finding.depth) = (proof.severity, proof.depth);
     }
     finding.confidence = finding.confidence.max(raised);
-    finding.detail =
-        Some(finding.detail.iter().chain([&proof.summary]).cloned().collect::<Vec<_>>().join("; "));
     finding.evidence.truncate(3);
-    *finding = finding.clone().cite(proof.evidence);
+    *finding = finding.clone().adding(&proof.summary).cite(proof.evidence);
 }
 
 /// The line of a fact, if it is known.
@@ -170,4 +168,39 @@ pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
+}
+
+impl Finding {
+    /// Adds to the detail.
+    pub(super) fn adding(self, words: &str) -> Self {
+        let detail = self.detail.iter().map(String::as_str).chain([words]).collect::<Vec<_>>().join("; ");
+        self.detail(detail)
+    }
+}
+
+/// Lets the evidence from each finding's first culprit speak against it.
+pub fn reconsider(
+    case: &Case<'_>,
+    from_log: Outcome,
+    objection: impl Fn(&Readings, &Finding) -> Option<Finding>,
+) -> Outcome {
+    let Outcome::Judged(findings) = from_log else { return from_log };
+    Outcome::judged(findings.into_iter().map(|finding| {
+        let host = match finding.hosts.first() {
+            Some(name) => case.job.host_named(name).and_then(|host| readings_of(case, host)),
+            None => None,
+        };
+        host.and_then(|host| objection(host, &finding)).unwrap_or(finding)
+    }))
+}
+
+/// The hosts whose `collect` archives hold these lines.
+pub fn collected_from(case: &Case<'_>, lines: &[Evidence]) -> Vec<HostName> {
+    let holds =
+        |host: &&Readings, line: &Evidence| host.probes.iter().any(|probe| probe.evidence.file == line.file);
+    let only_holder = |line| {
+        let mut holders = case.job.machines.hosts.iter().filter(|host| holds(host, line));
+        holders.next().filter(|_| holders.next().is_none())?.host.clone()
+    };
+    lines.iter().filter_map(only_holder).collect()
 }

@@ -10,3 +10,13 @@ pub(in crate::rules) fn nvlink_findings(case: &Case<'_>, rule: &Rule) -> Vec<Fin
 pub(in crate::rules) fn pcie_findings(case: &Case<'_>, rule: &Rule) -> Vec<Finding> {
     each_host(case, |host| pcie::narrow_widths(host, rule))
 }
+
+/// Joins a topology's findings with the host tools', so that one fault seen by both is one finding.
+pub(in crate::rules) fn with_nvlinks(case: &Case<'_>, rule: &Rule, from_topology: Outcome) -> Outcome {
+    join(from_topology, judged_if(case, |host| !host.nvlinks.is_empty(), nvlink_findings(case, rule)))
+}
+
+pub(in crate::rules) fn with_widths(case: &Case<'_>, rule: &Rule, from_topology: Outcome) -> Outcome {
+    let has_widths = |host: &Readings| host.smi.gpus.iter().any(|gpu| gpu.width.is_some());
+    join(from_topology, judged_if(case, has_widths, pcie_findings(case, rule)))
+}

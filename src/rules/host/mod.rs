@@ -8,17 +8,19 @@ mod cufile_compat_mode;
 mod cufile_peermem_missing;
 mod cufile_register_failed;
 mod fabric_partition_mismatch;
+mod gpu_driver_unusable;
 pub(super) mod halves;
 mod host_differs;
 mod joining;
 pub(super) mod links;
 mod nvswitch_error;
+mod p2p_unsupported;
 mod topology_views_differ;
 
 /// What the files of this folder use.
 mod prelude {
     pub(super) use super::joining::{
-        Usage, each_host, gpu_list, join, judged_if, lines, readings_of, some_of,
+        Usage, each_host, gpu_list, join, judged_if, lines, readings_of, reconsider, some_of,
     };
     pub use crate::finding::Confidence;
     pub use crate::finding::Severity::{Note, Warning};
@@ -33,9 +35,13 @@ or stage the data in host memory
 or enlarge BAR1: turn on Resizable BAR and Above 4G Decoding in the firmware";
 }
 
+pub(super) use joining::collected_from;
+
 pub const RULES: &[super::Rule] = &[
     fabric_partition_mismatch::RULE,
+    gpu_driver_unusable::RULE,
     nvswitch_error::RULE,
+    p2p_unsupported::RULE,
     host_differs::RULE,
     topology_views_differ::RULE,
     benchmark_wrong_results::RULE,

@@ -2,29 +2,31 @@
 
 use crate::host::{Iommu, KernelEvent, PciClass, PciDevice, Platform};
 use crate::rules::host::prelude::*;
-use crate::types::BusId;
+use crate::types::{BusId, Transport};
 
 const NAME: &str = "acs-iommu";
 
-pub fn with_hosts(case: &Case<'_>, mut from_log: Outcome) -> Outcome {
-    let Outcome::Judged(suspicions) = &mut from_log else {
-        let findings = each_host(case, on_host);
-        let has_evidence = |host: &Readings| host.pci.shows_acs() || host.iommu().is_some();
-        let is_hidden = |host: &Readings| {
-            host.pci.access_denied.is_some()
-                && !is_virtual(host)
-                && host.pci.of_class(PciClass::Gpu).next().is_some()
-        };
-        return match findings.is_empty() && case.job.machines.hosts.iter().any(is_hidden) {
-            true => Outcome::Needs("`sudo lspci -vvv`: without root, ACS is hidden"),
-            false => judged_if(case, has_evidence, findings),
-        };
-    };
-    suspicions.iter_mut().for_each(|suspicion| weaken(case, suspicion));
-    join(
-        from_log,
-        Outcome::if_found(each_host(case, |host| between_ranks(case, host).or_else(|| on_host(host)))),
-    )
+pub fn with_hosts(case: &Case<'_>, from_log: Outcome) -> Outcome {
+    if !matches!(from_log, Outcome::Judged(_)) {
+        return alone(case);
+    }
+    let fault = |host| between_ranks(case, host).or_else(|| on_host(host));
+    // A setting that is certainly there is still only the likely cause of a hang.
+    let proof = |host| fault(host).map(|proof| Finding { confidence: proof.confidence.min(Likely), ..proof });
+    let from_log = reconsider(case, from_log, |host, suspicion| {
+        weakened(host, suspicion).filter(|_| between_ranks(case, host).or_else(|| on_host(host)).is_none())
+    });
+    join(from_log, Outcome::if_found(each_host(case, proof)))
+}
+
+fn alone(case: &Case<'_>) -> Outcome {
+    let findings = each_host(case, on_host);
+    let has_gpus = |host: &Readings| host.pci.of_class(PciClass::Gpu).next().is_some();
+    let is_hidden = |host: &Readings| host.pci.access_denied.is_some() && !is_virtual(host) && has_gpus(host);
+    match findings.is_empty() && case.job.machines.hosts.iter().any(is_hidden) {
+        true => Outcome::Needs("`sudo lspci -vvv`: without root, ACS is hidden"),
+        false => judged_if(case, |host| host.pci.shows_acs() || host.iommu().is_some(), findings),
+    }
 }
 
 fn is_virtual(host: &Readings) -> bool {
@@ -33,10 +35,10 @@ fn is_virtual(host: &Readings) -> bool {
 
 /// Redirection on the way between two GPUs that the run joins by P2P.
 fn between_ranks(case: &Case<'_>, host: &Readings) -> Option<Finding> {
-    let used = Usage::of(case, host);
+    let used = host.pci.shows_acs().then(|| Usage::of(case, host))?;
     let links = used.gpus.values().flat_map(|member| member.links.iter().map(move |link| (*member, link)));
     let mut pairs = links
-        .filter(|(_, link)| link.transport == crate::types::Transport::P2p)
+        .filter(|(_, link)| link.transport == Transport::P2p)
         .filter_map(|(member, link)| Some((member.bus?, case.job.peer(member, link)?.bus?)));
     let (a, b, port) = pairs.find_map(|(a, b)| {
         host.pci.acs_between(a, b).find(|port| port.is_root_port != Some(true)).map(|port| (a, b, port))
@@ -59,35 +61,25 @@ fn between_ranks(case: &Case<'_>, host: &Readings) -> Option<Finding> {
 }
 
 /// Says so if the suspected host is a VM, or shows neither fault.
-fn weaken(case: &Case<'_>, suspicion: &mut Finding) {
-    let Some(host) = suspicion.hosts.first().and_then(|name| readings_of(case, case.job.host_named(name)?))
-    else {
-        return;
-    };
-    if on_host(host).or_else(|| between_ranks(case, host)).is_some() {
-        return;
+fn weakened(host: &Readings, suspicion: &Finding) -> Option<Finding> {
+    let suspicion = Finding { confirm: None, ..suspicion.clone() };
+    if let Some(platform) = host.platform().filter(|_| is_virtual(host)) {
+        let finding =
+            suspicion.adding("this is a VM, where ACS and the IOMMU are required").cite([platform.evidence]);
+        return Some(
+            finding
+                .fix("enable ATS on the NICs, or ask the provider; NCCL_P2P_DISABLE=1 gets past a P2P hang"),
+        );
     }
-    let (detail, fix, evidence) = match (host.platform(), host.iommu()) {
-        (Some(platform), _) if platform.value == Platform::Virtual => (
-            "this is a VM, so ACS and the IOMMU are required",
-            "enable ATS on the NICs, or ask the provider; NCCL_P2P_DISABLE=1 gets past a P2P hang",
-            platform.evidence,
-        ),
-        (_, Some(iommu)) if host.pci.shows_acs() && iommu.value != Iommu::Translating => {
-            suspicion.summary = suspicion
-                .summary
-                .replace("; ACS or the IOMMU may be in the way", "; ACS and the IOMMU look sound");
-            (
-                "no PCIe switch between the devices redirects, and the IOMMU does not translate, so look at the other causes first",
-                "try another driver; NCCL_P2P_DISABLE=1 NCCL_NET_GDR_LEVEL=LOC gets past it meanwhile",
-                iommu.evidence,
-            )
-        }
-        _ => return,
-    };
-    suspicion.confirm = None;
-    let detail = suspicion.detail.iter().map(String::as_str).chain([detail]).collect::<Vec<_>>().join("; ");
-    *suspicion = suspicion.clone().detail(detail).fix(fix).cite([evidence]);
+    let iommu = host.iommu().filter(|iommu| iommu.value != Iommu::Translating && host.pci.shows_acs())?;
+    let summary =
+        suspicion.summary.replace("ACS or the IOMMU may be in the way", "ACS and the IOMMU look sound");
+    let finding = Finding { summary, ..suspicion }.adding("no PCIe switch redirects the GPUs' traffic and the IOMMU does not translate, so another cause is likelier");
+    Some(
+        finding
+            .fix("try another driver; NCCL_P2P_DISABLE=1 NCCL_NET_GDR_LEVEL=LOC gets past it meanwhile")
+            .cite([iommu.evidence]),
+    )
 }
 
 const FIX_ACS: &str = "on bare metal, turn ACS off in the firmware, or for each bridge until the next boot: \
@@ -104,7 +96,7 @@ fn on_host(host: &Readings) -> Option<Finding> {
         }
         let finding = match (redirecting_switches(host), translation(host)) {
             (Some(acs), Some(iommu)) => Some(
-                acs.detail(format!("Also, {}.", iommu.summary))
+                acs.detail(format!("also, {}", iommu.summary))
                     .fix(format!("{FIX_ACS}\n{FIX_IOMMU}"))
                     .cite(iommu.evidence),
             ),

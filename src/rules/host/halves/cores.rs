@@ -10,10 +10,7 @@ use crate::types::words::number_ranges;
 pub fn with_hosts(case: &Case<'_>, from_log: Outcome) -> Outcome {
     let Outcome::Judged(findings) = from_log else { return from_log };
     Outcome::judged(findings.into_iter().map(|finding| match layout(case, &finding) {
-        Some((words, evidence)) => {
-            let detail = finding.detail.iter().chain([&words]).cloned().collect::<Vec<_>>().join("; ");
-            finding.detail(detail).cite(evidence)
-        }
+        Some((words, evidence)) => finding.adding(&words).cite(evidence),
         None => finding,
     }))
 }

@@ -6,6 +6,17 @@ use crate::rules::host::prelude::*;
 const NAME: &str = "fabric-manager-down";
 
 pub fn with_hosts(case: &Case<'_>, from_log: Outcome) -> Outcome {
+    let from_log = reconsider(case, from_log, |host, finding| {
+        let status =
+            host.fabric_manager.status.as_ref().filter(|_| is_running(host) && on_host(host).is_none())?;
+        let finding =
+            Finding { confidence: Possible, ..finding.clone() }.adding("yet Fabric Manager is running there");
+        Some(
+            finding
+                .alternative("the job started before the fabric was ready")
+                .cite([status.evidence.clone()]),
+        )
+    });
     join(
         from_log,
         judged_if(

@@ -30,6 +30,6 @@ fn on_host(case: &Case<'_>, host: &Readings) -> Option<Finding> {
         ),
     };
     let finding = Finding::new(NAME, Warning, Certain, summary)
-        .detail("MIG devices have no NVLink or peer-to-peer, and NCCL does not support them.");
+        .detail("MIG devices have no NVLink or peer-to-peer, and NCCL does not support them");
     Some(finding.fix("give each rank a whole GPU: sudo nvidia-smi -mig 0").cite([evidence.clone()]))
 }

@@ -1,5 +1,7 @@
 //! What `ncclras` says about dead, silent, failed and lagging ranks.
 
+use std::collections::BTreeSet;
+
 use crate::finding::Severity::Error;
 use crate::host::{RasCommunicator, RasRank, RasReport};
 use crate::rules::host::prelude::*;
@@ -13,6 +15,30 @@ pub fn with_lost(case: &Case<'_>, from_log: Outcome) -> Outcome {
 
 pub fn with_laggards(case: &Case<'_>, from_log: Outcome) -> Outcome {
     join(from_log, Outcome::if_found(laggards(case, &reports(case))))
+}
+
+pub fn with_crossed_calls(case: &Case<'_>, from_log: Outcome) -> Outcome {
+    let finding = reports(case).last().and_then(|report| {
+        let (communicator, (rank, more, fewer)) = report.communicators.iter().find_map(|comm| Some((comm, crossed(comm)?)))?;
+        let summary = format!("ncclras shows a rank of communicator {:#x} with more {more} calls than others, and fewer {fewer}", communicator.hash);
+        let finding = Finding { depth: Depth::Mismatch, ..Finding::new("collective-mismatch", Error, Likely, summary) };
+        let finding = finding.fix("make every rank call the same collectives in the same order");
+        Some(blame(case, report, communicator, std::slice::from_ref(rank), finding))
+    });
+    join(from_log, Outcome::if_found(finding))
+}
+
+/// A rank that leads in one collective and lags in another, which no mere delay can cause. Of the two
+/// sides, it is on the smaller.
+fn crossed(communicator: &RasCommunicator) -> Option<(&RasRank, &str, &str)> {
+    let kinds = || communicator.mismatches().take(16);
+    let pairs = kinds().flat_map(|a| kinds().filter(move |b| a.0 != b.0).map(move |b| (a, b)));
+    let found = pairs.filter_map(|((more, leading), (fewer, lagging))| {
+        let (ahead, behind) = (leading.values().next_back()?, lagging.values().next()?);
+        let behind: BTreeSet<_> = behind.ranks.iter().map(|rank| rank.rank).collect();
+        Some((ahead.size, (ahead.ranks.iter().find(|rank| behind.contains(&rank.rank))?, more, fewer)))
+    });
+    found.min_by_key(|&(size, _)| size).map(|(_, found)| found)
 }
 
 /// The log's own account of an error is fuller, so this speaks only where there is none.
@@ -71,8 +97,11 @@ fn lost(case: &Case<'_>, report: &RasReport) -> Option<Finding> {
 fn laggards(case: &Case<'_>, reports: &[&RasReport]) -> Option<Finding> {
     const NAME: &str = "rank-straggler";
     let (report, earlier) = reports.split_last()?;
-    let mismatches =
-        report.communicators.iter().flat_map(|comm| comm.mismatches().map(move |found| (comm, found)));
+    let mismatches = report
+        .communicators
+        .iter()
+        .filter(|comm| crossed(comm).is_none())
+        .flat_map(|comm| comm.mismatches().map(move |found| (comm, found)));
     let (communicator, (collective, groups)) = mismatches.max_by_key(|(comm, _)| comm.size)?;
     let ((least, behind), (most, ahead)) = (groups.first_key_value()?, groups.last_key_value()?);
     let same = earlier
