@@ -154,7 +154,8 @@ impl Sign {
             Self::Setting | Self::EnvironmentEcho => 256,
             Self::Affinity | Self::Fabric | Self::VirtualNic | Self::NvlsAvailable => 72,
             Self::Harmless | Self::Diagnostic | Self::Tuning | Self::UnknownWarning => 32,
-            Self::GdrPairEnabled | Self::GdrPairTooFar | Self::GdrNicEnabled | Self::Unwind => 4,
+            Self::GdrPairEnabled | Self::GdrPairTooFar | Self::GdrNicEnabled => 4,
+            Self::Unwind => 16,
             _ => 8,
         }
     }

@@ -39,9 +39,8 @@ impl Job {
         };
         let mut prints = FxHashMap::default();
         recordings.iter_mut().for_each(|recording| job.add_input(recording, &mut prints));
-        let (logs, repaired) = host_repair::repair(
-            recordings.iter_mut().flat_map(|one| std::mem::take(&mut one.processes)).collect(),
-        );
+        let logs = recordings.iter_mut().flat_map(|one| std::mem::take(&mut one.processes)).collect();
+        let (logs, repaired) = host_repair::repair(logs, job.lines.damaged > 0);
         job.lines.damaged += repaired;
         job.name_hosts(&logs, &recordings, &statements);
         job.add_processes(logs, &prints, &statements);
@@ -197,6 +196,12 @@ impl Job {
     }
 
     fn finish_runs(&mut self) {
+        for (number, id) in (1..).zip(self.runs.iter().flat_map(|run| &run.communicators)) {
+            let name = &mut self.communicators[id.index()].name;
+            if name.is_empty() {
+                *name = format!("#{number}");
+            }
+        }
         for run in &mut self.runs {
             run.events
                 .values_mut()

@@ -105,7 +105,21 @@ impl Job {
                 add_end(edges, member, link);
             }
         }
+        graph.all_edges_mut().for_each(|(.., edges)| merge_alike(edges));
         graph
+    }
+}
+
+/// A ring and a tree connect the same pair on different channels, at different times.
+fn merge_alike(edges: &mut Vec<Edge<'_>>) {
+    let route = |edge: &Edge<'_>| {
+        [edge.sender, edge.receiver].map(|end| end.map(|(_, link)| (**link, link.name, link.ambiguous)))
+    };
+    for edge in std::mem::take(edges) {
+        match edges.iter_mut().find(|known| route(known) == route(&edge)) {
+            Some(known) => known.channels.add(edge.channels),
+            None => edges.push(edge),
+        }
     }
 }
 

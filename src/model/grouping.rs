@@ -159,14 +159,13 @@ impl Grouper<'_> {
             sets.entry((*ordinal, member.nranks)).or_default().push(index);
             *ordinal += 1;
         }
-        let mut numbered = 0;
+
         for ((_, nranks), mut set) in sets {
             set.sort_by_key(|&index| self.members[index].quote.at);
             for (indices, ambiguous) in self.pack(self.linked_parts(&set)) {
-                numbered += 1;
                 let (id, first) = (CommId::new(self.comms.len()), self.members[indices[0]].quote.at);
                 self.comms.push(Communicator {
-                    name: format!("#{numbered}"),
+                    name: String::new(),
                     nranks,
                     parent: None,
                     ambiguous,

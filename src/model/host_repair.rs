@@ -3,27 +3,38 @@
 //! Text that lacks a line ending glues onto the next host name (`donenode02`), and a line cut inside the
 //! name leaves its tail (`de02`). So a rare name that extends a common one, or is its tail, is that host.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::summary::ProcessLog;
+use crate::grammar::Sign;
+use crate::summary::{Deed, ProcessLog};
 use crate::types::HostName;
 
 /// How many times more lines the real process, or the real host, has printed.
 const RARITY_WITH_SAME_PID: u64 = 3;
 const RARITY_WITH_ANOTHER_PID: u64 = 20;
+const STRAY_LINES: u64 = 2;
 
 /// Returns the processes in the order of their first lines, and how many lines were repaired.
-pub fn repair(mut logs: Vec<ProcessLog>) -> (Vec<ProcessLog>, u64) {
+pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool) -> (Vec<ProcessLog>, u64) {
     let mut repaired = 0;
     let mut was_renamed = vec![false; logs.len()];
     for (index, host) in real_names(&logs) {
         repaired += logs[index].lines;
         (logs[index].host, was_renamed[index]) = (host, true);
     }
+    let phantoms = phantoms(&logs, has_damage);
+    repaired += logs
+        .iter()
+        .zip(&phantoms)
+        .filter(|(_, is_phantom)| **is_phantom)
+        .map(|(log, _)| log.lines)
+        .sum::<u64>();
     let mut by_identity =
         FxHashMap::<(HostName, u32), usize>::with_capacity_and_hasher(logs.len(), Default::default());
     let mut merged = Vec::<ProcessLog>::with_capacity(logs.len());
-    for (log, renamed) in logs.into_iter().zip(was_renamed) {
+    for ((log, renamed), _) in
+        logs.into_iter().zip(was_renamed).zip(phantoms).filter(|(_, is_phantom)| !is_phantom)
+    {
         let index = by_identity.entry((log.host.clone(), log.pid)).or_insert(merged.len());
         match merged.get_mut(*index) {
             Some(known) if renamed || !both_started(known, &log) => absorb(known, log),
@@ -65,13 +76,29 @@ fn real_names(logs: &[ProcessLog]) -> Vec<(usize, HostName)> {
         let with_same_pid =
             candidates().filter_map(|other| Some((*process_lines.get(&(other, log.pid))?, other))).max();
         let commonest = candidates().map(|other| (host_lines[other].0, other)).max();
-        let is_stray = host_lines[name].0 <= 2;
+        let is_stray = host_lines[name].0 <= STRAY_LINES;
         let real = with_same_pid.filter(|&(lines, _)| lines >= own * RARITY_WITH_SAME_PID);
         let real =
             real.or(commonest.filter(|&(lines, _)| is_stray && lines >= own * RARITY_WITH_ANOTHER_PID))?;
         Some(host_lines[real.1].1.clone())
     };
     logs.iter().enumerate().filter_map(|(index, log)| Some((index, real_name(log)?))).collect()
+}
+
+/// In a damaged log, a line or two from a name unlike any other host's are the stub of one name fused with the
+/// tail of another. A warning or a start-up line is never given up for that.
+fn phantoms(logs: &[ProcessLog], has_damage: bool) -> Vec<bool> {
+    let letters = |log: &ProcessLog| log.host.as_str().replace(|c: char| c.is_ascii_digit(), "");
+    let is_stray = |log: &ProcessLog| {
+        let matters =
+            |sign: Sign| sign.is_once_per_process() || sign.is_nccl_error() || sign == Sign::UnknownWarning;
+        has_damage && log.lines <= STRAY_LINES && !log.remarks.iter().any(|remark| matters(remark.sign))
+    };
+    if !logs.iter().any(is_stray) || logs.iter().all(|log| log.lines < RARITY_WITH_ANOTHER_PID) {
+        return vec![false; logs.len()];
+    }
+    let established: FxHashSet<_> = logs.iter().filter(|log| !is_stray(log)).map(letters).collect();
+    logs.iter().map(|log| is_stray(log) && !established.contains(&letters(log))).collect()
 }
 
 /// Whether each said something that a process says only once.
@@ -83,9 +110,11 @@ fn both_started(a: &ProcessLog, b: &ProcessLog) -> bool {
 /// The same output saved twice, as by `tee`.
 fn is_copy(a: &ProcessLog, b: &ProcessLog) -> bool {
     let first_init = |log: &ProcessLog| {
-        log.steps.iter().find_map(|step| {
-            if let crate::summary::Deed::Lifecycle(line) = step.what { Some(line) } else { None }
-        })
+        log.steps.iter().find_map(
+            |step| {
+                if let Deed::Lifecycle(line) = step.what { Some(line) } else { None }
+            },
+        )
     };
     a.first.input != b.first.input && first_init(a) == first_init(b)
 }

@@ -59,6 +59,15 @@ impl Culprits {
         Self { ranks: BTreeSet::new(), ..self }
     }
 
+    /// As the subject of what a process does: `a process on node02` if no rank is known.
+    pub fn as_actor(&self) -> String {
+        match (self.ranks.is_empty(), self.hosts.len()) {
+            (true, 1) => format!("a process on {self}"),
+            (true, 2..) => format!("processes on {self}"),
+            _ => self.to_string(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.hosts.is_empty() && self.ranks.is_empty()
     }

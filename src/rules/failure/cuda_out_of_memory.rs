@@ -27,7 +27,7 @@ fn check(case: &Case<'_>) -> Outcome {
     Outcome::if_found(errors.first().map(|first| {
         let culprits = Culprits::of_events(case, errors.iter().copied());
         let is_nccls = matches!(first.sign, Sign::CudaFailure | Sign::CudaAllocFailed);
-        RULE.error(Depth::Resource, Certain, format!("{culprits} ran out of GPU memory{}", if is_nccls { " for NCCL's buffers" } else { "" }))
+        RULE.error(Depth::Resource, Certain, format!("{} ran out of GPU memory{}", culprits.as_actor(), if is_nccls { " for NCCL's buffers" } else { "" }))
             .confirm("`nvidia-smi` on that host while the job runs: look for other processes on the GPU")
             .fix("use less memory, and leave about 1 GiB free for NCCL; a first collective before the model loads makes NCCL allocate early")
             .cite(case.quotes(errors.iter().copied()))

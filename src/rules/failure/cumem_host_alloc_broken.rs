@@ -1,7 +1,7 @@
 //! Shared host memory through CUDA does not work.
 
 use crate::rules::prelude::*;
-use crate::rules::support::symptoms::arose_in;
+use crate::rules::support::symptoms::passed_through;
 
 pub const RULE: Rule = Rule {
     name: "cumem-host-alloc-broken",
@@ -19,7 +19,7 @@ fn check(case: &Case<'_>) -> Outcome {
     let mut errors = case.errors(&[Sign::ShmAttachFailed, Sign::CudaFailure]);
     errors.retain(|event| {
         event.sign == Sign::ShmAttachFailed
-            || (arose_in(case, event, "shm.cc") && !event.mentions(Field::Reason, &["out of memory"]))
+            || (passed_through(case, event, "shm.cc") && !event.mentions(Field::Reason, &["out of memory"]))
     });
     errors
         .retain(|_| !case.has(Sign::ShmFull) && case.run.version.is_none_or(|version| version.since(23, 4)));

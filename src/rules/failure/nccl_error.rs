@@ -30,8 +30,9 @@ fn check(case: &Case<'_>) -> Outcome {
     let mut echoes = case.errors(&[Sign::PeerClosed, Sign::CompletionError, Sign::NcclException]);
     echoes.sort_by_key(|line| line.sign == Sign::NcclException);
     // A refused connection is what a peer leaves behind.
-    let (refused, own): (Vec<_>, Vec<_>) =
-        nccl_errors(case).into_iter().partition(|line| line.mentions(Field::Reason, &["Connection refused"]));
+    let (refused, own): (Vec<_>, Vec<_>) = nccl_errors(case)
+        .into_iter()
+        .partition(|line| line.mentions(Field::Reason, &["Connection refused", "retries"]));
     let candidates = [
         (Depth::UnknownError, own),
         (Depth::UnknownError, unknown.into_iter().filter(is_fatal).collect()),

@@ -58,7 +58,7 @@ fn check(case: &Case<'_>) -> Outcome {
     let finding = RULE.error(
         if is_sure || troubles.is_empty() { Depth::Process } else { Depth::Silence },
         if is_sure { Certain } else { Likely },
-        format!("{culprits} {what}"),
+        format!("{} {what}", culprits.as_actor()),
     );
     Outcome::judged([finding.fix(fix).cite([case.quote(first)]).cite(case.quotes(errors)).blame(culprits)])
 }

@@ -73,7 +73,7 @@ fn by_signal(case: &Case<'_>) -> Option<Finding> {
     let finding = RULE.error(
         if follows_error { Depth::Exit } else { Depth::Process },
         Certain,
-        format!("{culprits} {what}"),
+        format!("{} {what}", culprits.as_actor()),
     );
     Some(finding.cite(case.quotes(deaths)).blame(culprits))
 }
@@ -115,14 +115,23 @@ fn by_peers(case: &Case<'_>) -> Option<Finding> {
 
 fn by_exit(case: &Case<'_>) -> Option<Finding> {
     let exits = case.errors(&[Sign::Exited, Sign::Signalled]);
-    let first = *exits.first()?;
+    let says_more = [
+        Sign::Timeout,
+        Sign::AsyncError,
+        Sign::HeartbeatLost,
+        Sign::NcclException,
+        Sign::StoreTimeout,
+        Sign::HostOutOfMemory,
+    ];
+    let first =
+        *exits.first().filter(|_| case.errors(&says_more).is_empty() && nccl_errors(case).is_empty())?;
     let how = signal(first)
         .map(signal_name)
         .or(first.number(Field::Code).map(|code| format!("status {code}")))
         .unwrap_or("an error".into());
     let culprits = Culprits::of_events(case, [first]);
     let finding = RULE
-        .error(Depth::Exit, Possible, format!("{culprits} exited with {how}"))
+        .error(Depth::Exit, Possible, format!("{} exited with {how}", culprits.as_actor()))
         .detail("the log does not say why; look in that process's standard error");
     Some(finding.cite([case.quote(first)]).blame(culprits))
 }

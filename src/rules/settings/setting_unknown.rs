@@ -18,8 +18,8 @@ Other `NCCL_*` names are left alone, since plugins, PyTorch and images have thei
     check,
 };
 
-/// More edits than this make another name, not a misspelling.
-const MOST_EDITS: usize = 2;
+/// A name this long may have two letters wrong; in a shorter one, that makes another name.
+const LONG_NAME: usize = 15;
 
 fn check(case: &Case<'_>) -> Outcome {
     let echoed = case.seen(Sign::EnvironmentEcho).filter_map(|line| Some((line.setting()?.0, line)));
@@ -36,8 +36,9 @@ fn check(case: &Case<'_>) -> Outcome {
 
 fn judge(name: &str, version: Option<Version>) -> Option<Finding> {
     let Some(known) = variable(name) else {
-        let meant = closest(name, variables().iter().map(|known| known.name))
-            .filter(|meant| strsim::damerau_levenshtein(name, meant) <= MOST_EDITS)?;
+        let meant = closest(name, variables().iter().map(|known| known.name)).filter(|meant| {
+            strsim::damerau_levenshtein(name, meant) <= 1 + usize::from(name.len() >= LONG_NAME)
+        })?;
         return Some(
             RULE.note(Likely, format!("NCCL reads no variable {name}; did you mean {meant}?"))
                 .fix(format!("rename it to {meant}")),

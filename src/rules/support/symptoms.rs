@@ -111,6 +111,14 @@ pub fn cuda_errors<'a>(case: &Case<'a>, code: u64, words: &[&str]) -> Vec<&'a Ev
     errors
 }
 
+/// Whether an error arose in a source file with this name, or was passed up through one.
+pub fn passed_through(case: &Case<'_>, event: &Event, file: &str) -> bool {
+    let mut frames =
+        event.process.into_iter().flat_map(|process| case.job.said(&case.job[process], Sign::Unwind));
+    arose_in(case, event, file)
+        || frames.any(|frame| frame.last() > event.at() && frame.mentions(Field::Path, &[file]))
+}
+
 /// Whether an error arose in one of NCCL's source files with this name.
 pub fn arose_in(case: &Case<'_>, event: &Event, file: &str) -> bool {
     case.job.text(event.location()).contains(file)
