@@ -50,7 +50,7 @@ pub use partitions::Partition;
 pub use pci::{Pci, PciClass, PciDevice, PciLink};
 pub use platform::{Iommu, Platform};
 pub use ras::{RasCommunicator, RasGroup, RasProcess, RasRank, RasReport};
-pub use readings::Readings;
+pub use readings::{Readings, shelve};
 pub use row::{Fact, stating};
 pub use smi_query::{Fabric, Gpu, SmiQuery, is_card_model};
 pub use smi_topo::{MatrixDevice, P2pMatrix, P2pStatus, SmiLink, TopoMatrix};

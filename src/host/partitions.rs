@@ -17,19 +17,6 @@ pub struct Partition {
     pub evidence: Evidence,
 }
 
-impl Readings {
-    /// Each partition as nvidia-smi's indexes, leaving out those with a module that is not visible here.
-    /// `None` without both `fmpm -l` and the module ids of `nvidia-smi -q`.
-    pub fn partition_gpus(&self) -> Option<Vec<Vec<u32>>> {
-        let modules: Vec<_> =
-            self.smi.gpus.iter().map(|gpu| Some(gpu.module_id.as_ref()?.value)).collect::<Option<_>>()?;
-        let index = |module: &u32| modules.iter().position(|own| own == module).map(|index| index as u32);
-        let sets =
-            self.partitions.iter().filter_map(|partition| partition.modules.iter().map(index).collect());
-        (!self.partitions.is_empty() && !modules.is_empty()).then(|| sets.collect())
-    }
-}
-
 /// The keys of a partition come in any order, so one that comes again starts the next.
 #[derive(Default)]
 struct PartitionReader {

@@ -137,6 +137,23 @@ impl Readings {
     }
 }
 
+/// Adds readings to a list that is sorted by host, merging them with those of the same host. Two pastes
+/// that name no host stay apart if both list a host's devices, since one would overwrite the other.
+pub fn shelve(hosts: &mut Vec<Readings>, readings: Readings) {
+    const INVENTORIES: [InputKind; 3] = [InputKind::NvidiaSmiNvlink, InputKind::IbPorts, InputKind::Lspci];
+    let names_gpus = |one: &Readings| one.smi.gpus.iter().any(|gpu| gpu.name.is_some());
+    let is_another = |known: &Readings| {
+        let repeats = INVENTORIES.iter().any(|&kind| known.has(kind) && readings.has(kind));
+        readings.host.is_none() && (repeats || names_gpus(known) && names_gpus(&readings))
+    };
+    let start = hosts.partition_point(|known| known.host < readings.host);
+    let end = hosts.partition_point(|known| known.host <= readings.host);
+    match hosts[start..end].iter().position(|known| !is_another(known)) {
+        Some(place) => hosts[start + place].merge(readings),
+        None => hosts.insert(end, readings),
+    }
+}
+
 /// Overwrites the named optional fields of one value with those that another has.
 macro_rules! take_newer {
     ($old:expr, $new:expr; $($field:ident),+) => {

@@ -209,8 +209,6 @@ fn partitions_are_read_in_any_key_order() {
     let modules =
         |text: &str| readings(text).partitions.into_iter().map(|p| (p.id, p.modules)).collect::<Vec<_>>();
     assert_eq!(modules(&sample("fmpm.txt"))[..2], [(0, vec![1, 2, 3, 4]), (1, vec![1, 3])]);
-    let joined = readings(&(sample("fmpm.txt") + &sample("smi-fabric-ready.txt")));
-    assert_eq!(joined.partition_gpus().unwrap()[1..3], [[2, 3], [0, 1]]);
     let id_first = r#"[{"partitionId": 4, "gpuInfo": [{"physicalId": 2}]}, {"partitionId": 5, "gpuInfo": [{"physicalId": 7}]}]"#;
     assert_eq!(modules(id_first), [(4, vec![2]), (5, vec![7])]);
 }
@@ -292,6 +290,18 @@ fn prompts_tie_outputs_to_hosts_unless_they_leave_them() {
     );
     assert_eq!(hosts(format!("me@login:~$ ssh a1 ibstat\n{ports}")), [None]);
     assert_eq!(hosts(sample("fabric-manager-version.txt")), [Some("gpu03".into())]);
+}
+
+#[test]
+fn two_unnamed_port_lists_do_not_overwrite_each_other() {
+    let mut hosts = Vec::new();
+    for name in ["ibstat-down.txt", "ibstat-active.txt", "lscpu.txt"] {
+        shelve(&mut hosts, readings(&sample(name)));
+    }
+    assert_eq!(
+        hosts.iter().map(|host| host.ib_ports[1].is_active()).collect::<Vec<_>>(),
+        [Some(false), Some(true)]
+    );
 }
 
 #[test]

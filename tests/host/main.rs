@@ -1,3 +1,4 @@
 //! Host evidence, through the binary.
 
 mod collect;
+mod judge;

@@ -29,5 +29,9 @@ fn on_host(host: &Readings) -> Option<Finding> {
         format!("BAR1 is {} for {}{memory}", bytes(first.total), gpu_list(small.iter().map(|bar1| bar1.gpu)));
     let finding =
         RULE.note(Certain, summary).detail("that caps what GPUDirect Storage and RDMA can register at once");
-    Some(finding.fix(BAR1_WAYS_OUT).cite([first.evidence.clone()]))
+    Some(
+        finding
+            .fix("keep registered buffers small, or turn on Resizable BAR in the firmware")
+            .cite([first.evidence.clone()]),
+    )
 }

@@ -54,10 +54,24 @@ pub fn readings_of<'a>(case: &Case<'a>, host: HostId) -> Option<&'a Readings> {
         .or(all.first().filter(|readings| readings.host.is_none() && case.run.hosts == [host]))
 }
 
+/// A journal names its host and most tools do not. With no other host in sight, such pastes belong together.
+fn as_one_host(case: &Case<'_>) -> Option<Readings> {
+    let [unnamed, named] = &case.job.machines.hosts[..] else { return None };
+    let is_alone =
+        unnamed.host.is_none() && case.job.hosts.iter().all(|host| Some(host) == named.host.as_ref());
+    let is_apart = unnamed.kinds().into_iter().all(|kind| !named.has(kind));
+    (is_alone && is_apart).then(|| {
+        let mut whole = unnamed.clone();
+        whole.merge(named.clone());
+        whole
+    })
+}
+
 /// Hosts with the same fault share one finding.
-pub fn each_host<'a>(case: &Case<'a>, check: impl Fn(&'a Readings) -> Option<Finding>) -> Vec<Finding> {
+pub fn each_host(case: &Case<'_>, check: impl Fn(&Readings) -> Option<Finding>) -> Vec<Finding> {
     let mut alike = BTreeMap::<_, Finding>::new();
-    for host in &case.job.machines.hosts {
+    let whole = as_one_host(case);
+    for host in whole.as_ref().map_or(&case.job.machines.hosts[..], std::slice::from_ref) {
         let Some(finding) = check(host) else { continue };
         let key = (finding.severity, finding.confidence, finding.summary.clone(), host.host.is_some());
         alike.entry(key).or_insert(finding).hosts.extend(host.host.clone());
@@ -130,6 +144,7 @@ fn confirm(finding: &mut Finding, proof: Finding) {
         Certain if is_placed => Certain,
         _ => Likely,
     };
+    finding.alternatives.extend(proof.alternatives);
     if proof.confidence == Certain {
         finding.alternatives.clear();
         finding.confirm = finding.confirm.take().filter(|_| raised < Certain);

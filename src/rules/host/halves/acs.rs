@@ -10,11 +10,13 @@ pub fn with_hosts(case: &Case<'_>, from_log: Outcome) -> Outcome {
     if !matches!(from_log, Outcome::Judged(_)) {
         return alone(case);
     }
-    let fault = |host| between_ranks(case, host).or_else(|| on_host(host));
+    let fault = |host: &Readings| between_ranks(case, host).or_else(|| on_host(host));
     // A setting that is certainly there is still only the likely cause of a hang.
-    let proof = |host| fault(host).map(|proof| Finding { confidence: proof.confidence.min(Likely), ..proof });
+    let proof = |host: &Readings| {
+        fault(host).map(|proof| Finding { confidence: proof.confidence.min(Likely), ..proof })
+    };
     let from_log = reconsider(case, from_log, |host, suspicion| {
-        weakened(host, suspicion).filter(|_| between_ranks(case, host).or_else(|| on_host(host)).is_none())
+        weakened(host, suspicion).filter(|_| fault(host).is_none())
     });
     join(from_log, Outcome::if_found(each_host(case, proof)))
 }
