@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::config::{Adjustment, Config};
 use crate::grammar::Grammar;
 use crate::ingest::{BLOCK_SIZE, Ingest};
 use crate::input::{Input, Unreadable};
@@ -60,6 +61,7 @@ pub struct Analysis {
     runs: Runs,
     threads: Option<NonZeroUsize>,
     list_unread: bool,
+    adjustments: Vec<Adjustment>,
     pub(crate) questions: Questions,
     pub(crate) grammar: Option<Arc<Grammar>>,
     pub(crate) block_size: Option<usize>,
@@ -115,7 +117,19 @@ impl Analysis {
         self
     }
 
+    /// Applies a site's settings. The library never looks for `ncclscope.toml` by itself.
+    #[must_use]
+    pub fn config(mut self, config: Config) -> Self {
+        (self.adjustments, self.questions.site) = (config.adjustments, config.expectations);
+        self
+    }
+
     /// Reads the inputs and judges them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the run that was asked for does not exist, or threads cannot start. An input that cannot be
+    /// read is listed in [`Report::unreadable`].
     pub fn run(&self) -> Result<Report, AnalysisError> {
         self.report(&self.load()?)
     }
@@ -185,17 +199,21 @@ impl Analysis {
             machines: MachineFacts::all(job),
             runs: Vec::new(),
             findings: Vec::new(),
+            culprits: Vec::new(),
+            adjusted: Vec::new(),
             harmless: Vec::new(),
             unchecked: Vec::new(),
         };
         let mut judged: Vec<_> = chosen
             .into_iter()
-            .map(|(number, run)| (number, run, triage::judge(job, run, &self.questions)))
+            .map(|(number, run)| (number, run, triage::judge(job, run, &self.questions, &self.adjustments)))
             .collect();
         // The worst run goes first, so that its root cause leads the findings.
         judged.sort_by_key(|(_, _, judgement)| std::cmp::Reverse(judgement.verdict));
         judged.into_iter().for_each(|(number, run, judgement)| report.add_run(job, number, run, judgement));
         report.runs.sort_by_key(|run| run.number);
+        report.culprits.sort();
+        report.culprits.dedup();
         Ok(report)
     }
 }
@@ -211,7 +229,7 @@ impl Loaded {
 
 impl Report {
     fn add_run(&mut self, job: &Job, number: usize, run: &Run, judgement: Judgement) {
-        let (root_cause, Judgement { verdict, findings, unchecked, harmless }) =
+        let (root_cause, Judgement { verdict, findings, culprits, adjusted, unchecked, harmless }) =
             (judgement.root_cause(), judgement);
         (self.verdict, self.root_cause) = (self.verdict.max(verdict), self.root_cause.or(root_cause));
         // A finding about a machine is the same in every run.
@@ -239,5 +257,8 @@ impl Report {
         }
         let new: Vec<_> = unchecked.into_iter().filter(|entry| !self.unchecked.contains(entry)).collect();
         self.unchecked.extend(new);
+        let new: Vec<_> = adjusted.into_iter().filter(|entry| !self.adjusted.contains(entry)).collect();
+        self.adjusted.extend(new);
+        self.culprits.extend(culprits);
     }
 }

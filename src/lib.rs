@@ -5,6 +5,7 @@
 mod analysis;
 mod cli;
 mod collect;
+mod config;
 mod diff;
 mod finding;
 mod follow;
@@ -27,11 +28,12 @@ mod types;
 
 pub use analysis::{Analysis, AnalysisError, Runs};
 pub use cli::run_command_line;
+pub use config::{Config, ConfigError};
 pub use finding::{Confidence, Consequence, Finding, Severity};
 pub use input::{Input, Unreadable};
 pub use report::{
-    CommunicatorFacts, GpuFacts, Harmless, InputFacts, JobFacts, LineFacts, MachineFacts, Report, RunReport,
-    Unchecked, Verdict,
+    Adjusted, CommunicatorFacts, GpuFacts, Harmless, InputFacts, JobFacts, LineFacts, MachineFacts, Report,
+    RunReport, Unchecked, Verdict,
 };
 pub use topo::{Damage, HostChoice, HostSummary, ReadError, TrimError, TrimMode, TrimOptions, Trimmed, trim};
 pub use types::{Evidence, HostName, InputKind, Rank, Transport};

@@ -8,6 +8,7 @@ use super::inputs::{Inputs, status_after};
 use super::output::Output;
 use crate::input::Input;
 use crate::report::{self, TextOptions, Verdict};
+use crate::types::{HostName, host_list};
 
 /// Say whether a job is healthy and, if not, why, where and what to do
 #[derive(Debug, clap::Args)]
@@ -16,7 +17,8 @@ Exit status: 0 healthy, 1 degraded, 2 bad usage or unreadable input, 3 failed, 4
 
 Examples:
   zcat job.log.gz | ncclscope analyze
-  ncclscope analyze logs/ topo.xml --host gpu07=lspci.txt")]
+  ncclscope analyze logs/ topo.xml --host gpu07=lspci.txt
+  sbatch --exclude=\"$(ncclscope analyze --culprits slurm-4242.out)\" job.sh")]
 pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
@@ -37,10 +39,15 @@ pub struct Args {
     /// Say whether a GPU buffer of this size, such as 224MiB, fits BAR1
     #[arg(long, value_name = "SIZE", value_parser = super::buffer_size::parse)]
     buffer_size: Option<u64>,
+    /// Print only the hosts at fault, as a Slurm host list for `sbatch --exclude`
+    #[arg(long, conflicts_with = "format")]
+    culprits: bool,
     #[command(flatten)]
     follow: super::follow::Flags,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    site: super::site::Flags,
 }
 
 #[derive(Debug, Clone, Copy, Default, ValueEnum)]
@@ -62,7 +69,11 @@ enum FailOn {
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
     args.output.spare(args.host.iter().map(|(_, path)| path))?;
-    let analysis = args.inputs.analysis(&args.output, !args.host.is_empty())?.list_unread(args.list_unread);
+    let analysis = args
+        .inputs
+        .analysis(&args.output, !args.host.is_empty())?
+        .list_unread(args.list_unread)
+        .config(args.site.config()?);
     let mut analysis = args
         .host
         .iter()
@@ -74,6 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     // With nothing read at all, a verdict would only distract from the reason.
     let has_nothing = report.inputs.is_empty() && !report.unreadable.is_empty();
     match args.format {
+        _ if args.culprits => output.write(culprit_line(&report.culprits))?,
         Format::Text if has_nothing => {}
         Format::Text => output.write_styled(&report::text(
             &report,
@@ -86,6 +98,17 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     // Freeing a large job piece by piece takes a tenth of the time, and the process is about to end.
     std::mem::forget(loaded);
     Ok(status_after(&report.unreadable, status(report.verdict, args.fail_on)))
+}
+
+/// The list goes into shell commands, so a name that no host can have is left out.
+fn culprit_line(hosts: &[HostName]) -> String {
+    let is_plain = |host: &&HostName| {
+        let name = host.as_str();
+        !name.starts_with('-')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    };
+    let list = host_list(hosts.iter().filter(is_plain));
+    if list.is_empty() { list } else { list + "\n" }
 }
 
 fn status(verdict: Verdict, fail_on: FailOn) -> u8 {

@@ -79,7 +79,7 @@ pub fn status_after(unreadable: &[Unreadable], status: u8) -> u8 {
     if unreadable.is_empty() { status } else { CANNOT_WORK }
 }
 
-fn parse_run(text: &str) -> Result<Runs, &'static str> {
+pub fn parse_run(text: &str) -> Result<Runs, &'static str> {
     if text == "last" {
         Ok(Runs::Last)
     } else {

@@ -5,6 +5,7 @@ mod buffer_size;
 mod check;
 mod collect;
 mod diff;
+mod documents;
 mod explain;
 mod follow;
 mod inputs;
@@ -15,6 +16,7 @@ mod progress;
 mod redact;
 mod render;
 mod show;
+mod site;
 mod summarize;
 mod topo;
 mod trim;
@@ -22,7 +24,7 @@ mod trim;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::types::words::printable;
 
@@ -52,6 +54,9 @@ enum Command {
     Summarize(summarize::Args),
     Redact(redact::Args),
     Explain(explain::Args),
+    Schema(documents::Schema),
+    Completions(documents::Completions),
+    Man(documents::Man),
 }
 
 /// Runs the `ncclscope` command with this process's arguments and returns its exit status.
@@ -79,6 +84,9 @@ fn run(command: Command) -> anyhow::Result<u8> {
         Command::Summarize(args) => summarize::run(args),
         Command::Redact(args) => redact::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Schema(args) => args.run(),
+        Command::Completions(args) => args.run(Cli::command()),
+        Command::Man(args) => args.run(Cli::command()),
     }
 }
 

@@ -5,6 +5,7 @@
 mod facts;
 mod machines;
 mod markdown;
+mod page;
 mod text;
 
 use std::fmt;
@@ -15,9 +16,10 @@ use serde::Serialize;
 pub use facts::{CommunicatorFacts, InputFacts, JobFacts, LineFacts};
 pub use machines::{GpuFacts, MachineFacts};
 pub(crate) use markdown::markdown;
-pub(crate) use text::{TextOptions, text};
+pub(crate) use page::{Page, TextOptions, place, severity_style, verdict_style};
+pub(crate) use text::text;
 
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::input::Unreadable;
 use crate::types::{Evidence, HostName};
 
@@ -63,6 +65,10 @@ pub struct Report {
     pub runs: Vec<RunReport>,
     /// The root cause first, then by severity.
     pub findings: Vec<Finding>,
+    /// The hosts at fault, sorted, without suspicions and without faults that every host of a run shares.
+    pub culprits: Vec<HostName>,
+    /// The findings that the site's settings silenced or re-graded.
+    pub adjusted: Vec<Adjusted>,
     /// Alarming lines that do not matter.
     pub harmless: Vec<Harmless>,
     /// Rules that lacked their evidence.
@@ -85,6 +91,24 @@ pub struct RunReport {
     pub processes: usize,
     /// Indices into the report's `findings`.
     pub findings: Vec<usize>,
+}
+
+/// A finding that the site's settings silenced or re-graded.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Adjusted {
+    /// The rule's name.
+    pub rule: &'static str,
+    /// The severity that the rule gave it.
+    pub from: Severity,
+    /// Its severity now; none if it was silenced.
+    pub to: Option<Severity>,
+    /// The site's reason.
+    pub reason: String,
+    /// What the finding said.
+    pub summary: String,
+    /// The hosts that it blamed.
+    pub hosts: Vec<HostName>,
 }
 
 /// Lines that look alarming for one harmless reason.

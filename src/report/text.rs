@@ -2,36 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use anstyle::{AnsiColor, Style};
-
+use super::page::{Page, TextOptions, place, severity_style, shortened, verdict_style};
 use super::{Report, RunReport, Verdict};
 use crate::finding::{Finding, Severity};
-use crate::types::words::{clip, counted, printable};
-use crate::types::{Evidence, host_list};
+use crate::types::host_list;
+use crate::types::words::counted;
 
 const HARMLESS_SHOWN: usize = 3;
-const LONGEST_QUOTE: usize = 220;
 const NO_EVIDENCE: &str = "no NCCL lines were found. Run the job with NCCL_DEBUG=INFO and keep its standard output and standard \
     error; if NCCL_DEBUG_FILE is set, the lines are in the files that it names";
 const TOO_LITTLE: &str = "no communicator came up in these lines, and nothing failed: the job may still be starting. If not, run \
     it with NCCL_DEBUG=INFO, leave NCCL_DEBUG_SUBSYS unset, and keep the output from its start";
 
-#[derive(Debug, Clone, Copy)]
-pub struct TextOptions {
-    pub width: usize,
-    /// Every harmless line, and notes in full.
-    pub verbose: bool,
-}
-
-impl Default for TextOptions {
-    fn default() -> Self {
-        Self { width: 80, verbose: false }
-    }
-}
-
 /// With colour codes, for the caller to strip where they are unwanted.
 pub fn text(report: &Report, options: TextOptions) -> String {
-    let mut page = Page { text: String::new(), options };
+    let mut page = Page::new(options);
     page.labelled(
         0,
         &report.verdict.to_string().to_uppercase(),
@@ -42,12 +27,9 @@ pub fn text(report: &Report, options: TextOptions) -> String {
         [_] => report.findings.iter().for_each(|finding| page.finding(finding)),
         runs => page.runs(report, runs),
     }
-    let before_footer = page.text.len();
+    page.blank_line();
     page.footer(report);
-    if page.text.len() > before_footer {
-        page.text.insert(before_footer, '\n');
-    }
-    page.text
+    page.finish()
 }
 
 impl Report {
@@ -76,6 +58,22 @@ impl Report {
         [runs, Some(size), versions, transports].into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
+    /// Labelled lines that count what the site's settings changed, one for each rule and reason.
+    pub(crate) fn adjustments(&self) -> Vec<(&'static str, String)> {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for entry in &self.adjusted {
+            *counts.entry((entry.to, entry.rule, entry.from, &entry.reason)).or_default() += 1;
+        }
+        let line = |((to, rule, from, reason), count): ((Option<Severity>, _, Severity, _), _)| {
+            let what = format!("{} of {rule}", counted(count, &from.to_string()));
+            match to {
+                None => ("silenced", format!("{what}: {reason}")),
+                Some(to) => ("re-graded", format!("{what}, to {to}: {reason}")),
+            }
+        };
+        counts.into_iter().map(line).collect()
+    }
+
     /// What to collect, if the verdict is `inconclusive`.
     pub(crate) fn advice(&self) -> Option<&'static str> {
         (self.verdict == Verdict::Inconclusive).then_some(if self.lines.nccl == 0 {
@@ -86,16 +84,11 @@ impl Report {
     }
 }
 
-struct Page {
-    text: String,
-    options: TextOptions,
-}
-
 impl Page {
     fn runs(&mut self, report: &Report, runs: &[RunReport]) {
         let mut shown = vec![false; report.findings.len()];
         for run in runs {
-            self.text.push('\n');
+            self.blank_line();
             let hosts = host_list(&run.hosts);
             let hosts = if hosts.len() > 60 { counted(run.hosts.len(), "host") } else { hosts };
             let label = format!("run {}: {}", run.number, run.verdict.to_string().to_uppercase());
@@ -112,16 +105,11 @@ impl Page {
     }
 
     fn finding(&mut self, finding: &Finding) {
-        let colour = match finding.severity {
-            Severity::Error => AnsiColor::Red,
-            Severity::Warning => AnsiColor::Yellow,
-            Severity::Note => AnsiColor::Cyan,
-        };
-        self.text.push('\n');
+        self.blank_line();
         self.labelled(
             0,
             &format!("{}[{}]", finding.severity, finding.rule),
-            colour.on_default().bold(),
+            severity_style(finding.severity),
             &finding.summary,
         );
         let is_brief = finding.severity == Severity::Note && !self.options.verbose;
@@ -142,11 +130,7 @@ impl Page {
             finding.alternatives.iter().for_each(|cause| self.field("or", cause));
             finding.confirm.iter().for_each(|how| self.field("confirm", how));
         }
-        finding
-            .fix
-            .lines()
-            .enumerate()
-            .for_each(|(index, remedy)| self.field(if index == 0 { "fix" } else { "" }, remedy));
+        self.fix(&finding.fix);
         for effect in &finding.consequences {
             self.field("then", &format!("{} ({})", effect.summary, place(&effect.evidence)));
         }
@@ -156,6 +140,7 @@ impl Page {
         for (label, text) in super::machines::lines(&report.machines) {
             self.aside(label, &text);
         }
+        report.adjustments().iter().for_each(|(label, text)| self.aside(label, text));
         let shown = if self.options.verbose { usize::MAX } else { HARMLESS_SHOWN };
         for entry in report.harmless.iter().take(shown) {
             let times =
@@ -204,51 +189,4 @@ impl Page {
         }
         examples.into_iter().for_each(|line| self.evidence(line));
     }
-
-    /// Quotations are not wrapped, so that they can be searched for.
-    fn evidence(&mut self, line: &Evidence) {
-        let dim = Style::new().dimmed();
-        let quoted =
-            if self.options.verbose { line.text.clone() } else { shortened(&line.text, LONGEST_QUOTE) };
-        self.text += &format!("  {dim}{}{dim:#}  {}\n", printable(&place(line)), printable(&quoted));
-    }
-
-    fn field(&mut self, label: &str, text: &str) {
-        self.labelled(11, &format!("  {label:7}"), Style::new().bold(), text);
-    }
-
-    fn aside(&mut self, label: &str, text: &str) {
-        self.labelled(13, &format!("{label:11}"), Style::new().dimmed(), text);
-    }
-
-    /// A label, then text that wraps to `indent`, or to two spaces if that is 0.
-    fn labelled(&mut self, indent: usize, label: &str, style: Style, text: &str) {
-        let (first, later) = (" ".repeat(label.len() + 2), " ".repeat(indent.max(2)));
-        let wrapping =
-            textwrap::Options::new(self.options.width).initial_indent(&first).subsequent_indent(&later);
-        let wrapped = textwrap::fill(
-            &printable(text),
-            wrapping.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation),
-        );
-        self.text +=
-            &format!("{style}{label}{style:#}{}\n", wrapped.strip_prefix(&first[2..]).unwrap_or(&wrapped));
-    }
-}
-
-fn verdict_style(verdict: Verdict) -> Style {
-    let colour = match verdict {
-        Verdict::Failed => AnsiColor::Red,
-        Verdict::Degraded => AnsiColor::Yellow,
-        Verdict::Healthy => AnsiColor::Green,
-        Verdict::Inconclusive => AnsiColor::Cyan,
-    };
-    colour.on_default().bold()
-}
-
-fn place(line: &Evidence) -> String {
-    format!("{}:{}", if &*line.file == "-" { "stdin" } else { &line.file }, line.line)
-}
-
-fn shortened(text: &str, most: usize) -> String {
-    if text.len() > most { format!("{}...", clip(text, most - 3)) } else { text.to_owned() }
 }

@@ -15,6 +15,8 @@ use crate::types::{Evidence, Rank};
 pub struct Questions {
     /// Whether a GPU buffer of this many bytes can be registered.
     pub buffer_size: Option<u64>,
+    /// Whether the job has what the site expects.
+    pub site: super::Expectations,
 }
 
 #[derive(Debug)]

@@ -7,11 +7,13 @@ mod culprits;
 mod failure;
 mod host;
 mod settings;
+mod site;
 mod support;
 mod topology;
 mod transport;
 
 pub use case::{Case, Questions};
+pub use site::Expectations;
 
 use crate::finding::{Confidence, Depth, Finding, Severity};
 
@@ -83,6 +85,7 @@ pub const FAMILIES: &[(&str, &[Rule])] = &[
     ("Settings", settings::RULES),
     ("Topology", topology::RULES),
     ("Host evidence", host::RULES),
+    ("Site expectations", site::RULES),
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {

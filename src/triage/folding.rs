@@ -2,6 +2,8 @@
 
 use crate::finding::{Consequence, Finding, Severity};
 
+const NO_FAST_NETWORK: &[&str] = &["site-network", "site-gdr", "site-nic-count"];
+
 /// A rule, and the rules whose findings it accounts for on the same hosts.
 const EXPLAINS: &[(&str, &[&str])] = &[
     ("p2p-disabled-by-env", &["nvls-unused", "mnnvl-unused", "transport-unexpected"]),
@@ -10,6 +12,16 @@ const EXPLAINS: &[(&str, &[&str])] = &[
     ("mnnvl-unused", &["nvls-unused"]),
     ("nvls-bind-failed", &["nvls-unused"]),
     ("nvlink-missing", &["nvls-unused"]),
+    ("gdr-off", &["site-gdr"]),
+    ("gdr-driver-missing", &["site-gdr"]),
+    ("net-socket-between-hosts", &["site-network", "site-gdr"]),
+    ("net-plugin-not-loaded", NO_FAST_NETWORK),
+    ("ib-disabled-by-env", NO_FAST_NETWORK),
+    ("ib-device-not-visible", NO_FAST_NETWORK),
+    ("ib-verbs-library-missing", NO_FAST_NETWORK),
+    ("nic-missing", &["site-nic-count"]),
+    ("nccl-version-mismatch", &["site-nccl-version"]),
+    ("site-network", &["site-gdr"]),
     (
         "net-transport-differs-between-hosts",
         &[
@@ -22,19 +34,22 @@ const EXPLAINS: &[(&str, &[&str])] = &[
     ),
 ];
 
-/// `findings` are sorted, the root cause first. Every other error is taken to follow from it.
-pub fn fold(findings: Vec<Finding>) -> Vec<Finding> {
-    let mut kept = Vec::<Finding>::new();
-    let explained: Vec<_> =
-        findings.iter().map(|effect| findings.iter().any(|cause| explains(cause, effect))).collect();
-    for (finding, is_explained) in findings.into_iter().zip(explained) {
-        match kept.first_mut() {
-            Some(root) if finding.severity == Severity::Error => follow(root, finding),
-            _ if is_explained => {}
-            _ => kept.push(finding),
-        }
-    }
-    kept
+/// Drops the warnings and notes that another finding accounts for.
+pub fn without_explained(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let is_explained = |effect: &Finding| {
+        effect.severity < Severity::Error && findings.iter().any(|cause| explains(cause, effect))
+    };
+    let mut explained = findings.iter().map(is_explained).collect::<Vec<_>>().into_iter();
+    findings.retain(|_| explained.next() == Some(false));
+    findings
+}
+
+/// The first of the sorted `errors`. Every other is taken to follow from it.
+pub fn root_cause(errors: Vec<Finding>) -> Option<Finding> {
+    errors.into_iter().reduce(|mut root, effect| {
+        follow(&mut root, effect);
+        root
+    })
 }
 
 fn explains(cause: &Finding, effect: &Finding) -> bool {

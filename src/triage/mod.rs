@@ -1,15 +1,19 @@
 //! Runs the rules, folds echoes under their cause, and picks the root cause and the verdict.
 //! Knows nothing about how a rule works.
 
+mod adjusting;
+mod culprits;
 mod folding;
 mod harmless;
 
 use std::cmp::Reverse;
 
+use crate::config::Adjustment;
 use crate::finding::{Finding, Severity};
 use crate::model::{Job, Run};
-use crate::report::{Harmless, Unchecked, Verdict};
+use crate::report::{Adjusted, Harmless, Unchecked, Verdict};
 use crate::rules::{self, Case, Outcome, Questions};
+use crate::types::HostName;
 
 /// What the rules make of one run.
 #[derive(Debug)]
@@ -17,6 +21,8 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// The root cause first, then by severity.
     pub findings: Vec<Finding>,
+    pub culprits: Vec<HostName>,
+    pub adjusted: Vec<Adjusted>,
     pub unchecked: Vec<Unchecked>,
     pub harmless: Vec<Harmless>,
 }
@@ -30,7 +36,7 @@ impl Judgement {
     }
 }
 
-pub fn judge(job: &Job, run: &Run, questions: &Questions) -> Judgement {
+pub fn judge(job: &Job, run: &Run, questions: &Questions, adjustments: &[Adjustment]) -> Judgement {
     let case = Case::new(job, run, questions);
     let (mut findings, mut unchecked, mut any_judged) = (Vec::new(), Vec::new(), false);
     for rule in rules::all() {
@@ -46,7 +52,11 @@ pub fn judge(job: &Job, run: &Run, questions: &Questions) -> Judgement {
     }
     findings.sort_by_key(|finding| (Reverse(finding.severity), finding.depth, Reverse(finding.confidence)));
     let harmless = harmless::list(&case, &findings);
-    let findings = folding::fold(findings);
+    // What an ignored cause explains stays hidden, but the error after an ignored error takes its place.
+    let adjusting::Outcome { failures, mut others, adjusted } =
+        adjusting::apply(&case, adjustments, folding::without_explained(findings));
+    others.sort_by_key(|finding| Reverse(finding.severity));
+    let findings: Vec<_> = folding::root_cause(failures).into_iter().chain(others).collect();
     let is_starting = !run.communicators.is_empty() && !case.came_up();
     let verdict = match findings.first().map(|finding| finding.severity) {
         Some(Severity::Error) => Verdict::Failed,
@@ -54,5 +64,5 @@ pub fn judge(job: &Job, run: &Run, questions: &Questions) -> Judgement {
         _ if any_judged && !is_starting => Verdict::Healthy,
         _ => Verdict::Inconclusive,
     };
-    Judgement { verdict, findings, unchecked, harmless }
+    Judgement { verdict, culprits: culprits::list(&case, &findings), findings, adjusted, unchecked, harmless }
 }

@@ -3,6 +3,7 @@
 mod bus_id;
 mod cpu_set;
 mod host_name;
+mod host_range;
 mod kind;
 mod rank;
 mod source;
@@ -13,6 +14,7 @@ pub mod words;
 pub use bus_id::BusId;
 pub use cpu_set::CpuSet;
 pub use host_name::{HostName, host_list};
+pub use host_range::expand_hosts;
 pub use kind::InputKind;
 pub use rank::{Rank, rank_list};
 pub use source::{Evidence, Line, Text};

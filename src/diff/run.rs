@@ -1,0 +1,219 @@
+//! The properties of a run that its log states.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Aspect;
+use super::profile::{Matters, Observation, Profile};
+use crate::grammar::{Field, Sign};
+use crate::model::{Event, HostId, Link, LinkLayer, Member, Quote};
+use crate::rules::Case;
+use crate::types::Transport;
+
+/// Variables that name this launch or its output, and cannot change its speed.
+const INCIDENTAL: &[&str] =
+    &["NCCL_DEBUG", "_DUMP_FILE", "NCCL_COMM_ID", "NCCL_HOSTID", "NCCL_RAS_ADDR", "NCCL_SET_THREAD_NAME"];
+
+pub fn describe(case: &Case<'_>, profile: &mut Profile) {
+    let mut notes = Notes { case, profile };
+    notes.software();
+    notes.size();
+    notes.networks();
+    notes.nics();
+    notes.links();
+    notes.gdr();
+    case.workers().for_each(|member| notes.affinity(member));
+    case.workers().for_each(|member| notes.channels(member));
+    case.seen(Sign::Tuning).for_each(|event| _ = notes.algorithm(event));
+}
+
+/// A property's aspect, its name, and when its change matters.
+type Key<'k> = (Aspect, &'k str, Matters);
+
+struct Notes<'c, 'a> {
+    case: &'c Case<'a>,
+    profile: &'c mut Profile,
+}
+
+impl Notes<'_, '_> {
+    fn add(
+        &mut self,
+        key: Key<'_>,
+        (value, merit): (impl ToString, usize),
+        host: Option<HostId>,
+        quote: Quote,
+    ) {
+        let job = self.case.job;
+        let seen =
+            Observation { value: value.to_string(), merit: merit as f64, host: host.map(|id| &job[id]) };
+        self.profile.property(key.0, key.1, key.2).add(seen, || job.evidence(quote));
+    }
+
+    fn each<V: ToString>(&mut self, key: Key<'_>, sign: Sign, value: impl Fn(&Event) -> Option<V>) {
+        for event in self.case.seen(sign) {
+            value(event).into_iter().for_each(|value| self.add(key, (value, 0), event.host, event.quote));
+        }
+    }
+
+    fn software(&mut self) {
+        self.each((Aspect::Versions, "NCCL", Matters::Always), Sign::Version, Event::version);
+        self.each((Aspect::Versions, "CUDA driver", Matters::Always), Sign::DriverVersion, |event| {
+            let number = event.number(Field::Count).filter(|&number| number >= 1000)?;
+            Some(format!("{}.{}", number / 1000, number % 1000 / 10))
+        });
+        for event in self.case.seen(Sign::Setting) {
+            let Some((name, value)) = event.setting() else { continue };
+            // A path often holds the job's id; what the file says shows in other properties.
+            let matters = if value.contains('/') { Matters::Never } else { Matters::Always };
+            if !INCIDENTAL.iter().any(|part| name.contains(part)) {
+                let value = if value.is_empty() { "empty" } else { value };
+                self.add((Aspect::Settings, name, matters), (value, 0), event.host, event.quote);
+            }
+        }
+    }
+
+    fn size(&mut self) {
+        let Some(world) = self.case.world() else { return };
+        let Some(first) = self.case.job.members_of(world).next() else { return };
+        let Some(ranks) = world.nranks else { return };
+        self.add((Aspect::Size, "ranks", Matters::Always), (ranks, 0), None, first.quote);
+        if world.logged() == ranks as usize {
+            let hosts = self.case.job.hosts_of(world).len();
+            self.add((Aspect::Size, "hosts", Matters::Always), (hosts, 0), None, first.quote);
+        }
+    }
+
+    /// A job that stays on one host starts a network, and sends nothing over it.
+    fn network_matters(&self, matters: Matters) -> Matters {
+        let is_idle = self.case.run.hosts.len() < 2 && !self.case.links().crosses_hosts();
+        if is_idle { Matters::Never } else { matters }
+    }
+
+    fn networks(&mut self) {
+        let matters = self.network_matters(Matters::Always);
+        let text = |field| move |event: &Event| event.text(field).map(str::to_owned);
+        self.each((Aspect::Network, "network", matters), Sign::Network, text(Field::Network));
+        self.each((Aspect::Network, "libfabric provider", matters), Sign::OfiProvider, text(Field::Name));
+        self.each((Aspect::Network, "bootstrap interface", Matters::Never), Sign::Bootstrap, |event| {
+            event.interfaces().first().map(|interface| interface.name.clone())
+        });
+    }
+
+    fn nics(&mut self) {
+        let (fewer, other) = (self.network_matters(Matters::IfWorse), self.network_matters(Matters::Always));
+        // A list that lacks its last part, the out-of-band interface, was cut short.
+        let is_whole = |event: &&Event| !event.nics().is_empty() && !event.interfaces().is_empty();
+        for event in self.case.seen(Sign::IbDevices).filter(is_whole) {
+            let (count, host, quote) = (event.nics().len(), event.host, event.quote);
+            self.add((Aspect::Nics, "RDMA devices", fewer), (count, count), host, quote);
+            for layer in event.nics().iter().filter_map(|nic| nic.layer).collect::<BTreeSet<_>>() {
+                let name = if layer == LinkLayer::Roce { "RoCE" } else { "InfiniBand" };
+                self.add((Aspect::Nics, "link layer", other), (name, 0), host, quote);
+            }
+        }
+        for event in self.case.seen(Sign::OfiProvider) {
+            let Some(count) = event.number(Field::Count) else { continue };
+            let key = (Aspect::Nics, "libfabric devices", fewer);
+            self.add(key, (count, count as usize), event.host, event.quote);
+        }
+    }
+
+    fn links(&mut self) {
+        let (job, mut in_use) = (self.case.job, BTreeMap::<HostId, (BTreeSet<String>, Quote)>::new());
+        let mut noted = BTreeSet::new();
+        for member in self.case.members() {
+            let host = job.host_of(member);
+            for link in &member.links {
+                let is_within = match job.peer(member, link) {
+                    Some(peer) => job.host_of(peer) == host,
+                    None => link.transport <= Transport::Shm && !job.text(link.name).contains("MNNVL"),
+                };
+                if !noted.insert((host, is_within, link.transport, job.text(link.name), link.nic)) {
+                    continue;
+                }
+                self.route(member, link, is_within);
+                if let Some(nic) = job.nic_label(member, link) {
+                    in_use.entry(host).or_insert((BTreeSet::new(), link.quote)).0.insert(nic);
+                }
+            }
+        }
+        let is_whole = self.case.failure.is_none()
+            && self.case.world().is_some_and(|world| world.missing_ranks().next().is_none());
+        for (host, (nics, quote)) in in_use.into_iter().filter(|_| is_whole) {
+            let count = nics.len();
+            self.add((Aspect::Nics, "NICs in use", Matters::IfWorse), (count, count), Some(host), quote);
+        }
+    }
+
+    fn route(&mut self, member: &Member, link: &Link, is_within: bool) {
+        let job = self.case.job;
+        let (host, mechanism) = (Some(job.host_of(member)), job.text(link.name));
+        let route = match link.transport {
+            Transport::P2p => ("P2P".to_owned(), 3),
+            Transport::Shm => ("SHM".to_owned(), 2),
+            other => (format!("{other}/{mechanism}"), usize::from(!job.is_tcp(member, link))),
+        };
+        let name = if is_within { "links within a host" } else { "links between hosts" };
+        self.add((Aspect::Transports, name, Matters::IfWorse), route, host, link.quote);
+        if link.transport == Transport::P2p {
+            self.add((Aspect::Transports, "P2P mechanism", Matters::Never), (mechanism, 0), host, link.quote);
+        }
+    }
+
+    fn gdr(&mut self) {
+        for (&host, links) in &self.case.links().hosts {
+            let (value, (_, link)) =
+                match (links.with_gdr(), links.rdma_received.staged, links.rdma_sent.staged) {
+                    (None, Some(staged), _) => (("off", 0), staged),
+                    (Some(_), Some(staged), _) => (("on for some links", 1), staged),
+                    (Some(_), None, Some(staged)) => (("off for sends", 2), staged),
+                    (Some(direct), None, None) => (("on", 3), direct),
+                    (None, None, _) => continue,
+                };
+            self.add((Aspect::Gdr, "GPUDirect RDMA", Matters::IfWorse), value, Some(host), link.quote);
+        }
+    }
+
+    fn affinity(&mut self, member: &Member) {
+        let job = self.case.job;
+        let (host, key) = (Some(job.host_of(member)), (Aspect::Affinity, "NCCL's threads", Matters::IfWorse));
+        match (job.affinity(member), member.complete) {
+            (Some((affinity, event)), _) if affinity.chosen.is_empty() => {
+                self.add(key, ("not pinned", 0), host, event.quote);
+            }
+            (Some((affinity, event)), _) => {
+                self.add(key, ("pinned near the GPU", 1), host, event.quote);
+                let cores = (Aspect::Affinity, "cores for NCCL's threads", Matters::Never);
+                self.add(cores, (affinity.chosen.len(), 0), host, event.quote);
+            }
+            // Before 2.28, NCCL says nothing when no allowed core is near the GPU.
+            (None, Some(complete)) if member.started && !self.case.may_lack_lines() => {
+                if job[member.process].version.is_some_and(|version| !version.since(28, 0)) {
+                    self.add(key, ("not pinned", 0), host, complete);
+                }
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn channels(&mut self, member: &Member) {
+        let host = Some(self.case.job.host_of(member));
+        if let Some((counts, quote)) = member.channels {
+            for (name, count) in [("channels", Some(counts.collective)), ("NVLS channels", counts.nvls)] {
+                let Some(count) = count else { continue };
+                self.add((Aspect::Channels, name, Matters::IfWorse), (count, count.into()), host, quote);
+            }
+        }
+        if let Some((layout, quote)) = member.layout.filter(|_| self.case.run.hosts.len() > 1) {
+            let value = if layout.mnnvl { ("on", 1) } else { ("off", 0) };
+            self.add((Aspect::Transports, "NVLink between hosts", Matters::IfWorse), value, host, quote);
+        }
+    }
+
+    fn algorithm(&mut self, event: &Event) -> Option<()> {
+        let call = event.text(Field::Op).unwrap_or("a collective");
+        let name = format!("{call} of {} bytes", event.text(Field::Size)?);
+        let choice = format!("{}/{}", event.text(Field::Algorithm)?, event.text(Field::Protocol)?);
+        self.add((Aspect::Algorithms, &name, Matters::Never), (choice, 0), None, event.quote);
+        Some(())
+    }
+}

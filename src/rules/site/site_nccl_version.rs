@@ -1,0 +1,38 @@
+//! The job runs another NCCL release than the site expects.
+
+use std::collections::BTreeSet;
+
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    name: "site-nccl-version",
+    title: "NCCL is not the release that the site expects",
+    explanation: "\
+`nccl_version` is set under `[expect]`, as one release (`2.28.9`), a series (`2.28`) or a minimum (`>=2.27.5`),
+and the job runs another. PyTorch's wheels bring their own NCCL, which wins over the system's.",
+    check,
+};
+
+const NEEDS: &str = "the line that says `NCCL version`: run with NCCL_DEBUG=INFO, and keep rank 0's output";
+
+fn check(case: &Case<'_>) -> Outcome {
+    let Some(expected) = case.questions.site.nccl_version.filter(|_| !case.run.processes.is_empty()) else {
+        return Outcome::Idle;
+    };
+    if case.run.version.is_none() {
+        return Outcome::Needs(NEEDS);
+    }
+    let is_other = |version: Option<_>| version.is_some_and(|version| !expected.contains(version));
+    let lines: Vec<_> = case.seen(Sign::Version).filter(|line| is_other(line.version())).collect();
+    Outcome::if_found((!lines.is_empty()).then(|| {
+        let versions: BTreeSet<_> = lines.iter().filter_map(|line| line.version()).collect();
+        let versions = versions.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+        let hosts = case.processes().filter(|process| is_other(process.version)).map(|process| process.host);
+        let culprits = Culprits::of_hosts(case, hosts);
+        RULE.warning(Certain, format!("NCCL is {versions} on {culprits}; this site expects {expected}"))
+            .confirm("`grep libnccl /proc/PID/maps` shows which library a rank loaded")
+            .fix("install the expected release in the job's environment, or preload it with LD_PRELOAD")
+            .cite(case.quotes(lines))
+            .blame(culprits)
+    }))
+}

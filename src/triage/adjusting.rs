@@ -1,0 +1,77 @@
+//! Applies a site's decisions to ignore or re-grade findings.
+
+use crate::config::Adjustment;
+use crate::finding::{Finding, Severity};
+use crate::report::Adjusted;
+use crate::rules::Case;
+use crate::types::{HostName, host_list};
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// Errors by their rule's own judgement, in their old order.
+    pub failures: Vec<Finding>,
+    /// The rest, among them those that only the site calls errors. No failure explains those.
+    pub others: Vec<Finding>,
+    pub adjusted: Vec<Adjusted>,
+}
+
+pub fn apply(case: &Case<'_>, adjustments: &[Adjustment], findings: Vec<Finding>) -> Outcome {
+    let mut outcome = Outcome::default();
+    for finding in findings {
+        let (rule, mut rest) = (finding.rule, Some(finding));
+        for adjustment in adjustments.iter().filter(|adjustment| adjustment.rule == rule) {
+            let Some(finding) = rest else { break };
+            let covered;
+            (covered, rest) = split(case, adjustment, finding);
+            covered.into_iter().for_each(|finding| outcome.adjust(finding, adjustment));
+        }
+        rest.into_iter().for_each(|finding| outcome.keep(finding));
+    }
+    outcome
+}
+
+impl Outcome {
+    fn keep(&mut self, finding: Finding) {
+        if finding.severity == Severity::Error { &mut self.failures } else { &mut self.others }.push(finding);
+    }
+
+    fn adjust(&mut self, finding: Finding, adjustment: &Adjustment) {
+        if adjustment.severity == Some(finding.severity) {
+            return self.keep(finding);
+        }
+        self.adjusted.push(Adjusted {
+            rule: finding.rule,
+            from: finding.severity,
+            to: adjustment.severity,
+            reason: adjustment.reason.clone(),
+            summary: finding.summary.clone(),
+            hosts: finding.hosts.clone(),
+        });
+        self.others.extend(adjustment.severity.map(|severity| Finding { severity, ..finding }));
+    }
+}
+
+/// The part of a finding that an adjustment covers, and the rest. One that blames no host is about all of the run's.
+fn split(case: &Case<'_>, adjustment: &Adjustment, finding: Finding) -> (Option<Finding>, Option<Finding>) {
+    let Some(listed) = &adjustment.hosts else { return (Some(finding), None) };
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        finding.hosts.iter().cloned().partition(|host| listed.contains(host));
+    let run = &case.run.hosts;
+    let covers_run = || !run.is_empty() && run.iter().all(|&host| listed.contains(&case.job[host]));
+    match (inside.is_empty(), outside.is_empty()) {
+        (true, true) if covers_run() => (Some(finding), None),
+        (true, _) => (None, Some(finding)),
+        (false, true) => (Some(finding), None),
+        (false, false) => {
+            (Some(narrowed(case, finding.clone(), inside)), Some(narrowed(case, finding, outside)))
+        }
+    }
+}
+
+fn narrowed(case: &Case<'_>, mut finding: Finding, hosts: Vec<HostName>) -> Finding {
+    const MARK: &str = " (this entry: ";
+    let host_of = |rank| case.world_member(rank).map(|member| &case.job[case.job.host_of(member)]);
+    finding.ranks.retain(|&rank| host_of(rank).is_none_or(|host| hosts.binary_search(host).is_ok()));
+    let whole = finding.summary.split(MARK).next().unwrap_or_default();
+    Finding { summary: format!("{whole}{MARK}{})", host_list(&hosts)), hosts, ..finding }
+}
