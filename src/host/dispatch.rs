@@ -35,6 +35,9 @@ const FORMATS: [Format; 17] = [
     smi_topo::FORMAT,
 ];
 
+/// Evidence from further hosts in one input is skipped.
+const MOST_HOSTS: usize = 16_384;
+
 struct Markers {
     automaton: AhoCorasick,
     /// For each marker, its format's place in [`FORMATS`].
@@ -114,17 +117,29 @@ impl Dispatcher {
         let markers = MARKERS.automaton.find_overlapping_iter(row.text);
         let marked = markers.fold(0, |mask, found| mask | 1 << MARKERS.formats[found.pattern()]);
         let name = self.current.clone().or_else(|| (marked != 0).then(|| origin::journal_host(row.text))?);
-        let taken = match marked {
-            0 => self.hosts.get_mut(&name).is_some_and(|host| host.offer(&row, marked)),
-            _ => self.hosts.entry(name).or_default().offer(&row, marked),
+        let taken = match self.hosts.get_mut(&name) {
+            Some(host) => host.offer(&row, marked),
+            None => marked != 0 && self.offer_to_new_host(name, &row, marked),
         };
         taken || opens_section
+    }
+
+    fn offer_to_new_host(&mut self, name: Option<HostName>, row: &Row, marked: u32) -> bool {
+        let mut host = Host::default();
+        let taken = self.hosts.len() < MOST_HOSTS && host.offer(row, marked);
+        if taken {
+            self.hosts.insert(name, host);
+        }
+        taken
     }
 
     fn open_section(&mut self, origin: Origin, row: &Row) {
         self.current = origin.host().cloned();
         self.went_elsewhere |= self.current.is_none();
         self.skipping = matches!(origin, Origin::Collected { format, .. } if format > COLLECT_FORMAT);
+        if self.hosts.len() >= MOST_HOSTS && !self.hosts.contains_key(&self.current) {
+            return;
+        }
         let host = self.hosts.entry(self.current.clone()).or_default();
         host.readers = Default::default();
         if let Origin::Collected { format, probe, .. } = origin {

@@ -174,8 +174,10 @@ fn history(row: &Row, manager: &mut FabricManager) -> bool {
 }
 
 fn event(row: &Row) -> Option<FabricEvent> {
-    const FAILURES: [&str; 7] = [
+    const FAILURES: [&str; 9] = [
         "failed! Exit code",
+        "driver failed with error",
+        "NVLink initialization failed",
         "Failed to start",
         "Failed with result",
         "/FAILURE",
@@ -193,7 +195,7 @@ fn event(row: &Row) -> Option<FabricEvent> {
         FabricEvent::NothingToDo
     } else if row.has_any(&FAILURES) {
         FabricEvent::Failed
-    } else if row.has_any(&["Stopped ", "Stopping "]) {
+    } else if row.has_any(&["Stopped ", "Stopping ", "Deactivated successfully"]) {
         FabricEvent::Stopped
     } else if row.has_any(&["Started ", "Successfully configured all", "successfully setup multicast"])
         && !row.has("Subnet")

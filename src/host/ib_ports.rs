@@ -7,7 +7,7 @@ use super::row::{Fact, Row, after, key_value, leading, leading_decimal, number_a
 use crate::types::{Evidence, InputKind};
 
 pub(super) const FORMAT: Format =
-    Format::new::<PortReader>(&["CA '", "CA: '", "Infiniband device '", "hca_id:"], 300);
+    Format::new::<PortReader>(&["CA '", "CA: '", "Infiniband device '", "hca_id:", "Port 1:"], 300);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct IbPort {
@@ -74,6 +74,10 @@ impl Reader for PortReader {
             *self = Self { device: Some(row.fact(name.to_owned())), port };
             return out.took(InputKind::IbPorts, true);
         }
+        if self.device.is_none() && row.text == "Port 1:" {
+            *self = Self { device: Some(row.fact("an unnamed device".to_owned())), port: 1 };
+            return true;
+        }
         let (Some(device), Some((key, value))) = (&self.device, key_value(row.text)) else { return false };
         let number = if key == "port" { Some(value) } else { key.strip_prefix("Port ") };
         if let Some(port) = number.and_then(leading::<u8>) {
@@ -98,7 +102,7 @@ impl Reader for PortReader {
         let (device, evidence) = (device.value.clone(), device.evidence.clone());
         IbPort { device, port: self.port, evidence, state, physical_state, rate, link_layer }
             .merge_into(&mut out.ib_ports);
-        true
+        out.took(InputKind::IbPorts, true)
     }
 }
 

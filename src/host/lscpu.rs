@@ -3,7 +3,7 @@
 use super::cpus::{CpuLayout, CpuRow};
 use super::readings::{Format, MOST_DEVICES, Reader, Readings};
 use super::row::{Row, key_value, leading, set};
-use crate::types::{CpuSet, InputKind};
+use crate::types::InputKind;
 
 const MARKERS: &[&str] = &[
     "CPU(s)",
@@ -21,6 +21,9 @@ const MARKERS: &[&str] = &[
     "CPU,Socket",
 ];
 pub(super) const FORMAT: Format = Format::new::<LscpuReader>(MARKERS, 40);
+
+/// Linux's own limit.
+const MOST_CPUS: u32 = 8192;
 
 #[derive(Default)]
 struct LscpuReader {
@@ -59,7 +62,7 @@ impl LscpuReader {
         };
         let values = fields(row.text);
         let column = |wanted: &str| values.get(names.iter().position(|name| name == wanted)?)?.parse().ok();
-        let cpu = column("cpu").filter(|&cpu| cpu <= CpuSet::MAX_CPU && values.len() == names.len());
+        let cpu = column("cpu").filter(|&cpu| cpu < MOST_CPUS && values.len() == names.len());
         let Some(cpu) = cpu else { return false };
         let place = CpuRow { node: column("node"), socket: column("socket"), core: column("core") };
         cpus.rows.insert(cpu, row.fact(place));

@@ -34,26 +34,24 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-pub use cpus::{CpuLayout, CpuRow};
-pub use cufile_config::CufileConfig;
+pub use cpus::CpuLayout;
 pub use cufile_log::CufileEvent;
 pub use dispatch::has_markers;
-pub use fabric_manager::{FabricEvent, FabricManager, FabricMode};
-pub use facts::{HostFacts, Limit, key};
-pub use gdscheck::{GdsCheck, GdsGpu};
-pub use ib_ports::{IbPort, LinkLayer, PortState};
-pub use kernel::{Kernel, KernelEvent};
-pub use nccl_tests::{Benchmark, BenchmarkFailure, BenchmarkRank, BenchmarkRow, Timing};
+pub use fabric_manager::{FabricEvent, FabricMode};
+pub use facts::{Limit, key};
+pub use ib_ports::{IbPort, PortState};
+pub use kernel::KernelEvent;
+pub use nccl_tests::Benchmark;
 pub use nvlink::GpuLinks;
-pub use origin::{COLLECT_FORMAT, Outcome, Probe};
+pub use origin::{Outcome, Probe};
 pub use partitions::Partition;
-pub use pci::{Pci, PciClass, PciDevice, PciLink};
+pub use pci::{PciClass, PciDevice};
 pub use platform::{Iommu, Platform};
-pub use ras::{RasCommunicator, RasGroup, RasProcess, RasRank, RasReport};
+pub use ras::{RasCommunicator, RasRank, RasReport};
 pub use readings::{Readings, shelve};
 pub use row::{Fact, stating};
-pub use smi_query::{Fabric, Gpu, SmiQuery, is_card_model};
-pub use smi_topo::{MatrixDevice, P2pMatrix, P2pStatus, SmiLink, TopoMatrix};
+pub use smi_query::{Gpu, is_card_model};
+pub use smi_topo::{MatrixDevice, P2pStatus, SmiLink, TopoMatrix};
 pub use storage::{Bar1, Fit};
 
 use crate::types::Text;

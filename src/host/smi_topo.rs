@@ -9,6 +9,9 @@ use crate::types::{CpuSet, Evidence, InputKind};
 // The reach spans the legend, which stands between the rows and the NICs' names.
 pub(super) const FORMAT: Format = Format::new::<GridReader>(&["GPU0"], 30);
 
+/// For one host in one input.
+const MOST_MATRICES: usize = 64;
+
 /// A cell of `topo -m`, from the nearest to the farthest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SmiLink {
@@ -159,7 +162,7 @@ impl GridReader {
         match open {
             Some(matrix) if matrix.devices.len() >= MOST_DEVICES => return false,
             Some(matrix) if matrix.devices.iter().all(|device| device.name != label) => {}
-            _ if gpu.is_some() && links[0] == SmiLink::Itself => {
+            _ if gpu.is_some() && links[0] == SmiLink::Itself && out.topo_matrices.len() < MOST_MATRICES => {
                 out.topo_matrices.push(TopoMatrix::default())
             }
             _ => return false,

@@ -4,6 +4,7 @@ use std::fs;
 
 use proptest::prelude::*;
 
+use super::ib_ports::LinkLayer;
 use super::*;
 use crate::types::{BusId, CpuSet, InputKind, Rank};
 

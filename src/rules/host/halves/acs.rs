@@ -84,6 +84,10 @@ fn weakened(host: &Readings, suspicion: &Finding) -> Option<Finding> {
     )
 }
 
+/// The most GPUs and NICs that are compared, and the most ports of one switch.
+const MOST_ENDS: usize = 256;
+const MOST_PORTS: usize = 64;
+
 const FIX_ACS: &str = "on bare metal, turn ACS off in the firmware, or for each bridge until the next boot: \
                        sudo setpci -s BRIDGE ECAP_ACS+0x6.w=0000";
 const FIX_IOMMU: &str = "on bare metal, boot with iommu=pt, or turn the IOMMU off in the firmware";
@@ -156,14 +160,16 @@ fn carries_traffic(host: &Readings, device: Option<BusId>, driver: Option<&str>)
 /// through the root complex anyway.
 fn redirecting_switches(host: &Readings) -> Option<Finding> {
     let pci = &host.pci;
-    let ends = || pci.of_class(PciClass::Gpu).chain(pci.of_class(PciClass::RdmaNic));
+    let listed: Vec<_> =
+        pci.of_class(PciClass::Gpu).chain(pci.of_class(PciClass::RdmaNic)).take(MOST_ENDS).collect();
+    let ends = || listed.iter().copied();
     let detours = |port: &&PciDevice| {
         let inside = || ends().filter(|end| port.leads_to(end.bus_id));
         // The ports of one switch share a bus, so siblings stand in for an upstream port that grep dropped.
         let is_sibling = |other: &&PciDevice| {
             other.bus_id != port.bus_id && other.bus_id.packed() >> 12 == port.bus_id.packed() >> 12
         };
-        let siblings: Vec<_> = pci.of_class(PciClass::Bridge).filter(is_sibling).collect();
+        let siblings: Vec<_> = pci.of_class(PciClass::Bridge).filter(is_sibling).take(MOST_PORTS).collect();
         let mut beside = ends().filter(|end| siblings.iter().any(|sibling| sibling.leads_to(end.bus_id)));
         let has_gpu = inside().any(|end| end.class == PciClass::Gpu);
         inside().next().is_some() && beside.any(|end| has_gpu || end.class == PciClass::Gpu)
