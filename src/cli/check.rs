@@ -6,6 +6,7 @@ use super::machine::{self, Release};
 use super::output::Output;
 use crate::finding::{Finding, Severity};
 use crate::topo::{self, Checked};
+use crate::types::Version;
 use crate::types::words::{clip, printable};
 
 /// Tell whether NCCL will load a file as NCCL_TOPO_FILE, and whether it is safe
@@ -34,7 +35,7 @@ enum Format {
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
     args.output.spare([&args.file])?;
-    let version = args.release.or(None)?;
+    let version = args.release.chosen()?.unwrap_or(Version::NEWEST);
     let checked = topo::check(&args.file.to_string_lossy(), &machine::read_bytes(&args.file)?, version);
     let is_safe = checked.findings.iter().all(|finding| finding.severity == Severity::Note);
     match args.format {
@@ -58,7 +59,10 @@ fn text(checked: &Checked, is_safe: bool) -> String {
 fn describe(finding: &Finding) -> String {
     let wrap = |first: &str, text: &str| {
         let options = textwrap::Options::new(80).initial_indent(first).subsequent_indent("           ");
-        textwrap::fill(&printable(text), options.break_words(false)) + "\n"
+        textwrap::fill(
+            &printable(text),
+            options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation),
+        ) + "\n"
     };
     let mut text = wrap("", &format!("{}[{}]  {}", finding.severity, finding.rule, finding.summary));
     for line in &finding.evidence {

@@ -1,57 +1,144 @@
 //! What the topology commands share: reading their input, and choosing a release and a host.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use crate::topo::{self, Topology};
-use crate::types::{Text, Version};
+use super::inputs::Inputs;
+use super::output::Output;
+use crate::analysis::Loaded;
+use crate::input::{self, Input};
+use crate::model::{Job, Portrait, Subject};
+use crate::topo::{self, ReadError, Settings};
+use crate::types::{HostName, Rank, Version};
 
 #[derive(Debug, clap::Args)]
 pub struct Release {
-    /// The NCCL release to answer for, such as 2.27.7 [default: the newest known]
+    /// The NCCL release to answer for, such as 2.27.7 [default: a log's own, or the newest known]
     #[arg(long, value_name = "VERSION")]
     nccl: Option<Version>,
 }
 
 impl Release {
-    /// The release asked for, or else the one that the input names, or else the newest.
-    pub fn or(&self, from_input: Option<Version>) -> anyhow::Result<Version> {
+    pub fn chosen(&self) -> anyhow::Result<Option<Version>> {
         match self.nccl {
             Some(version) if version.major != 2 || !version.since(6, 4) => {
                 bail!("--nccl {version}: topologies are known from NCCL 2.6.4 to {}", Version::NEWEST)
             }
-            version => Ok(version.or(from_input).unwrap_or(Version::NEWEST)),
+            version => Ok(version),
         }
     }
 }
 
 /// A file's bytes as they are, or standard input's for `-`.
 pub fn read_bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let read = || {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut bytes = Vec::new();
-        source.take(topo::MOST_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let bytes = read().with_context(|| format!("cannot read {}", path.display()))?;
-    if bytes.len() > topo::MOST_BYTES {
-        bail!("{} is over {} MiB, far more than any topology file", path.display(), topo::MOST_BYTES >> 20);
+    refuse_terminal(path)?;
+    let read = || if path == Path::new("-") { limited(io::stdin()) } else { limited(File::open(path)?) };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The text of one file, unpacked and decoded.
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    refuse_terminal(path)?;
+    let mut files = Vec::new();
+    let problems = input::read(&Input::path(path), &Arc::default(), &mut |stream| {
+        if !files.is_empty() {
+            return Err(io::Error::other("only one file can be taken; name it"));
+        }
+        files.push(limited(stream.reader)?);
+        Ok(())
+    });
+    match problems.first() {
+        Some(problem) => bail!("cannot read {problem}"),
+        None => Ok(topo::decode(&files.concat())),
+    }
+}
+
+fn limited(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if source.take(topo::MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > topo::MOST_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over {} MiB, far more than any topology",
+            topo::MOST_BYTES >> 20
+        )));
     }
     Ok(bytes)
 }
 
-pub fn read_topology(path: &Path) -> anyhow::Result<Topology> {
-    let name = path.to_string_lossy();
-    Topology::from_xml(&Text::new(&name, &topo::decode(&read_bytes(path)?))).context(name.into_owned())
+fn refuse_terminal(path: &Path) -> anyhow::Result<()> {
+    if path == Path::new("-") && io::stdin().is_terminal() {
+        bail!("no input: name a topology file, or pipe one in");
+    }
+    Ok(())
 }
 
-pub fn host_number(topology: &Topology, wanted: Option<usize>) -> anyhow::Result<usize> {
-    match (wanted.unwrap_or(0), topology.hosts.len()) {
-        (_, 0) => bail!("{} describes no host: it has no <cpu> element", topology.line.file),
-        (host, hosts) if host >= hosts => bail!("there is no host {host}; the hosts are 0 to {}", hosts - 1),
-        (host, _) => Ok(host),
+/// The flags that pick one machine out of any inputs.
+#[derive(Debug, clap::Args)]
+pub struct Machine {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The host to take: its name, or its number in an NVLink domain's dump
+    #[arg(long, value_name = "HOST")]
+    pub host: Option<String>,
+    #[command(flatten)]
+    release: Release,
+}
+
+impl Machine {
+    /// Reads the inputs and hands `work` the machine, with the release and settings that its log gives.
+    pub fn with(
+        &self,
+        output: &Output,
+        rank: Option<Rank>,
+        work: impl FnOnce(&Portrait<'_>, Settings) -> anyhow::Result<()>,
+    ) -> anyhow::Result<u8> {
+        let analysis = self.inputs.analysis(output, false)?;
+        let Loaded { job, unreadable } = self.inputs.load(&analysis)?;
+        if let Some(problem) = unreadable.first() {
+            bail!("cannot read {problem}");
+        }
+        let number = self.host.as_ref().and_then(|host| host.parse::<usize>().ok());
+        let name = self
+            .host
+            .as_deref()
+            .map(HostName::short)
+            .filter(|name| number.is_none() || job.host_named(name).is_some());
+        let subject = Subject { host: name.as_ref(), rank };
+        let found = analysis.chosen(&job)?.into_iter().find_map(|(_, run)| job.portrait(run, subject));
+        let mut portrait = found.with_context(|| why_none(&job, subject))?;
+        portrait.host = number.filter(|_| name.is_none()).unwrap_or(portrait.host);
+        match portrait.topology.hosts.len() {
+            0 => bail!("{} describes no host: it has no <cpu> element", portrait.topology.line.file),
+            hosts if portrait.host >= hosts => {
+                bail!("there is no host {}; the hosts are 0 to {}", portrait.host, hosts - 1)
+            }
+            _ => {}
+        }
+        let mut settings = job.settings_of(portrait.process.as_slice(), self.release.chosen()?);
+        settings.spans_hosts = portrait.spans_hosts;
+        work(&portrait, settings).map(|()| 0)
+    }
+}
+
+fn why_none(job: &Job, subject: Subject<'_>) -> String {
+    let broken =
+        job.machines.topologies.iter().find_map(|file| Some((&file.file, file.topology.as_ref().err()?)));
+    let whose = match subject {
+        Subject { host: Some(host), .. } => format!(" of {host}"),
+        Subject { rank: Some(rank), .. } if !job.processes.is_empty() => format!(" of rank {rank}"),
+        _ => String::new(),
+    };
+    match broken {
+        Some((file, error)) => format!("{file}: {error}"),
+        None if !job.machines.graphs.is_empty() && job.prints.is_empty() => ReadError::GraphXml.to_string(),
+        None => format!(
+            "the inputs hold no whole topology{whose}. Give one of these:\n  \
+             the file that NCCL_TOPO_DUMP_FILE=topo.xml writes\n  \
+             a log made with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH\n  \
+             the output of `nvidia-smi topo -m`"
+        ),
     }
 }

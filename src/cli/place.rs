@@ -1,37 +1,33 @@
 //! `ncclscope place`.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
-use super::machine::{self, Release};
+use super::machine::Machine;
 use super::output::Output;
+use crate::host::Readings;
+use crate::model::Portrait;
 use crate::topo::place::{self, Launcher, Request};
-use crate::topo::{Prediction, Settings};
+use crate::topo::{Prediction, Settings, Topology};
 use crate::types::CpuSet;
 
 /// Choose GPUs, NICs and cores for a job's ranks
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   ncclscope place topo.xml
-  ncclscope place topo.xml --gpus 4 --among 2-7
+  nvidia-smi topo -m | ncclscope place --gpus 4 --among 2-7
   ncclscope place topo.xml --format slurm -- python train.py")]
 pub struct Args {
-    /// Topology XML; - is standard input
-    #[arg(default_value = "-")]
-    file: PathBuf,
+    #[command(flatten)]
+    machine: Machine,
     /// Choose the best N GPUs [default: all that are free]
     #[arg(long, value_name = "N")]
     gpus: Option<NonZeroUsize>,
     /// The GPUs that are free, as nvidia-smi numbers them: 0,2,4-7
     #[arg(long, value_name = "LIST", value_parser = gpu_list)]
     among: Option<CpuSet>,
-    /// Place on this host of an NVLink domain, counted from 0
-    #[arg(long, value_name = "N")]
-    host: Option<usize>,
-    #[command(flatten)]
-    release: Release,
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     #[command(flatten)]
@@ -56,23 +52,55 @@ fn gpu_list(text: &str) -> Result<CpuSet, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    args.output.spare([&args.file])?;
-    let topology = machine::read_topology(&args.file)?;
+    args.machine.with(&args.output, None, |portrait, settings| write(&args, portrait, settings))
+}
+
+fn write(args: &Args, portrait: &Portrait<'_>, settings: Settings) -> anyhow::Result<()> {
+    let Portrait { topology, host, readings, .. } = portrait;
+    let divided = readings.filter(|readings| !readings.partitions.is_empty());
     let request = Request {
-        host: machine::host_number(&topology, args.host)?,
+        host: *host,
         count: args.gpus.map(NonZeroUsize::get),
-        among: args.among.map(|list| list.iter().collect()),
-        partitions: None,
+        among: args.among.as_ref().map(|list| list.iter().collect()),
+        partitions: divided.map(|readings| partitions(readings, topology, *host)).transpose()?,
+        cores: readings.map(cores).unwrap_or_default(),
     };
-    let prediction = Prediction::new(&topology, Settings::new(args.release.or(None)?));
-    let placement = place::place(&prediction, &request).with_context(|| args.file.display().to_string())?;
+    let prediction = Prediction::new(topology, Settings::new(settings.version));
+    let placement = place::place(&prediction, &request).with_context(|| topology.line.file.to_string())?;
     let script = |launcher| args.output.write(placement.to_script(launcher, &args.command));
     match args.format {
-        Format::Text => args.output.write(placement.to_text())?,
-        Format::Json => args.output.write_json(&placement)?,
-        Format::Slurm => script(Launcher::Slurm)?,
-        Format::Numactl => script(Launcher::Numactl)?,
-        Format::Mpirun => script(Launcher::Mpirun)?,
+        Format::Text => args.output.write(placement.to_text()),
+        Format::Json => args.output.write_json(&placement),
+        Format::Slurm => script(Launcher::Slurm),
+        Format::Numactl => script(Launcher::Numactl),
+        Format::Mpirun => script(Launcher::Mpirun),
     }
-    Ok(0)
+}
+
+/// Fabric Manager's partitions by GPU number. It names GPUs by module id, which follows no fixed order.
+fn partitions(readings: &Readings, topology: &Topology, host: usize) -> anyhow::Result<Vec<Vec<u32>>> {
+    let gpus = &readings.smi.gpus;
+    if gpus.iter().all(|gpu| gpu.module_id.is_none()) {
+        bail!("Fabric Manager's partitions name GPUs by module id; give the output of `nvidia-smi -q` too");
+    }
+    let number = |&module: &u32| {
+        let position =
+            gpus.iter().position(|gpu| gpu.module_id.as_ref().is_some_and(|id| id.value == module))?;
+        let by_address = gpus[position].bus_id.as_ref().and_then(|bus| topology.gpu_at(host, bus.value));
+        Some(by_address.map_or(position as u32, |gpu| topology.device_number(gpu)))
+    };
+    let numbered = |partition: &crate::host::Partition| {
+        let mut numbers = partition.modules.iter().map(number).collect::<Option<Vec<_>>>()?;
+        numbers.sort_unstable();
+        Some(numbers)
+    };
+    Ok(readings.partitions.iter().filter_map(numbered).collect())
+}
+
+/// The threads of each core.
+fn cores(readings: &Readings) -> Vec<CpuSet> {
+    let layout = &readings.cpus;
+    let cpus = layout.nodes.values().flat_map(|node| node.value.iter()).chain(layout.rows.keys().copied());
+    let cores: BTreeSet<_> = cpus.filter_map(|cpu| layout.siblings_of(cpu)).collect();
+    cores.into_iter().collect()
 }

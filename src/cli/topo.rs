@@ -1,11 +1,10 @@
 //! `ncclscope topo`.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, bail};
 
-use super::machine::{self, Release};
+use super::machine::Machine;
 use super::output::Output;
+use crate::model::Portrait;
 use crate::topo::{Prediction, SettingError, Settings, view};
 use crate::types::words::closest;
 use crate::types::{Rank, rank_list};
@@ -15,13 +14,11 @@ use crate::types::{Rank, rank_list};
 #[command(after_help = "Examples:
   ncclscope topo topo.xml
   ncclscope topo topo.xml --nccl 2.21.5 --set NCCL_P2P_LEVEL=PXB
-  ncclscope topo topo.xml --rank 3")]
+  ncclscope topo job.log --rank 3
+  nvidia-smi topo -m | ncclscope topo")]
 pub struct Args {
-    /// Topology XML; - is standard input
-    #[arg(default_value = "-")]
-    file: PathBuf,
     #[command(flatten)]
-    release: Release,
+    machine: Machine,
     /// Predict as if this variable were set; may be repeated
     #[arg(long = "set", value_name = "NAME=VALUE")]
     settings: Vec<String>,
@@ -29,11 +26,8 @@ pub struct Args {
     #[arg(long)]
     multi_node: bool,
     /// Show only this rank's GPU, cores and nearest NICs
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "host")]
     rank: Option<u32>,
-    /// Show this host of an NVLink domain, counted from 0
-    #[arg(long, value_name = "N", conflicts_with = "rank")]
-    host: Option<usize>,
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     #[command(flatten)]
@@ -47,11 +41,12 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    args.output.spare([&args.file])?;
-    let topology = machine::read_topology(&args.file)?;
-    let host = machine::host_number(&topology, args.host)?;
-    let mut settings = Settings::new(args.release.or(None)?);
-    settings.spans_hosts = args.multi_node;
+    args.machine.with(&args.output, args.rank.map(Rank), |portrait, settings| show(&args, portrait, settings))
+}
+
+fn show(args: &Args, portrait: &Portrait<'_>, mut settings: Settings) -> anyhow::Result<()> {
+    let (topology, host) = (&portrait.topology, portrait.host);
+    settings.spans_hosts |= args.multi_node;
     args.settings.iter().try_for_each(|assignment| set(&mut settings, assignment))?;
     let find = |rank| {
         let known = rank_list(topology.gpus.iter().map(|gpu| gpu.rank_or_position()));
@@ -60,16 +55,16 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
             .with_context(|| format!("there is no rank {rank}; the ranks are [{known}]"))
     };
     let only = args.rank.map(find).transpose()?;
-    let prediction = Prediction::new(&topology, settings);
+    let prediction = Prediction::new(topology, settings);
+    let title = portrait.name.map(|name| view::paragraph(name.as_str())).unwrap_or_default();
     match (args.format, only) {
-        (Format::Text, Some(gpu)) => args.output.write(view::one_gpu(&prediction, gpu))?,
-        (Format::Text, None) => args.output.write(view::machine(&prediction, host))?,
+        (Format::Text, Some(gpu)) => args.output.write(title + &view::one_gpu(&prediction, gpu)),
+        (Format::Text, None) => args.output.write(title + &view::machine(&prediction, host)),
         (Format::Json, _) => args.output.write_json(&view::Report::new(&prediction, |gpu| {
             only.is_none_or(|only| only.index == gpu.index)
-                && args.host.is_none_or(|host| host == gpu.slot.host)
-        }))?,
+                && (args.machine.host.is_none() || gpu.slot.host == host)
+        })),
     }
-    Ok(0)
 }
 
 /// A value that NCCL would ignore is part of the answer. A name that we do not know is bad usage.

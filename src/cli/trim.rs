@@ -44,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         _ => TrimMode::Tree,
     };
     let options = TrimOptions { host: args.host.map(choice).unwrap_or_default(), mode };
-    let dump = topo::decode(&machine::read_bytes(&args.file)?);
+    let dump = machine::read_text(&args.file)?;
     let trimmed = topo::trim(&dump, &options).with_context(|| args.file.display().to_string())?;
     if args.list {
         args.output.write(list(&trimmed.hosts, trimmed.host))?;

@@ -230,7 +230,8 @@ impl<'a> Builder<'a> {
         let from = *self.nodes.get(&source).ok_or(MISSING)?;
         let graph = &self.topology.graph;
         let wires = EdgeFiltered::from_fn(graph, |edge| matches!(edge.weight(), Link::Pci(_) | Link::Net(_)));
-        let distances = dijkstra(&wires, from, None, |_| 1u32);
+        let distances =
+            (source.kind == "NET").then(|| dijkstra(&wires, from, None, |_| 1u32)).unwrap_or_default();
         let has_nvlink = graph.edges(from).any(|edge| matches!(edge.weight(), Link::Nvlink { .. }));
         for Cell { name, hops, kind } in cells {
             if source.kind == "GPU" && kind == "NVL" && !has_nvlink {

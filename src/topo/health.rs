@@ -1,6 +1,7 @@
 //! Questions about a machine's own state: which devices fall short of others of their model.
 
-use super::model::{Gpu, Link, Origin, Part, Slot, Topology};
+use super::model::{Gpu, Link, Net, Origin, Part, Slot, Topology};
+use crate::types::Evidence;
 
 /// A GPU with less NVLink than another of its model.
 #[derive(Debug, Clone, Copy)]
@@ -32,7 +33,12 @@ impl Topology {
             let &(peer, best) = same_model.min_by(|a, b| b.1.total_cmp(&a.1))?;
             (amount < best).then_some(NvlinkShortfall { gpu, peer, amounts: (amount, best) })
         };
-        amounts.iter().filter_map(shortfall).collect()
+        let found: Vec<_> = amounts.iter().filter_map(shortfall).collect();
+        // Bridges join cards in pairs, so of an odd number one is left over.
+        let is_odd_one_out = self.nvswitch.is_none()
+            && matches!(found[..], [NvlinkShortfall { gpu, peer, amounts: (0.0, _) }]
+                if self.fast_links(peer).len() == 1 && amounts.iter().filter(|(other, _)| model(other) == model(gpu)).count() % 2 == 1);
+        if is_odd_one_out { Vec::new() } else { found }
     }
 
     /// A GPU's NVLinks, or their GB/s where the source has no counts.
@@ -86,20 +92,25 @@ impl Topology {
         self.fast_links(gpu).iter().any(|link| matches!(link, (_, Part::Cpu(_))))
     }
 
-    /// Whether this looks like a virtual machine that hides its PCIe switches: NVSwitch GPUs, which are
-    /// always built behind switches, and several fast NICs, all right below the CPUs.
-    pub fn is_flat_virtual(&self) -> bool {
+    /// The line that gives away a virtual machine that hides its PCIe switches: GPUs and RDMA NICs all hang
+    /// right below the CPUs. Bare metal can be flat too, so it takes a NIC with no link width, or NVSwitch
+    /// GPUs with no NUMA node.
+    pub fn flat_virtual_sign(&self) -> Option<&Evidence> {
         const RDMA_BANDWIDTH: f32 = 12.5;
         let is_at_root = |slot: &Slot| matches!(self.graph[slot.parent], Part::Cpu(_));
-        let is_fast =
-            |net: &&super::model::Net| net.bandwidth.is_none_or(|bandwidth| bandwidth >= RDMA_BANDWIDTH);
-        let cards = self.nets.iter().filter(is_fast).map(|net| (net, &self.nics[net.nic]));
-        let rdma: Vec<_> = cards.filter(|(net, nic)| !nic.is_virtual && net.gdr != Some(false)).collect();
-        let is_baseboard = self.nvswitch.is_some() && !self.gpus.iter().any(|gpu| self.has_c2c(gpu));
-        is_baseboard
-            && !rdma.is_empty()
-            && self.gpus.iter().all(|gpu| is_at_root(&gpu.slot))
-            && rdma.iter().all(|(_, nic)| is_at_root(&nic.slot))
+        let is_rdma = |net: &&Net| net.gdr != Some(false) && net.bandwidth >= Some(RDMA_BANDWIDTH);
+        let nics =
+            self.nets.iter().filter(is_rdma).map(|net| &self.nics[net.nic]).filter(|nic| !nic.is_virtual);
+        let nics: Vec<_> = nics.map(|nic| &nic.slot).collect();
+        let gpus_are_flat = self.gpus.iter().all(|gpu| is_at_root(&gpu.slot) && !self.has_c2c(gpu));
+        if nics.is_empty() || !gpus_are_flat || !nics.iter().all(|slot| is_at_root(slot)) {
+            return None;
+        }
+        let cpu = self.cpu_of(self.gpus.first()?);
+        let widthless = nics.iter().find(|slot| self.origin == Origin::Dump && slot.link.width.is_none());
+        widthless
+            .map(|slot| &slot.line)
+            .or((cpu.numa.is_none() && self.nvswitch.is_some()).then_some(&cpu.line))
     }
 }
 

@@ -5,7 +5,7 @@ use super::xml::c_integer;
 use crate::types::Version;
 
 /// `NCCL_CROSS_NIC`: whether a ring may leave a host by another NIC than it entered by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum CrossNic {
     Never,
     Always,
@@ -22,7 +22,7 @@ pub enum SettingError {
     TooNew(Version),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Settings {
     pub version: Version,
     /// Whether the communicator has ranks outside the topology. Up to 2.28.3 one that has none forgets its NICs.
@@ -110,6 +110,11 @@ impl Settings {
             }
         }
         Ok(())
+    }
+
+    /// The same, as if neither `NCCL_P2P_DISABLE` nor `NCCL_P2P_LEVEL` were set.
+    pub fn with_default_p2p(self) -> Self {
+        Self { p2p_disabled: false, p2p_level: None, ..self }
     }
 
     /// Reads a level: a path type that this release knows, or a number on the scale of NCCL 2.4.

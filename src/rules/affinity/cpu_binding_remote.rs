@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::HostId;
+use crate::model::{HostId, Layouts, Seat};
 use crate::rules::prelude::*;
+use crate::topo::Origin;
 
 pub const RULE: Rule = Rule {
     name: "cpu-binding-remote",
@@ -20,8 +21,8 @@ of the host print it, or a topology shows that the GPU's NUMA node is known.",
 };
 
 const FIX: &str = "Slurm: --cpus-per-task=N with --gres-flags=enforce-binding, or --cpu-bind=none
-Open MPI: --bind-to none, or a rankfile from `ncclscope place --format mpirun`
-numactl: --cpunodebind and --membind with the GPU's node, from `ncclscope place --format numactl`
+Open MPI: --bind-to none, or the script from `ncclscope place --format mpirun`
+numactl: the GPU's cores and node, from `ncclscope place --format numactl`
 Kubernetes: CPU Manager policy static, with Topology Manager policy single-numa-node or restricted";
 
 fn check(case: &Case<'_>) -> Outcome {
@@ -82,27 +83,59 @@ fn would_have_printed(case: &Case<'_>, member: &Member) -> bool {
         && !case.has(Sign::LinesDropped)
 }
 
-fn omitted(case: &Case<'_>, silent: &[&Member], witnesses: &BTreeMap<HostId, &Event>) -> Option<Finding> {
+fn omitted<'a>(
+    case: &Case<'a>,
+    silent: &[&'a Member],
+    witnesses: &BTreeMap<HostId, &Event>,
+) -> Option<Finding> {
+    if silent.is_empty() {
+        return None;
+    }
     let mut alike = BTreeMap::<_, usize>::new();
     silent.iter().for_each(|member| *alike.entry(member.bus).or_default() += 1);
     // Where lines were lost, one missing line proves nothing; a pattern does.
     let is_pattern = |member: &Member| {
         alike[&member.bus] > 1 || silent.len() > 1 || case.job.members_in(&case.job[member.process]).len() > 1
     };
-    let is_remote = |member: &&Member| {
-        witnesses.contains_key(&case.job.host_of(member)) && (!case.may_lack_lines() || is_pattern(member))
+    let layouts = Layouts::new(case.job, case.run);
+    let is_remote = |member: &&'a Member| {
+        let is_known =
+            witnesses.contains_key(&case.job.host_of(member)) || known_node(&layouts, member).is_some();
+        is_known && (!case.may_lack_lines() || is_pattern(member))
     };
     let remote: Vec<_> = silent.iter().copied().filter(is_remote).collect();
     let first = *remote.first()?;
     let culprits = Culprits::of_members(case, remote);
-    let finding = RULE.warning(Likely, format!("{culprits}: bound to cores away from the GPU"))
-        .detail("these ranks log no `Setting affinity` line, and other ranks of their hosts do; NCCL leaves it out when no allowed core is near the GPU");
-    Some(
-        finding
-            .cite([
-                case.job.evidence(first.complete.unwrap_or(first.quote)),
-                case.quote(witnesses[&case.job.host_of(first)]),
-            ])
-            .blame(culprits),
-    )
+    let seat = known_node(&layouts, first);
+    let cpu = seat.map(|seat| seat.topology.cpu_of(seat.gpu));
+    let known = match cpu {
+        Some(cpu) if !cpu.cores.is_empty() => format!("the first such GPU is next to cores {}", cpu.cores),
+        Some(_) => "NCCL knows their GPUs' NUMA nodes".to_owned(),
+        None => "other ranks of their hosts do".to_owned(),
+    };
+    // Only a dump shows the very cpumap that NCCL had.
+    let is_certain = seat.is_some_and(|seat| seat.topology.origin == Origin::Dump) && !case.may_lack_lines();
+    let finding = RULE
+        .warning(if is_certain { Certain } else { Likely }, format!("{culprits}: bound to cores away from the GPU"))
+        .detail(format!(
+            "these ranks log no `Setting affinity` line, although {known}; NCCL leaves it out when no allowed core is near the GPU"
+        ))
+        .cite([case.job.evidence(first.complete.unwrap_or(first.quote))])
+        .cite(cpu.map(|cpu| cpu.line.clone()))
+        .cite(witnesses.get(&case.job.host_of(first)).map(|line| case.quote(line)));
+    Some(finding.blame(culprits))
+}
+
+/// A topology that puts a member's GPU on a NUMA node, unless NCCL's own print or dump says that it knew none.
+fn known_node<'a>(layouts: &Layouts<'a>, member: &'a Member) -> Option<Seat<'a>> {
+    let is_known = |seat: &Seat<'_>| {
+        let cpu = seat.topology.cpu_of(seat.gpu);
+        if seat.topology.origin == Origin::Print { cpu.numa.is_some() } else { !cpu.cores.is_empty() }
+    };
+    let is_nccls = |seat: &Seat<'_>| matches!(seat.topology.origin, Origin::Print | Origin::Dump);
+    let is_denied = layouts.seats(member).any(|seat| is_nccls(&seat) && !is_known(&seat));
+    layouts
+        .seats(member)
+        .filter(|seat| !is_denied && is_known(seat))
+        .min_by_key(|seat| seat.topology.origin != Origin::Dump)
 }

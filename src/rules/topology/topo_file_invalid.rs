@@ -1,6 +1,7 @@
 //! NCCL cannot use a topology or graph file.
 
 use crate::rules::prelude::*;
+use crate::topo::{Damage, ReadError};
 
 pub const RULE: Rule = Rule {
     name: "topo-file-invalid",
@@ -10,12 +11,14 @@ pub const RULE: Rule = Rule {
 attribute. A file that cannot be opened is only a warning: NCCL goes on without it, and says so in an INFO line.
 A plugin or `/etc/nccl.conf` often sets the variable without the user knowing.
 
+An XML file given as an input is read as far as it goes. If it is cut short or broken, that is a warning too.
+
 A file that loads is no fault by itself, and an empty path means that none was meant.",
     check,
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    Outcome::if_found(refused(case).into_iter().chain(missing(case)))
+    Outcome::if_found(refused(case).into_iter().chain(missing(case)).chain(damaged(case)))
 }
 
 fn refused(case: &Case<'_>) -> Option<Finding> {
@@ -55,4 +58,26 @@ fn missing(case: &Case<'_>) -> Option<Finding> {
         .confirm(format!("`ls -l {}` where the job runs", shell_word(path)))
         .fix("put the file at that path on every host and in every container, or unset the variable");
     Some(finding.cite(case.quotes(lines)).blame(culprits))
+}
+
+/// An input that was read only in part.
+fn damaged(case: &Case<'_>) -> Option<Finding> {
+    fn damage_of<T>(read: &Result<T, ReadError>, own: impl Fn(&T) -> &Option<Damage>) -> Option<&Damage> {
+        match read {
+            Ok(whole) => own(whole).as_ref(),
+            Err(ReadError::Damaged(damage)) => Some(damage),
+            Err(_) => None,
+        }
+    }
+    let machines = &case.job.machines;
+    let topologies =
+        machines.topologies.iter().filter_map(|file| damage_of(&file.topology, |read| &read.damage));
+    let graphs = machines.graphs.iter().filter_map(|(_, graphs)| damage_of(graphs, |read| &read.damage));
+    let all: Vec<_> = topologies.chain(graphs).collect();
+    let first = all.first()?;
+    let finding = RULE
+        .warning(Certain, format!("{} is cut short or broken: {}", first.at.file, first.reason))
+        .detail("NCCL would refuse it, and only what comes before that line was checked")
+        .fix("copy the whole file again, or dump it anew");
+    Some(finding.cite(all.iter().map(|damage| damage.at.clone())))
 }

@@ -4,8 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{End, HostId};
 use crate::rules::prelude::*;
+use crate::rules::support::detours::detours;
 use crate::rules::support::links::Logged;
 use crate::rules::support::switches::{disables_shm, limits_p2p};
+use crate::types::Transport;
 
 pub const RULE: Rule = Rule {
     name: "container-isolation-blocks-p2p",
@@ -49,7 +51,7 @@ fn check(case: &Case<'_>) -> Outcome {
     Outcome::judged([finding.fix(FIX).cite([case.quote_link(link)]).cite(layout).blame(culprits)])
 }
 
-/// Hosts with NVSwitches, with their own `NCCL_HOSTID`, or with two GPUs of one number.
+/// Hosts with NVLink between the two GPUs or with NVSwitches, with their own `NCCL_HOSTID`, or with two GPUs of one number.
 fn hosts_that_would_not_choose_net(case: &Case<'_>, split: &[(HostId, Logged<'_>)]) -> FxHashSet<HostId> {
     if split.is_empty() {
         return FxHashSet::default();
@@ -65,7 +67,12 @@ fn hosts_that_would_not_choose_net(case: &Case<'_>, split: &[(HostId, Logged<'_>
         .seen(Sign::NvlsAvailable)
         .chain(case.setting("NCCL_HOSTID").map(|(_, event)| event))
         .filter_map(|event| event.host);
-    renumbered.map(|member| case.job.host_of(member)).chain(stated).collect()
+    let on_nvlink = detours(case).into_iter().flatten().filter(|detour| {
+        let is_net = detour.logged.1.transport == Transport::Net;
+        is_net && detour.expected.transport == Transport::P2p && detour.expected.is_certain
+    });
+    let members = renumbered.chain(on_nvlink.map(|detour| detour.logged.0));
+    members.map(|member| case.job.host_of(member)).chain(stated).collect()
 }
 
 fn pod_per_gpu(case: &Case<'_>) -> Option<Finding> {

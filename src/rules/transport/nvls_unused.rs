@@ -1,7 +1,8 @@
 //! NVLink SHARP is available and goes unused.
 
-use crate::model::Quote;
+use crate::model::{Layouts, Quote, Seat};
 use crate::rules::prelude::*;
+use crate::topo::{Origin, Part};
 
 pub const RULE: Rule = Rule {
     name: "nvls-unused",
@@ -11,7 +12,7 @@ Every GPU reports NVLS multicast support, each host has at least three of them i
 no communicator has NVLS channels. NVLS lets the NVSwitches do an all-reduce's sums, which is markedly faster.
 
 Turning it off with `NCCL_NVLS_ENABLE=0` is a note. Hosts with unequal numbers of ranks cannot use it, and are
-not judged.",
+not judged; nor is a job whose topology shows no NVSwitch, or a GPU that has lost its NVLinks.",
     check,
 };
 
@@ -25,7 +26,7 @@ fn check(case: &Case<'_>) -> Outcome {
         return Outcome::judged([note.cite(case.quotes(by_choice).into_iter().take(1))]);
     }
     let Some(available) = case.seen(Sign::NvlsAvailable).next() else { return Outcome::Idle };
-    Outcome::judged(unused(case).map(|channels| {
+    Outcome::judged(unused(case).filter(|_| !is_ruled_out(case)).map(|channels| {
         RULE.warning(Possible, "the GPUs support NVLink SHARP, but NCCL set up no NVLS channels")
             .alternative("a GPU has lost its NVLinks")
             .alternative("the GPUs are not joined by NVSwitches, or a topology file hides them")
@@ -48,4 +49,16 @@ fn unused(case: &Case<'_>) -> Option<Quote> {
             && case.job.said(&case.job[member.process], Sign::NvlsAvailable).next().is_some()
     };
     (counts.nvls == Some(0) && layout.local_ranks >= 3 && members.all(is_alike)).then_some(quote)
+}
+
+/// Whether a topology shows a GPU of the job that reaches no NVSwitch. One that a file hides is still worth a word.
+fn is_ruled_out(case: &Case<'_>) -> bool {
+    let layouts = Layouts::new(case.job, case.run);
+    let has_file = case.setting("NCCL_TOPO_FILE").any(|(path, _)| !path.is_empty());
+    let mut seats = case.workers().flat_map(|member| layouts.seats(member));
+    seats.any(|Seat { topology, gpu }| {
+        let is_switched = topology.fast_links(gpu).iter().any(|(_, far)| *far == Part::NvSwitch);
+        let is_known = topology.origin != Origin::Skeleton && (topology.nvswitch.is_some() || !has_file);
+        is_known && (!is_switched || gpu.nvlinks == Some(0))
+    })
 }

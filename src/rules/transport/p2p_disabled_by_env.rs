@@ -1,6 +1,8 @@
 //! A setting keeps GPUs from talking directly.
 
 use crate::rules::prelude::*;
+use crate::rules::support::detours::{Detour, detours};
+use crate::rules::support::links::Logged;
 use crate::rules::support::switches::{disables_p2p, limits_p2p};
 use crate::types::Transport;
 
@@ -18,26 +20,73 @@ often a workaround for a hang: see `acs-iommu` before removing it.",
 };
 
 fn check(case: &Case<'_>) -> Outcome {
-    let slowed = |event: &Event| {
-        let links = case.links().on(event.host?);
-        links.shm.or(links.net_within)
+    let is_slowed = |event: &&Event| slowed(case, event).is_some();
+    let is_about_p2p =
+        |event: &&Event| matches!(event.setting(), Some(("NCCL_P2P_DISABLE" | "NCCL_P2P_LEVEL", _)));
+    let lines: Vec<_> = case.seen(Sign::Setting).filter(is_about_p2p).filter(is_slowed).collect();
+    let finding = match lines.iter().any(|line| disables_p2p(line)) {
+        _ if lines.is_empty() => None,
+        true => without_topology(case, lines.into_iter().filter(|line| disables_p2p(line)).collect()),
+        false => match detours(case) {
+            Some(detours) => too_tight(case, &detours),
+            None => without_topology(case, lines.into_iter().filter(|line| limits_p2p(line)).collect()),
+        },
     };
-    let (off, limited): (Vec<_>, Vec<_>) = case
-        .seen(Sign::Setting)
-        .filter(|event| limits_p2p(event) && slowed(event).is_some())
-        .partition(|event| disables_p2p(event));
-    let is_off = !off.is_empty();
-    let events = if is_off { off } else { limited };
-    Outcome::if_found(events.first().and_then(|&first| {
-        let ((name, value), link) = first.setting().zip(slowed(first))?;
-        let culprits = Culprits::of_events(case, events.iter().copied()).hosts_only();
-        let route = if link.1.transport == Transport::Shm { "host memory" } else { "the network" };
-        let finding = if is_off && !case.has(Sign::P2pDenied) {
-            RULE.warning(Certain, format!("{name}={value} sends data between GPUs through {route} on {culprits}"))
-        } else {
-            RULE.note(Possible, format!("{name}={value} may be why data between GPUs goes through {route} on {culprits}"))
-        };
-        let finding = finding.confirm("run once without it: links should say `via P2P`").fix("unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL; if the job then hangs, see `ncclscope explain acs-iommu`");
-        Some(finding.cite([case.quote(first), case.quote_link(link)]).blame(culprits))
+    Outcome::if_found(finding.map(|finding| {
+        finding.confirm("run once without it: links should say `via P2P`").fix(
+            "unset NCCL_P2P_DISABLE and NCCL_P2P_LEVEL; if the job then hangs, see `ncclscope explain acs-iommu`",
+        )
     }))
+}
+
+/// A link within the host of `line` that is not P2P.
+fn slowed<'a>(case: &Case<'a>, line: &Event) -> Option<Logged<'a>> {
+    let links = case.links().on(line.host?);
+    links.shm.or(links.net_within)
+}
+
+fn route((_, link): Logged<'_>) -> &'static str {
+    if link.transport == Transport::Shm { "host memory" } else { "the network" }
+}
+
+fn without_topology(case: &Case<'_>, lines: Vec<&Event>) -> Option<Finding> {
+    let first = *lines.first()?;
+    let ((name, value), link) = first.setting().zip(slowed(case, first))?;
+    let (culprits, route) = (Culprits::of_events(case, lines).hosts_only(), route(link));
+    let finding = if disables_p2p(first) && !case.has(Sign::P2pDenied) {
+        RULE.warning(Certain, format!("{name}={value} sends data between GPUs through {route} on {culprits}"))
+    } else {
+        RULE.note(
+            Possible,
+            format!("{name}={value} may be why data between GPUs goes through {route} on {culprits}"),
+        )
+    };
+    Some(finding.cite([case.quote(first), case.quote_link(link)]).blame(culprits))
+}
+
+/// A level that forbids pairs which NCCL would otherwise join by P2P.
+fn too_tight(case: &Case<'_>, detours: &[Detour<'_>]) -> Option<Finding> {
+    let is_forbidden = |detour: &&Detour<'_>| {
+        let may_be_denied = !detour.unrestricted.is_certain && case.has(Sign::P2pDenied);
+        detour.unrestricted.transport == Transport::P2p && !detour.expected.p2p && !may_be_denied
+    };
+    let forbidden: Vec<_> = detours.iter().filter(is_forbidden).collect();
+    let first = *forbidden.iter().min_by_key(|detour| detour.unrestricted.path.kind)?;
+    let (level, line) = case
+        .job
+        .setting(&case.job[first.logged.0.process], "NCCL_P2P_LEVEL")
+        .or(case.setting("NCCL_P2P_LEVEL").next())?;
+    let culprits = Culprits::of_members(case, forbidden.iter().map(|detour| detour.logged.0)).hosts_only();
+    let summary = format!(
+        "NCCL_P2P_LEVEL={level} sends data between GPUs that are only {} apart through {} on {culprits}",
+        first.unrestricted.path.kind,
+        route(first.logged)
+    );
+    let finding = match first.unrestricted.is_certain {
+        true => RULE.warning(Certain, summary),
+        false => {
+            RULE.warning(Likely, summary).detail("by default they would use P2P, if the driver allows it")
+        }
+    };
+    Some(finding.cite([case.quote(line)]).cite(first.evidence(case)).blame(culprits))
 }

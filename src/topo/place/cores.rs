@@ -3,7 +3,8 @@
 use crate::types::CpuSet;
 
 /// Gives each of `near` a part of itself that no other has. It is empty if there are too few cores.
-pub(super) fn share(near: &[&CpuSet]) -> Vec<CpuSet> {
+/// `known` lists the threads of each core, if the host said.
+pub(super) fn share(near: &[&CpuSet], known: &[CpuSet]) -> Vec<CpuSet> {
     let mut shares = vec![CpuSet::default(); near.len()];
     let mut cpumaps = near.to_vec();
     // Hand-written files overlap their cpumaps; the smallest chooses first.
@@ -13,7 +14,7 @@ pub(super) fn share(near: &[&CpuSet]) -> Vec<CpuSet> {
     for cpumap in cpumaps {
         let sharers: Vec<_> = (0..near.len()).filter(|&rank| near[rank] == cpumap).collect();
         let left: CpuSet = cpumap.iter().filter(|&cpu| !taken.contains(cpu)).collect();
-        let cores = physical_cores(&left, sharers.len());
+        let cores = physical_cores(&left, known, sharers.len());
         let each = cores.len() / sharers.len();
         for (position, &rank) in sharers.iter().enumerate() {
             shares[rank] = cores[position * each..][..each].iter().flatten().copied().collect();
@@ -35,7 +36,12 @@ pub(super) fn shows_siblings(cpumap: &CpuSet) -> bool {
 }
 
 /// The threads of each core, or each thread alone if that is unknown or cores are fewer than `wanted`.
-fn physical_cores(cpumap: &CpuSet, wanted: usize) -> Vec<Vec<u32>> {
+fn physical_cores(cpumap: &CpuSet, known: &[CpuSet], wanted: usize) -> Vec<Vec<u32>> {
+    let stated: Vec<_> =
+        known.iter().filter(|core| core.is_subset(cpumap)).map(|core| core.iter().collect()).collect();
+    if stated.len() >= wanted {
+        return stated;
+    }
     let cpus: Vec<_> = cpumap.iter().collect();
     let (firsts, seconds) = cpus.split_at(cpus.len() / 2);
     match shows_siblings(cpumap) && firsts.len() >= wanted {

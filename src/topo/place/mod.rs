@@ -25,6 +25,8 @@ pub struct Request {
     pub among: Option<Vec<u32>>,
     /// The only sets that may be used together, where Fabric Manager divides the host.
     pub partitions: Option<Vec<Vec<u32>>>,
+    /// The threads of each core, in ascending order, if `lscpu` gave them.
+    pub cores: Vec<CpuSet>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -84,7 +86,10 @@ pub fn place(prediction: &Prediction<'_>, request: &Request) -> Result<Placement
         .copied()
         .filter(|gpu| best.gpus.contains(&number(gpu)) || request.among.is_some())
         .collect();
-    let shares = cores::share(&sharers.iter().map(|gpu| &topology.cpu_of(gpu).cores).collect::<Vec<_>>());
+    let shares = cores::share(
+        &sharers.iter().map(|gpu| &topology.cpu_of(gpu).cores).collect::<Vec<_>>(),
+        &request.cores,
+    );
     let nics = spread_nics(prediction, &chosen);
     let seat = |(position, (gpu, net)): (usize, (&&Gpu, Option<&Net>))| Seat {
         rank: Rank(position as u32),
@@ -104,7 +109,7 @@ pub fn place(prediction: &Prediction<'_>, request: &Request) -> Result<Placement
     };
     let ranks: Vec<_> = chosen.iter().zip(nics).enumerate().map(seat).collect();
     let mut notes = ranking.notes;
-    notes.extend(core_notes(prediction, &chosen, &ranks));
+    notes.extend(core_note(prediction, &chosen, &ranks, !request.cores.is_empty()));
     notes.extend(view::source_caveats(topology));
     if topology.origin == Origin::Dump && all.iter().zip(0..).any(|(gpu, position)| number(gpu) != position) {
         notes.push(
@@ -144,7 +149,12 @@ fn spread_nics<'a>(prediction: &Prediction<'a>, gpus: &[&Gpu]) -> Vec<Option<&'a
     taken
 }
 
-fn core_notes(prediction: &Prediction<'_>, gpus: &[&Gpu], seats: &[Seat]) -> Option<String> {
+fn core_note(
+    prediction: &Prediction<'_>,
+    gpus: &[&Gpu],
+    seats: &[Seat],
+    knows_cores: bool,
+) -> Option<String> {
     let cpumap = |gpu: &&Gpu| prediction.topology.cpu_of(gpu).cores.clone();
     let unbound = number_ranges(seats.iter().filter(|seat| seat.cores.is_empty()).map(|seat| seat.rank.0));
     if !unbound.is_empty() {
@@ -155,6 +165,6 @@ fn core_notes(prediction: &Prediction<'_>, gpus: &[&Gpu], seats: &[Seat]) -> Opt
     let is_shared = |cores: &CpuSet| seats.iter().all(|seat| seat.cores != *cores);
     let has_threads = prediction.topology.cpu_of(gpus.first()?).maker != super::model::CpuMaker::Arm;
     let is_blind = gpus.iter().map(cpumap).any(|cores| is_shared(&cores) && !cores::shows_siblings(&cores));
-    (has_threads && is_blind)
-        .then(|| "The cpumap does not show sibling threads, so two ranks may share a core.".to_owned())
+    (has_threads && is_blind && !knows_cores)
+        .then(|| "The cpumap does not show sibling threads, so two ranks may share a core. Give the output of lscpu as a second input.".to_owned())
 }

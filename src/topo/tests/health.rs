@@ -7,9 +7,9 @@ fn healthy_machines_have_no_shortfall() {
     for name in ["hgx-h100", "hgx-a100", "dgx1-v100", "gb200-2-trays", "h100-nvl-pairs", "gh200-quad"] {
         let topology = machine(&sample(name));
         assert!(topology.nvlink_shortfalls().is_empty() && topology.narrow_links().is_empty(), "{name}");
-        assert!(!topology.is_flat_virtual(), "{name}");
+        assert!(topology.flat_virtual_sign().is_none(), "{name}");
     }
-    assert!(machine(&sample("vm-flat-pci")).is_flat_virtual());
+    assert!(machine(&sample("vm-flat-pci")).flat_virtual_sign().is_some());
 }
 
 #[test]

@@ -107,8 +107,8 @@ pub fn source_caveats(topology: &Topology) -> Vec<String> {
              PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
         ),
         Origin::Print => Some(
-            "A log's print shows only one communicator's GPUs, here numbered in bus order, and no cores or \
-             NIC names. GPUDirect RDMA is taken to work unless its paths show otherwise.",
+            "A log shows only one communicator's GPUs. What its other lines do not give is left out, and GPUs \
+             of unknown number are counted in bus order. GPUDirect RDMA is taken to work unless its paths show otherwise.",
         ),
         Origin::Matrix => Some(
             "nvidia-smi gives no bandwidths or bus ids. Switches are inferred from its matrix, and GPUDirect \

@@ -1,0 +1,132 @@
+//! One machine, put together from all that the inputs say about it.
+
+use super::{Job, Layouts, Member, Process, Run};
+use crate::host::Readings;
+use crate::topo::{Origin, Topology};
+use crate::types::{HostName, Rank};
+
+/// Which machine is wanted, where the inputs describe several.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Subject<'a> {
+    pub host: Option<&'a HostName>,
+    /// A rank of the run's largest communicator.
+    pub rank: Option<Rank>,
+}
+
+#[derive(Debug)]
+pub struct Portrait<'a> {
+    pub topology: Topology,
+    /// The wanted host among the topology's.
+    pub host: usize,
+    pub name: Option<&'a HostName>,
+    /// A process that ran there, whose release and settings apply.
+    pub process: Option<&'a Process>,
+    /// Whether that process's communicator reached beyond the topology.
+    pub spans_hosts: bool,
+    /// What host tools said there.
+    pub readings: Option<&'a Readings>,
+}
+
+impl Job {
+    /// The fullest description of a machine: a dump, or else a print, or else a matrix or a vendor's file.
+    pub fn portrait<'a>(&'a self, run: &'a Run, subject: Subject<'a>) -> Option<Portrait<'a>> {
+        let mut portrait =
+            self.portrait_from_log(run, subject).or_else(|| self.portrait_from_file(subject))?;
+        let readings_of = |name: Option<&HostName>| {
+            self.machines.hosts.iter().find(|readings| readings.host.as_ref() == name)
+        };
+        let only =
+            self.machines.hosts.first().filter(|_| self.machines.hosts.len() == 1 && portrait.name.is_none());
+        portrait.readings = readings_of(portrait.name).or_else(|| readings_of(None)).or(only);
+        for cpu in portrait.topology.cpus.iter_mut().filter(|cpu| cpu.cores.is_empty()) {
+            let listed =
+                portrait.readings.zip(cpu.numa).and_then(|(readings, numa)| readings.cpus.nodes.get(&numa));
+            cpu.cores = listed.map(|cores| cores.value.clone()).unwrap_or_default();
+        }
+        Some(portrait)
+    }
+
+    fn portrait_from_file<'a>(&'a self, subject: Subject<'a>) -> Option<Portrait<'a>> {
+        let candidates =
+            self.machines.described().filter(|(host, _)| subject.host.is_none() || *host == subject.host);
+        let (name, topology) = candidates.min_by_key(|(_, topology)| preference(topology))?;
+        Some(Portrait {
+            topology: topology.clone(),
+            host: 0,
+            name,
+            process: None,
+            spans_hosts: false,
+            readings: None,
+        })
+    }
+
+    fn portrait_from_log<'a>(&'a self, run: &'a Run, subject: Subject<'a>) -> Option<Portrait<'a>> {
+        let (layouts, world) = (Layouts::new(self, run), &self[run.world?]);
+        let is_wanted = |member: &&Member| {
+            subject.rank.is_none_or(|rank| member.rank == rank)
+                && subject.host.is_none_or(|host| self[self.host_of(member)] == *host)
+        };
+        let host = self.host_of(
+            self.members_of(world)
+                .filter(is_wanted)
+                .find(|member| subject.rank.is_some() || layouts.seats(member).next().is_some())?,
+        );
+        let residents = || self.members_of(world).filter(move |member| self.host_of(member) == host);
+        let seats = residents().flat_map(|member| layouts.seats(member).map(move |seat| (member, seat)));
+        let (member, seat) = seats.min_by_key(|(_, seat)| preference(seat.topology))?;
+
+        let mut topology = seat.topology.clone();
+        let in_domain = layouts
+            .occupants(None, seat.topology)
+            .into_iter()
+            .filter(|(other, _)| topology.hosts.len() > 1 && other.comm == member.comm);
+        let here = residents().filter_map(|other| {
+            let in_print = member
+                .print
+                .filter(|_| topology.origin == Origin::Print)
+                .and_then(|print| self.gpu_in_print(other, print));
+            let in_file = || {
+                layouts.seats(other).find(|own| std::ptr::eq(own.topology, seat.topology)).map(|own| own.gpu)
+            };
+            Some((other, in_print.or_else(in_file)?))
+        });
+        for (other, gpu) in in_domain.chain(here).collect::<Vec<_>>() {
+            self.fill_in(&mut topology, other, gpu.index);
+        }
+        Some(Portrait {
+            spans_hosts: world.size() as usize > topology.gpus.len()
+                || run.hosts.len() > topology.hosts.len(),
+            topology,
+            host: seat.gpu.slot.host,
+            name: Some(&self[host]),
+            process: Some(&self[member.process]),
+            readings: None,
+        })
+    }
+
+    /// Adds what a member's other lines say about its GPU, its cores and its host's NICs.
+    fn fill_in(&self, topology: &mut Topology, member: &Member, gpu: usize) {
+        let gpu = &mut topology.gpus[gpu];
+        gpu.rank = Some(member.rank);
+        gpu.dev = gpu.dev.or(member.nvml.map(|nvml| nvml.index()));
+        let cpu = &mut topology.cpus[gpu.slot.cpu];
+        if cpu.cores.is_empty() {
+            cpu.cores =
+                self.affinity(member).and_then(|(affinity, _)| affinity.near.clone()).unwrap_or_default();
+        }
+        let (host, nics) = (gpu.slot.host, self.nics(&self[member.process]));
+        for net in topology.nets.iter_mut().filter(|net| net.host == host && net.name.is_none()) {
+            net.name = nics.iter().find(|nic| u32::from(nic.index) == net.dev).map(|nic| nic.name.clone());
+        }
+    }
+}
+
+/// Lower tells more.
+fn preference(topology: &Topology) -> u8 {
+    match topology.origin {
+        Origin::Dump => 0,
+        Origin::Print => 1,
+        Origin::Matrix => 2,
+        Origin::Skeleton => 3,
+    }
+}

@@ -1,0 +1,91 @@
+//! Links within a host that go through host memory or the network, beside what the topology offers.
+
+use rustc_hash::FxHashMap;
+
+use super::links::Logged;
+use crate::model::{Layouts, Member, Seat};
+use crate::rules::Case;
+use crate::topo::{Gpu, GpuRoute, Origin, Prediction, Settings, Topology};
+use crate::types::{Evidence, Transport};
+
+/// One prediction for each topology and set of settings, however many ranks share them.
+#[derive(Default)]
+pub struct Predictions<'a>(FxHashMap<(*const Topology, Settings), Prediction<'a>>);
+
+impl<'a> Predictions<'a> {
+    pub fn get(&mut self, topology: &'a Topology, settings: Settings) -> &Prediction<'a> {
+        let key = (std::ptr::from_ref(topology), settings.clone());
+        self.0.entry(key).or_insert_with(|| Prediction::new(topology, settings))
+    }
+}
+
+/// An SHM or NET link between two GPUs of a host.
+pub struct Detour<'a> {
+    pub logged: Logged<'a>,
+    /// What NCCL should do with the settings that either end logged.
+    pub expected: GpuRoute,
+    /// What it would do without `NCCL_P2P_DISABLE` and `NCCL_P2P_LEVEL`.
+    pub unrestricted: GpuRoute,
+    gpus: [&'a Gpu; 2],
+}
+
+impl Detour<'_> {
+    /// The link, and the two GPUs in the topology.
+    pub fn evidence(&self, case: &Case<'_>) -> Vec<Evidence> {
+        let gpus =
+            self.gpus.map(|gpu| if self.unrestricted.is_certain { &gpu.nvlink_line } else { &gpu.slot.line });
+        [case.quote_link(self.logged)].into_iter().chain(gpus.into_iter().cloned()).collect()
+    }
+}
+
+/// The detours for which a topology is known, or nothing if there is no such link.
+pub fn detours<'a>(case: &Case<'a>) -> Option<Vec<Detour<'a>>> {
+    let job = case.job;
+    if case.links().hosts.values().all(|links| links.shm.or(links.net_within).is_none()) {
+        return None;
+    }
+    let layouts = Layouts::new(job, case.run);
+    let (mut predictions, mut found) = (Predictions::default(), Vec::new());
+    for member in case.members().take_while(|_| !layouts.is_empty()) {
+        let links = member
+            .links
+            .iter()
+            .filter(|link| matches!(link.transport, Transport::Shm | Transport::Net) && !link.ambiguous);
+        for link in links {
+            let Some(peer) = job.peer(member, link).filter(|peer| job.host_of(peer) == job.host_of(member))
+            else {
+                continue;
+            };
+            let mut judged = Vec::new();
+            for (seat, far) in layouts.pairs(member, peer).filter(|(seat, _)| !seat.topology.is_rccl) {
+                let settings = settings(case, seat, [member, peer]);
+                let expected = predictions.get(seat.topology, settings.clone()).between(seat.gpu, far);
+                let unrestricted =
+                    predictions.get(seat.topology, settings.with_default_p2p()).between(seat.gpu, far);
+                judged.push(Detour { logged: (member, link), expected, unrestricted, gpus: [seat.gpu, far] });
+                // Another host's dump has the NVLinks that this one lost, and that is `nvlink-missing`.
+                if seat.topology.origin == Origin::Print && seat.topology.nvswitch.is_some() {
+                    break;
+                }
+            }
+            // NCCL's own view comes first, and yields only to a topology that shows NVLink.
+            let on_nvlink = judged.iter().position(|detour| {
+                detour.unrestricted.transport == Transport::P2p && detour.unrestricted.is_certain
+            });
+            found.extend(judged.into_iter().nth(on_nvlink.unwrap_or(0)));
+        }
+    }
+    Some(found).filter(|found| !found.is_empty())
+}
+
+fn settings(case: &Case<'_>, seat: Seat<'_>, ends: [&Member; 2]) -> Settings {
+    let job = case.job;
+    let mut settings = job.settings_of(&ends.map(|member| &job[member.process]), None);
+    let size = job[ends[0].comm].size() as usize;
+    settings.spans_hosts =
+        size > seat.topology.gpus.len() || ends[0].layout.is_some_and(|(layout, _)| layout.nodes > 1);
+    if seat.topology.origin != Origin::Print {
+        settings.gpus_in_use = Some(ends[0].layout.map_or(size, |(layout, _)| layout.local_ranks as usize));
+    }
+    settings
+}

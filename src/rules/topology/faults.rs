@@ -1,0 +1,92 @@
+//! Ties the faults that topologies show to the hosts and ranks that have them.
+
+use std::collections::BTreeSet;
+
+use crate::model::Layouts;
+use crate::rules::prelude::*;
+use crate::topo::{Gpu, Topology};
+use crate::types::{Evidence, HostName, Rank, host_list, rank_list};
+
+/// A device that falls short of another of its model.
+pub(super) struct Fault<'a> {
+    /// The topology's host that has it.
+    pub host: usize,
+    /// The device, if it is a GPU.
+    pub gpu: Option<&'a Gpu>,
+    /// "GPU 0000:1b:00.0 has 12 NVLinks, and others of its model 18".
+    pub words: String,
+    /// The device's line, and its peer's.
+    pub lines: [Evidence; 2],
+    pub is_certain: bool,
+}
+
+/// One finding for all the faults that `find` sees in the run's topologies.
+pub(super) fn report<'a>(
+    case: &Case<'a>,
+    rule: &Rule,
+    layouts: &Layouts<'a>,
+    find: impl Fn(&'a Topology) -> Vec<Fault<'a>>,
+) -> Option<Finding> {
+    let (mut faults, mut blame) = (Vec::new(), Blame::default());
+    for (named, topology) in layouts.topologies() {
+        let found = find(topology);
+        if found.is_empty() {
+            continue;
+        }
+        let occupants = layouts.occupants(named, topology);
+        for fault in &found {
+            blame.hosts.extend(named.cloned());
+            blame.listed.extend(fault.gpu.and_then(|gpu| gpu.rank));
+            for (member, gpu) in occupants.iter().filter(|(_, gpu)| gpu.slot.host == fault.host) {
+                blame.hosts.insert(case.job[case.job.host_of(member)].clone());
+                let is_its_gpu = fault.gpu.is_some_and(|faulty| faulty.index == gpu.index);
+                blame.ranks.extend(case.job.world_rank(member).filter(|_| is_its_gpu));
+            }
+        }
+        faults.push(found);
+    }
+    let (first, fullest) = (faults.first()?.first()?, faults.iter().map(Vec::len).max()?);
+    let ranks = if blame.ranks.is_empty() { blame.listed } else { blame.ranks };
+    let more = match fullest.max(ranks.len()) - 1 {
+        0 => String::new(),
+        more => format!("; {} too", counted(more, "more device")),
+    };
+    let summary = format!("{}{}{more}", subject(&ranks, &blame.hosts), first.words);
+    let finding = rule.warning(if first.is_certain { Certain } else { Likely }, summary);
+    let others = faults[0].iter().skip(1).take(2).map(|fault| fault.lines[0].clone());
+    Some(finding.cite(first.lines.clone()).cite(others).blame_hosts(blame.hosts).blame_ranks(ranks))
+}
+
+#[derive(Default)]
+struct Blame {
+    hosts: BTreeSet<HostName>,
+    ranks: BTreeSet<Rank>,
+    /// The topologies' own numbers, for when no log ties them to the job's.
+    listed: BTreeSet<Rank>,
+}
+
+/// `rank 5 on gpu01: `, or as much of it as is known.
+fn subject(ranks: &BTreeSet<Rank>, hosts: &BTreeSet<HostName>) -> String {
+    const MOST_NAMED: usize = 8;
+    let ranks = match ranks.len() {
+        0 => None,
+        1 => Some(format!("rank {}", rank_list(ranks.iter().copied()))),
+        ..=MOST_NAMED => Some(format!("ranks {}", rank_list(ranks.iter().copied()))),
+        count => Some(counted(count, "rank")),
+    };
+    let hosts = match hosts.len() {
+        0 => None,
+        ..=MOST_NAMED => Some(host_list(hosts)),
+        count => Some(counted(count, "host")),
+    };
+    let parts: Vec<_> = ranks.into_iter().chain(hosts).collect();
+    if parts.is_empty() { String::new() } else { parts.join(" on ") + ": " }
+}
+
+/// `GPU 0000:1b:00.0`, or `GPU 3` where the source has no addresses.
+pub(super) fn gpu_name(topology: &Topology, gpu: &Gpu) -> String {
+    match gpu.slot.bus {
+        Some(bus) => format!("GPU {bus}"),
+        None => format!("GPU {}", topology.device_number(gpu)),
+    }
+}

@@ -1,0 +1,53 @@
+//! A GPU or NIC has a narrower or slower PCIe link than others of its model.
+
+use super::faults::{self, Fault, gpu_name};
+use crate::model::Layouts;
+use crate::rules::prelude::*;
+use crate::topo::{NarrowLink, Part, Topology};
+
+pub const RULE: Rule = Rule {
+    name: "pcie-link-degraded",
+    title: "A GPU or NIC has a narrower or slower PCIe link than others of its model",
+    explanation: "\
+A card trained its PCIe link at fewer lanes or a lower generation than its peers, or sits in a poorer slot. A ring
+runs at the pace of its slowest link, so the whole job pays.
+
+Switches do not count, nor does the PCIe link of a GPU that has C2C, nor a NIC whose link still outruns its port.
+An idle GPU drops to generation 1 or 2 to save power, which is no fault. Before 2.30.7 NCCL records what a slot
+can do, not what it does, so only `nvidia-smi -q` or `lspci` shows a link that trained low.",
+    check,
+};
+
+fn check(case: &Case<'_>) -> Outcome {
+    let layouts = Layouts::new(case.job, case.run);
+    let found = faults::report(case, &RULE, &layouts, narrow_links).map(|finding| {
+        finding
+            .alternative("the slot is wired that way")
+            .confirm("`sudo lspci -vv -s ADDRESS` under load: compare LnkSta with LnkCap")
+            .fix(
+                "reseat the card or its riser, or move it to a full slot; until then leave it out of the job",
+            )
+    });
+    let is_rated = |topology: &Topology| {
+        topology.gpus.iter().filter(|gpu| gpu.slot.link.bandwidth().is_some()).count() > 1
+    };
+    let was_compared = layouts.topologies().iter().any(|(_, topology)| is_rated(topology));
+    if was_compared { Outcome::judged(found) } else { Outcome::if_found(found) }
+}
+
+fn narrow_links(topology: &Topology) -> Vec<Fault<'_>> {
+    let fault = |NarrowLink { part, slot, peer }| {
+        let gpu = if let Part::Gpu(index) = part { Some(&topology.gpus[index]) } else { None };
+        let nic = || format!("NIC {}", slot.bus.map(|bus| bus.to_string()).unwrap_or_default());
+        let name = gpu.map_or_else(nic, |gpu| gpu_name(topology, gpu));
+        let peers = if slot.ids.is_some() { "others of its model" } else { "others" };
+        Fault {
+            host: slot.host,
+            gpu,
+            words: format!("{name} has a PCIe link of {}, and {peers} have {}", slot.link, peer.link),
+            lines: [slot.line.clone(), peer.line.clone()],
+            is_certain: slot.ids.is_some(),
+        }
+    };
+    topology.narrow_links().into_iter().map(fault).collect()
+}
