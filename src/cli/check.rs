@@ -69,8 +69,9 @@ fn describe(finding: &Finding) -> String {
         text += &printable(clip(&format!("  {}:{}  {}", line.file, line.line, line.text), 160));
         text.push('\n');
     }
+    let reasons = finding.detail.iter().flat_map(|detail| detail.lines()).enumerate();
     text.extend(
-        finding.detail.iter().flat_map(|detail| detail.lines()).map(|line| wrap("  why      ", line)),
+        reasons.map(|(index, line)| wrap(if index == 0 { "  why      " } else { "           " }, line)),
     );
     text + &wrap("  fix      ", &finding.fix)
 }

@@ -24,6 +24,13 @@ pub struct NetRoute {
     pub gdr_send: bool,
 }
 
+impl NetRoute {
+    /// How near the port is to this GPU itself: the plain path, which is P2C where NCCL calls it that.
+    pub fn distance(&self) -> Path {
+        if self.routed.kind == PathType::P2c { self.routed } else { self.path }
+    }
+}
+
 /// Paths as `table[from][to]`.
 type Table = Vec<Vec<Path>>;
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod generated;
+mod joined;
 mod place;
 mod topo;
 mod trim;

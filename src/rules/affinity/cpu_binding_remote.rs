@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{HostId, Layouts, Seat};
+use crate::rules::host::halves::cores::with_hosts;
 use crate::rules::prelude::*;
 use crate::topo::Origin;
 
@@ -17,7 +18,7 @@ wired in another.
 From 2.28 NCCL says `Affinity for GPU N is empty`; if it also shows no GPU affinity, the NUMA layout is unknown
 and nothing is wrong. Earlier releases only leave out the `Setting affinity` line. That counts when other ranks
 of the host print it, or a topology shows that the GPU's NUMA node is known.",
-    check,
+    check: |case| with_hosts(case, check(case)),
 };
 
 const FIX: &str = "Slurm: --cpus-per-task=N with --gres-flags=enforce-binding, or --cpu-bind=none

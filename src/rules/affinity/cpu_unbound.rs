@@ -1,6 +1,7 @@
 //! The application may float across NUMA nodes.
 
 use crate::model::Affinity;
+use crate::rules::host::halves::cores::with_hosts;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -10,7 +11,7 @@ pub const RULE: Rule = Rule {
 A rank may run on cores beyond its GPU's NUMA node. NCCL pins its own threads near the GPU, so communication is
 not affected, but data loaders and pinned memory may land far from it. This is any process that nobody bound,
 and only ever a note. Releases before 2.28 do not log enough to tell.",
-    check,
+    check: |case| with_hosts(case, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::finding::Confidence;
 use crate::model::Layouts;
 use crate::rules::prelude::*;
 use crate::topo::{Gpu, Topology};
@@ -17,7 +18,8 @@ pub(super) struct Fault<'a> {
     pub words: String,
     /// The device's line, and its peer's.
     pub lines: [Evidence; 2],
-    pub is_certain: bool,
+    /// `Possible` if the two may be of different models, which makes it a note.
+    pub confidence: Confidence,
 }
 
 /// One finding for all the faults that `find` sees in the run's topologies.
@@ -27,9 +29,12 @@ pub(super) fn report<'a>(
     layouts: &Layouts<'a>,
     find: impl Fn(&'a Topology) -> Vec<Fault<'a>>,
 ) -> Option<Finding> {
+    let mut all: Vec<_> =
+        layouts.topologies().into_iter().map(|(named, topology)| (named, topology, find(topology))).collect();
+    let is_loud = all.iter().flat_map(|(.., found)| found).any(|fault| fault.confidence > Possible);
+    all.iter_mut().for_each(|(.., found)| found.retain(|fault| !is_loud || fault.confidence > Possible));
     let (mut faults, mut blame) = (Vec::new(), Blame::default());
-    for (named, topology) in layouts.topologies() {
-        let found = find(topology);
+    for (named, topology, found) in all {
         if found.is_empty() {
             continue;
         }
@@ -49,10 +54,11 @@ pub(super) fn report<'a>(
     let ranks = if blame.ranks.is_empty() { blame.listed } else { blame.ranks };
     let more = match fullest.max(ranks.len()) - 1 {
         0 => String::new(),
-        more => format!("; {} too", counted(more, "more device")),
+        more => format!(" ({} like it)", counted(more, "more device")),
     };
     let summary = format!("{}{}{more}", subject(&ranks, &blame.hosts), first.words);
-    let finding = rule.warning(if first.is_certain { Certain } else { Likely }, summary);
+    let finding =
+        if is_loud { rule.warning(first.confidence, summary) } else { rule.note(Possible, summary) };
     let others = faults[0].iter().skip(1).take(2).map(|fault| fault.lines[0].clone());
     Some(finding.cite(first.lines.clone()).cite(others).blame_hosts(blame.hosts).blame_ranks(ranks))
 }

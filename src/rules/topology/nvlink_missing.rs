@@ -2,6 +2,7 @@
 
 use super::faults::{self, Fault, gpu_name};
 use crate::model::Layouts;
+use crate::rules::host::links::with_nvlinks;
 use crate::rules::prelude::*;
 use crate::topo::{NvlinkShortfall, Origin, Topology};
 
@@ -15,7 +16,7 @@ to 2.
 
 Cards that come in bridged pairs leave one over when their number is odd, which is no fault. A log shows links to
 NVSwitches only, since it leaves out those to GPUs outside the communicator.",
-    check,
+    check: |case| with_nvlinks(case, &RULE, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {
@@ -50,7 +51,7 @@ fn shortfalls(topology: &Topology) -> Vec<Fault<'_>> {
                 gpu_name(topology, gpu)
             ),
             lines: [gpu.nvlink_line.clone(), peer.nvlink_line.clone()],
-            is_certain: topology.nvswitch.is_some(),
+            confidence: if topology.nvswitch.is_some() { Certain } else { Likely },
         }
     };
     topology.nvlink_shortfalls().into_iter().map(fault).collect()

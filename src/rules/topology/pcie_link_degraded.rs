@@ -2,6 +2,7 @@
 
 use super::faults::{self, Fault, gpu_name};
 use crate::model::Layouts;
+use crate::rules::host::links::with_widths;
 use crate::rules::prelude::*;
 use crate::topo::{NarrowLink, Part, Topology};
 
@@ -14,8 +15,9 @@ runs at the pace of its slowest link, so the whole job pays.
 
 Switches do not count, nor does the PCIe link of a GPU that has C2C, nor a NIC whose link still outruns its port.
 An idle GPU drops to generation 1 or 2 to save power, which is no fault. Before 2.30.7 NCCL records what a slot
-can do, not what it does, so only `nvidia-smi -q` or `lspci` shows a link that trained low.",
-    check,
+can do, not what it does, so only `nvidia-smi -q` or `lspci` shows a link that trained low. Where a log does not give the
+GPUs' models, a difference is a note.",
+    check: |case| with_widths(case, &RULE, check(case)),
 };
 
 fn check(case: &Case<'_>) -> Outcome {
@@ -46,7 +48,11 @@ fn narrow_links(topology: &Topology) -> Vec<Fault<'_>> {
             gpu,
             words: format!("{name} has a PCIe link of {}, and {peers} have {}", slot.link, peer.link),
             lines: [slot.line.clone(), peer.line.clone()],
-            is_certain: slot.ids.is_some(),
+            confidence: match slot.ids {
+                Some(_) => Certain,
+                None if gpu.is_none_or(|gpu| gpu.sm.is_some()) || topology.nvswitch.is_some() => Likely,
+                None => Possible,
+            },
         }
     };
     topology.narrow_links().into_iter().map(fault).collect()

@@ -99,7 +99,7 @@ pub fn place(prediction: &Prediction<'_>, request: &Request) -> Result<Placement
             (None, Some(bus)) => bus.to_string(),
             _ => net.label(),
         }),
-        nic_path: net.and_then(|net| prediction.to_net(gpu, net)).map(|route| route.path.kind),
+        nic_path: net.and_then(|net| prediction.to_net(gpu, net)).map(|route| route.distance().kind),
         numa: topology.cpu_of(gpu).numa,
         cores: sharers
             .iter()

@@ -89,7 +89,10 @@ pub(super) fn rank(
         );
     }
     let choice = |(score, (set, equal_sets)): (Score, (&Vec<usize>, usize))| Choice {
-        gpus: set.iter().map(|&position| numbers[position]).collect(),
+        gpus: (0..numbers.len())
+            .filter(|position| set.contains(position))
+            .map(|position| numbers[position])
+            .collect(),
         worst_link: score.worst_link.0,
         worst_bw: gigabytes(topology, score.worst_link.1.0 as f32 / 1000.0).filter(|_| wanted > 1),
         numa_nodes: score.numa_nodes,

@@ -107,11 +107,11 @@ pub fn source_caveats(topology: &Topology) -> Vec<String> {
              PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
         ),
         Origin::Print => Some(
-            "A log shows only one communicator's GPUs. What its other lines do not give is left out, and GPUs \
-             of unknown number are counted in bus order. GPUDirect RDMA is taken to work unless its paths show otherwise.",
+            "From a log, which shows one communicator's GPUs; its settings apply. GPUDirect RDMA is taken to work \
+             unless its paths show otherwise.",
         ),
         Origin::Matrix => Some(
-            "nvidia-smi gives no bandwidths or bus ids. Switches are inferred from its matrix, and GPUDirect \
+            "nvidia-smi gives no bandwidths, bus ids or CPU maker. Switches are inferred from its matrix, and GPUDirect \
              RDMA is taken to work.",
         ),
     };

@@ -127,7 +127,7 @@ pub(super) fn legend(prediction: &Prediction<'_>, host: usize) -> String {
 pub(super) fn nearest_nets(prediction: &Prediction<'_>, gpu: &Gpu) -> Vec<String> {
     let line = |net: &Net| {
         let route = prediction.to_net(gpu, net)?;
-        Some(format!("{}  {}  GDR: {}", net.label(), rated(prediction, route.path), gdr(route)))
+        Some(format!("{}  {}  GDR: {}", net.label(), rated(prediction, route.distance()), gdr(route)))
     };
     let lines: Vec<_> = prediction.nearest_nets(gpu).into_iter().filter_map(line).collect();
     if lines.is_empty() { vec!["none listed".to_owned()] } else { lines }

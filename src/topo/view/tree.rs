@@ -62,8 +62,12 @@ fn cpu_facts(cpu: &Cpu) -> Vec<String> {
         CpuMaker::Unknown => "",
     };
     let numa = cpu.numa.map_or("NUMA node unknown".to_owned(), |numa| format!("NUMA {numa}"));
-    let cores = if cpu.cores.is_empty() { String::new() } else { format!("cores {}", cpu.cores) };
-    vec![numa, maker.to_owned(), cores]
+    // A list of every other core outruns a line.
+    let list = cpu.cores.to_string();
+    let ranges: Vec<_> = list.split_inclusive(',').collect();
+    let mut cores: Vec<_> = ranges.chunks(12).map(<[_]>::concat).collect();
+    cores.iter_mut().take(1).for_each(|first| first.insert_str(0, "cores "));
+    [vec![numa, maker.to_owned()], cores].concat()
 }
 
 fn slot_facts(slot: &Slot) -> Vec<String> {
@@ -125,8 +129,9 @@ fn nic_facts(topology: &Topology, index: usize) -> Vec<String> {
             .into_iter()
             .flatten()
             .collect::<Vec<_>>()
+            .join("  ")
     };
-    let mut facts: Vec<_> = ports.iter().flat_map(port).collect();
+    let mut facts: Vec<_> = ports.iter().map(port).collect();
     if facts.is_empty() {
         facts.push("NIC".to_owned());
     }
