@@ -3,18 +3,15 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 
 use super::machine::Machine;
 use super::output::Output;
-use crate::host::Readings;
+use crate::host::{Partition, Readings};
 use crate::model::Portrait;
 use crate::topo::place::{self, Launcher, Request};
-use crate::topo::{Prediction, Settings};
+use crate::topo::{Prediction, Settings, Topology};
 use crate::types::CpuSet;
-
-const NO_MODULE_IDS: &str =
-    "Fabric Manager's partitions name GPUs by module id; give the output of `nvidia-smi -q` too";
 
 /// Choose GPUs, NICs and cores for a job's ranks
 #[derive(Debug, clap::Args)]
@@ -65,7 +62,7 @@ fn write(args: &Args, portrait: &Portrait<'_>, settings: Settings) -> anyhow::Re
         host: *host,
         count: args.gpus.map(NonZeroUsize::get),
         among: args.among.as_ref().map(|list| list.iter().collect()),
-        partitions: divided.map(|readings| readings.partition_gpus().context(NO_MODULE_IDS)).transpose()?,
+        partitions: divided.map(|readings| partitions(readings, topology, *host)).transpose()?,
         cores: readings.map(cores).unwrap_or_default(),
     };
     let prediction = Prediction::new(topology, Settings::new(settings.version));
@@ -78,6 +75,22 @@ fn write(args: &Args, portrait: &Portrait<'_>, settings: Settings) -> anyhow::Re
         Format::Numactl => script(Launcher::Numactl),
         Format::Mpirun => script(Launcher::Mpirun),
     }
+}
+
+/// Fabric Manager's partitions by GPU number. It names GPUs by module id, which follows no fixed order.
+fn partitions(readings: &Readings, topology: &Topology, host: usize) -> anyhow::Result<Vec<Vec<u32>>> {
+    let gpus = &readings.smi.gpus;
+    if gpus.iter().all(|gpu| gpu.module_id.is_none()) {
+        bail!("Fabric Manager's partitions name GPUs by module id; give the output of `nvidia-smi -q` too");
+    }
+    let number = |&module: &u32| {
+        let position =
+            gpus.iter().position(|gpu| gpu.module_id.as_ref().is_some_and(|id| id.value == module))?;
+        let by_address = gpus[position].bus_id.as_ref().and_then(|bus| topology.gpu_at(host, bus.value));
+        Some(by_address.map_or(position as u32, |gpu| topology.device_number(gpu)))
+    };
+    let numbered = |partition: &Partition| partition.modules.iter().map(number).collect();
+    Ok(readings.partitions.iter().filter_map(numbered).collect())
 }
 
 /// The threads of each core.

@@ -78,10 +78,7 @@ impl Machines {
                     self.refused.extend(readings.refusal().map(|reason| (text.file.clone(), reason)));
                     kinds.extend(readings.kinds());
                     readings.host = assigned.cloned().or(readings.host);
-                    match self.hosts.binary_search_by(|known| known.host.cmp(&readings.host)) {
-                        Ok(index) => self.hosts[index].merge(readings),
-                        Err(index) => self.hosts.insert(index, readings),
-                    }
+                    host::shelve(&mut self.hosts, readings);
                 }
                 kinds
             }
