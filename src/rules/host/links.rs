@@ -3,11 +3,11 @@
 use super::halves::{nvlinks, pcie};
 use super::prelude::*;
 
-pub(in crate::rules) fn nvlink_findings(case: &Case<'_>, rule: &Rule) -> Vec<Finding> {
+fn nvlink_findings(case: &Case<'_>, rule: &Rule) -> Vec<Finding> {
     each_host(case, |host| nvlinks::inactive_links(host, rule))
 }
 
-pub(in crate::rules) fn pcie_findings(case: &Case<'_>, rule: &Rule) -> Vec<Finding> {
+fn pcie_findings(case: &Case<'_>, rule: &Rule) -> Vec<Finding> {
     each_host(case, |host| pcie::narrow_widths(host, rule))
 }
 
