@@ -1,5 +1,28 @@
-//! Pictures and the HTML report.
+//! Pictures and the HTML report. Makes no judgements: red comes from the report's findings alone.
+//!
+//! A view gathers what to show, lays it out as a [`figure::Figure`], and returns a [`Picture`].
 
-pub fn html(_job: &crate::model::Job, _report: &crate::Report) -> anyhow::Result<String> {
-    anyhow::bail!("the HTML report is not built yet")
-}
+mod blocks;
+mod chart;
+mod diagram;
+mod dot;
+mod figure;
+mod font;
+mod html;
+mod machine;
+mod marks;
+mod matrix;
+mod ring;
+mod sheet;
+mod stroke;
+mod subject;
+mod timing;
+mod track;
+mod tree;
+mod views;
+
+pub use html::html;
+pub use views::{Format, Request, View, render};
+
+/// No drawing is wider, if folding can help it.
+const WIDEST: i32 = 1380;

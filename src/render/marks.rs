@@ -1,0 +1,132 @@
+//! Which findings concern which hosts and ranks. Only a warning or an error makes anything red.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use crate::finding::{Finding, Severity};
+use crate::report::Report;
+use crate::types::{HostName, Rank};
+
+/// A finding that blames more hosts than this is about the job, and opens none of them.
+const FEW_HOSTS: usize = 6;
+const FEW_RANKS: usize = 16;
+
+/// The findings about one thing in a picture.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Mark {
+    /// By index in the report, with the rule's name unless it is a note.
+    findings: BTreeMap<usize, Option<&'static str>>,
+    /// One of them blames few others.
+    pub stands_out: bool,
+}
+
+impl Mark {
+    fn new(index: usize, finding: &Finding) -> Self {
+        let rule = Some(finding.rule).filter(|_| finding.severity > Severity::Note);
+        let few = match finding.hosts.len() {
+            0 => finding.ranks.len() <= FEW_RANKS,
+            hosts => hosts <= FEW_HOSTS,
+        };
+        Self { findings: [(index, rule)].into(), stands_out: few && rule.is_some() }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.findings.extend(&other.findings);
+        self.stands_out |= other.stands_out;
+    }
+
+    pub fn all<'a>(marks: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        marks.into_iter().for_each(|mark| all.add(mark));
+        all
+    }
+
+    pub fn is_faulty(&self) -> bool {
+        self.findings.values().any(Option::is_some)
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = usize> {
+        self.findings.keys().copied()
+    }
+
+    pub fn rules(&self) -> Vec<&'static str> {
+        let mut seen = BTreeSet::new();
+        self.findings.values().flatten().copied().filter(|rule| seen.insert(*rule)).collect()
+    }
+
+    /// `gdr-off`, or `gdr-off +2`.
+    pub fn caption(&self) -> String {
+        match self.rules()[..] {
+            [] => String::new(),
+            [only] => only.to_owned(),
+            [first, ref more @ ..] => format!("{first} +{}", more.len()),
+        }
+    }
+
+    pub fn without(mut self, rule: &str) -> Self {
+        self.findings.retain(|_, own| *own != Some(rule));
+        self
+    }
+}
+
+/// The findings of one run.
+#[derive(Debug, Default)]
+pub struct Marks<'a> {
+    findings: Vec<(usize, &'a Finding)>,
+    hosts: FxHashMap<&'a HostName, Mark>,
+    ranks: BTreeMap<Rank, Mark>,
+}
+
+impl<'a> Marks<'a> {
+    /// `run` counts from 1.
+    pub fn new(report: &'a Report, run: usize) -> Self {
+        let mut marks = Self::default();
+        for &index in report.runs.iter().filter(|own| own.number == run).flat_map(|run| &run.findings) {
+            let finding = &report.findings[index];
+            let mark = Mark::new(index, finding);
+            finding.hosts.iter().for_each(|host| marks.hosts.entry(host).or_default().add(&mark));
+            finding.ranks.iter().for_each(|&rank| marks.ranks.entry(rank).or_default().add(&mark));
+            marks.findings.push((index, finding));
+        }
+        marks
+    }
+
+    pub fn of_host(&self, host: &HostName) -> Mark {
+        self.hosts.get(host).cloned().unwrap_or_default()
+    }
+
+    /// By its rank in the run's largest communicator.
+    pub fn of_rank(&self, rank: Rank) -> Mark {
+        self.ranks.get(&rank).cloned().unwrap_or_default()
+    }
+
+    pub fn of_rule(&self, rule: &str) -> Mark {
+        let mut mark = Mark::default();
+        for &(index, finding) in self.findings.iter().filter(|(_, finding)| finding.rule == rule) {
+            mark.add(&Mark::new(index, finding));
+        }
+        mark
+    }
+
+    /// What concerns a rank: findings that name it, and those that name its host and no rank.
+    pub fn of_row(&self, host: &HostName, rank: Option<Rank>) -> Mark {
+        let mut mark = self.of_host(host);
+        let names_ranks =
+            |index: usize| self.findings.iter().any(|own| own.0 == index && !own.1.ranks.is_empty());
+        if let Some(rank) = rank {
+            mark.findings.retain(|&index, _| !names_ranks(index));
+            mark.add(&self.of_rank(rank));
+        }
+        mark
+    }
+
+    pub fn blamed_ranks(&self) -> impl Iterator<Item = Rank> {
+        self.ranks.iter().filter(|(_, mark)| mark.is_faulty()).map(|(&rank, _)| rank)
+    }
+
+    /// The warnings and errors, worst first.
+    pub fn faults(&self) -> impl Iterator<Item = &'a Finding> {
+        self.findings.iter().map(|&(_, finding)| finding).filter(|finding| finding.severity > Severity::Note)
+    }
+}

@@ -1,0 +1,119 @@
+//! Chooses the communicator and the source for a view.
+
+use std::cmp::Reverse;
+
+use anyhow::{Context, bail, ensure};
+
+use super::marks::Marks;
+use super::sheet::Picture;
+use super::subject::Subject;
+use super::{dot, machine, matrix, ring, timing, tree};
+use crate::model::{Communicator, Job, Member};
+use crate::report::Report;
+
+const NO_RINGS: &str = "the inputs have no communicator and no graph XML; run the job with NCCL_DEBUG=INFO and keep its \
+    output from the start, or set NCCL_GRAPH_DUMP_FILE";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum View {
+    /// Ranks in their hosts, in the order in which data passes them
+    Ring,
+    /// Both trees of the double binary tree
+    Tree,
+    /// A host's NUMA nodes, PCIe switches, GPUs, NICs and NVLinks
+    Topo,
+    /// Transports between ranks, or path types in a topology
+    Matrix,
+    /// Init phases for each rank, and nccl-tests' bandwidth
+    Timing,
+}
+
+#[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Svg,
+    Dot,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    pub view: View,
+    pub comm: Option<&'a str>,
+    pub channel: Option<u32>,
+}
+
+/// Fails with what to collect if there is nothing to draw.
+pub fn render(job: &Job, report: &Report, request: Request<'_>, format: Format) -> anyhow::Result<String> {
+    let has_channels = !matches!(request.view, View::Topo | View::Timing);
+    ensure!(has_channels || request.channel.is_none(), "--channel is for ring, tree and matrix");
+    let named = |name| {
+        job.communicator_named(name).with_context(|| {
+            format!("no single communicator is called `{name}`; `ncclscope show comms` lists them")
+        })
+    };
+    let comm =
+        request.comm.map(named).transpose()?.or_else(|| default_communicator(job, report, request.view));
+    let subject = comm.map(|comm| Subject::new(job, report, comm));
+    let picture = picture(job, report, subject.as_ref(), request)?;
+    Ok(match format {
+        Format::Svg => picture.svg(),
+        Format::Dot => dot::graph(&picture),
+    })
+}
+
+/// The largest that has lines for the view. Of equals, that of the worst run, then the run's world.
+pub fn default_communicator<'a>(job: &'a Job, report: &Report, view: View) -> Option<&'a Communicator> {
+    let has_lines = |member: &Member| match view {
+        View::Ring => {
+            !member.links.is_empty() || !member.ring_lists.is_empty() || !member.ring_places.is_empty()
+        }
+        View::Tree => !member.trees.is_empty(),
+        View::Topo => member.print.is_some(),
+        View::Matrix => !member.links.is_empty(),
+        View::Timing => member.timings.is_some(),
+    };
+    let all = report.runs.iter().flat_map(|facts| {
+        let run = &job.runs[facts.number - 1];
+        run.communicators.iter().map(move |&id| (&job[id], facts.verdict, run.world == Some(id)))
+    });
+    let merit = |&(comm, verdict, is_world): &(&Communicator, _, bool)| {
+        let is_drawable = job.members_of(comm).any(has_lines);
+        Reverse((is_drawable && comm.size() > 1, comm.size(), is_drawable, verdict, is_world, comm.logged()))
+    };
+    all.min_by_key(merit).map(|(comm, ..)| comm)
+}
+
+pub fn picture(
+    job: &Job,
+    report: &Report,
+    subject: Option<&Subject<'_>>,
+    request: Request<'_>,
+) -> anyhow::Result<Picture> {
+    let of_machines = Marks::new(report, report.runs.first().map_or(1, |run| run.number));
+    let marks = subject.map_or(&of_machines, |subject| &subject.marks);
+    let (comm, channel) = (subject.map(|subject| subject.comm), request.channel);
+    let picture = match (request.view, subject) {
+        (View::Ring, Some(subject)) => ring::of_log(subject, channel)?,
+        (View::Ring, None) => match job.machines.graphs.iter().min_by_key(|(_, file)| file.is_err()) {
+            Some((name, Ok(file))) => ring::of_file(name, file, channel)?,
+            Some((name, Err(error))) => bail!("{name}: {error}"),
+            None => bail!(NO_RINGS),
+        },
+        (View::Tree, _) => tree::of_log(subject.context(tree::NO_TREES)?, channel)?,
+        (View::Topo, _) => machine::draw(&machine::find(job, comm)?, marks)?,
+        (View::Matrix, Some(subject)) if subject.graph.edge_count() > 0 => matrix::of_log(subject, channel)?,
+        (View::Matrix, _) => {
+            let sources = machine::find(job, comm);
+            matrix::of_topology(
+                &if job.machines.topologies.is_empty() {
+                    sources.ok().context(matrix::NO_LINKS)
+                } else {
+                    sources
+                }?,
+                marks,
+            )?
+        }
+        (View::Timing, _) => timing::draw(job, subject)?,
+    };
+    Ok(picture.with_faults(marks))
+}
