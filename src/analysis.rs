@@ -16,7 +16,7 @@ use crate::report::{
     Verdict,
 };
 use crate::rules::Questions;
-use crate::summary::Summary;
+use crate::store::Gathered;
 use crate::triage::{self, Judgement};
 use crate::types::HostName;
 use crate::types::words::counted;
@@ -151,7 +151,15 @@ impl Analysis {
         )
     }
 
-    pub(crate) fn summarize(&self, pool: &ThreadPool) -> (Summary, Vec<Unreadable>) {
+    pub(crate) fn inputs(&self) -> &[(Input, Option<HostName>)] {
+        &self.inputs
+    }
+
+    pub(crate) fn reports_all_runs(&self) -> bool {
+        self.runs == Runs::All
+    }
+
+    pub(crate) fn gather(&self, pool: &ThreadPool) -> (Gathered, Vec<Unreadable>) {
         let mut ingest = self.ingest(pool);
         let unreadable = self
             .inputs
@@ -163,8 +171,8 @@ impl Analysis {
 
     pub(crate) fn load(&self) -> Result<Loaded, AnalysisError> {
         let pool = self.pool()?;
-        let (summary, unreadable) = self.summarize(&pool);
-        Ok(Loaded::new(pool.install(|| Job::build(summary)), unreadable))
+        let (gathered, unreadable) = self.gather(&pool);
+        Ok(Loaded::new(pool.install(|| Job::build(gathered.into_summary())), unreadable))
     }
 
     /// The runs to report on, with their numbers.

@@ -12,7 +12,8 @@ use rayon::ThreadPool;
 use crate::grammar::Grammar;
 use crate::input::{self, Cutter, Input, Stream, Unreadable};
 use crate::scan::Scanned;
-use crate::summary::{Fold, OpenInput, Summary};
+use crate::store::{self, Gathered, Shelf};
+use crate::summary::{Fold, OpenInput};
 use crate::types::HostName;
 
 /// A block and its events then fit a core's second-level cache.
@@ -36,6 +37,7 @@ pub struct Ingest<'p> {
     pool: &'p ThreadPool,
     block_size: usize,
     fold: Fold,
+    shelf: Shelf,
     in_flight: VecDeque<Pending>,
     spare: Vec<Scanned>,
 }
@@ -44,6 +46,7 @@ impl<'p> Ingest<'p> {
     pub fn new(grammar: Arc<Grammar>, pool: &'p ThreadPool, block_size: usize) -> Self {
         Self {
             fold: Fold::new(grammar.clone()),
+            shelf: Shelf::default(),
             grammar,
             pool,
             block_size,
@@ -59,12 +62,40 @@ impl<'p> Ingest<'p> {
         host: Option<&HostName>,
         progress: &Arc<AtomicU64>,
     ) -> Vec<Unreadable> {
-        input::read(input, progress, &mut |Stream { name, head, reader }| {
-            let mut feed = self.open(name, head, host.cloned());
-            let outcome = self.pump(&mut feed, reader);
-            self.close(feed);
-            outcome
-        })
+        let mut inherited = Vec::new();
+        let problems = input::read(input, progress, &mut |stream| self.take(stream, host, &mut inherited));
+        [problems, inherited].concat()
+    }
+
+    /// Reads all of `reader`, whatever it holds, and returns what of it could not be read.
+    pub fn read_stream(
+        &mut self,
+        name: &str,
+        reader: &mut dyn Read,
+        host: Option<&HostName>,
+    ) -> Vec<Unreadable> {
+        let mut inherited = Vec::new();
+        let problems =
+            input::read_stream(name, reader, &mut |stream| self.take(stream, host, &mut inherited));
+        [problems, inherited].concat()
+    }
+
+    /// `inherited` gets the inputs that a summary's writer could not read.
+    fn take(
+        &mut self,
+        Stream { name, head, reader }: Stream<'_>,
+        host: Option<&HostName>,
+        inherited: &mut Vec<Unreadable>,
+    ) -> io::Result<()> {
+        if store::is_summary(head) {
+            return self.shelf.load(reader, host).map(|problems| inherited.extend(problems));
+        } else if store::is_named_as_summary(name) {
+            return Err(io::Error::other("the summary is empty, or its start is damaged"));
+        }
+        let mut feed = self.open(name, head, host.cloned());
+        let outcome = self.pump(&mut feed, reader);
+        self.close(feed);
+        outcome
     }
 
     pub fn open(&mut self, name: &str, head: &[u8], host: Option<HostName>) -> Feed {
@@ -90,9 +121,16 @@ impl<'p> Ingest<'p> {
         self.in_flight.push_back(Pending::End(feed.input));
     }
 
-    pub fn finish(mut self) -> Summary {
+    pub fn finish(mut self) -> Gathered {
         self.fold_until(0);
-        self.fold.finish()
+        self.shelf.join(self.fold.finish())
+    }
+
+    /// A copy of all that was read so far, up to the last whole line of each open input.
+    pub fn fork(&mut self) -> Self {
+        self.fold_until(0);
+        let (fold, shelf) = (self.fold.clone(), self.shelf.clone());
+        Self { fold, shelf, ..Self::new(self.grammar.clone(), self.pool, self.block_size) }
     }
 
     fn submit(&mut self, input: OpenInput, mut scanned: Scanned) {

@@ -1,8 +1,64 @@
 //! `ncclscope summarize`.
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
-pub fn run(_args: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("`summarize` is not built yet")
+use anyhow::{Context, bail};
+
+use super::inputs::{Inputs, status_after};
+use super::output::Output;
+use super::progress;
+use crate::types::HostName;
+use crate::{collect, store};
+
+/// Shrink logs where they lie, to a small file that other commands read as they read the logs
+///
+/// A summary holds observations and the lines that may be cited, and no findings. Summarize each node's
+/// files on that node, then give all the summaries to one `analyze`.
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  mkdir nodes && srun --ntasks-per-node=1 ncclscope summarize /tmp/nccl -o nodes\n  \
+                        ncclscope analyze nodes"
+)]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The summary, or a folder for NODE.ncclsum [default: standard output]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// What to call this node where files of several nodes have one path [default: the host's name]
+    #[arg(long, value_name = "NODE")]
+    name: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<u8> {
+    let node = collect::host_name(args.name.as_deref())?;
+    let output = destination(args.output, &node)?;
+    let analysis = args.inputs.analysis(&output, false)?;
+    if !analysis.reports_all_runs() {
+        bail!("a summary holds every run; give --run to the command that reads it");
+    }
+    let pool = analysis.pool()?;
+    let (gathered, unreadable) =
+        progress::while_reading(&args.inputs.paths, &analysis.progress, || analysis.gather(&pool));
+    if gathered.is_empty() && unreadable.is_empty() {
+        bail!("there is no file to summarize");
+    }
+    // Even with nothing read, the summary tells the node's trouble to whoever analyzes it.
+    output.write(store::encode(&gathered, &unreadable, &node).context("cannot build the summary")?)?;
+    Ok(status_after(&unreadable, 0))
+}
+
+fn destination(path: Option<PathBuf>, node: &HostName) -> anyhow::Result<Output> {
+    let output = Output::at(match path {
+        Some(path) if path.is_dir() || path.to_string_lossy().ends_with('/') => {
+            path.join(format!("{node}.{}", store::EXTENSION))
+        }
+        path => path.unwrap_or("-".into()),
+    });
+    match output.path().map(|path| path.parent().filter(|folder| !folder.as_os_str().is_empty())) {
+        None if io::stdout().is_terminal() => bail!("a summary cannot go to a terminal; name a file with -o"),
+        Some(Some(folder)) if !folder.is_dir() => bail!("there is no folder {}", folder.display()),
+        _ => Ok(output),
+    }
 }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use blocks::{Block, Cutter, LONGEST_LINE};
+pub use unpack::{HEAD_BYTES, is_plain_text};
 pub use walk::{files_in, size_on_disk};
 
 /// Something to analyze. Its kind is told from its content.
@@ -92,5 +93,12 @@ pub fn read(input: &Input, progress: &Arc<AtomicU64>, consume: &mut Consumer<'_>
             }
         }
     }
+    unpacker.problems
+}
+
+/// As [`read`], for content that comes from `reader`.
+pub fn read_stream(name: &str, reader: &mut dyn Read, consume: &mut Consumer<'_>) -> Vec<Unreadable> {
+    let mut unpacker = unpack::Unpacker::new(Arc::default(), consume);
+    unpacker.stream(name, reader);
     unpacker.problems
 }

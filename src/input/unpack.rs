@@ -13,7 +13,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{Consumer, Stream, Unreadable};
 
-const HEAD_BYTES: usize = 32 << 10;
+/// How much of an input is looked at to tell what it is.
+pub const HEAD_BYTES: usize = 32 << 10;
 /// A `.tar.gz` of gzipped logs is three deep.
 const DEEPEST_NESTING: usize = 6;
 /// An input may expand to this much, plus `MOST_EXPANSION` times its own size.
@@ -22,6 +23,34 @@ const MOST_EXPANSION: u64 = 500;
 /// A zip's index is at its end, so one that is not a file of its own is held in memory.
 const LARGEST_STREAMED_ZIP: u64 = 256 << 20;
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+
+enum Packing {
+    Gzip,
+    Zstd,
+    Xz,
+    Bzip2,
+    Zip,
+    Tar,
+}
+
+impl Packing {
+    fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // The second is a skippable frame, with which pzstd starts.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => Some(Self::Xz),
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Some(Self::Bzip2),
+            _ if head.starts_with(ZIP_MAGIC) => Some(Self::Zip),
+            _ => matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")).then_some(Self::Tar),
+        }
+    }
+}
+
+/// Whether an input that starts like this can be read as it is, and so piece by piece.
+pub fn is_plain_text(head: &[u8]) -> bool {
+    Packing::of(head).is_none() && utf16_encoding(head).is_none()
+}
 
 pub struct Unpacker<'a, 'c> {
     progress: Arc<AtomicU64>,
@@ -74,31 +103,26 @@ impl<'a, 'c> Unpacker<'a, 'c> {
         match reader.take(HEAD_BYTES as u64).read_to_end(&mut head) {
             Ok(_) => self.by_content(name, &head, reader, depth),
             // What was decompressed before the stream broke is still evidence.
-            Err(error) => self.by_content(name, &head, &mut io::empty(), depth).and(Err(error)),
+            Err(error) => self.by_content(name, &head, &mut Broken(error.to_string()), depth).and(Err(error)),
         }
     }
 
     fn by_content(&mut self, name: &str, head: &[u8], rest: &mut dyn Read, depth: usize) -> io::Result<()> {
         let mut whole = head.chain(rest);
-        match head {
-            [0x1f, 0x8b, ..] => self.expand(name, "gzip", flate2::read::MultiGzDecoder::new(whole), depth),
-            // The second is a skippable frame, with which pzstd starts.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                self.expand(name, "zstd", zstd::Decoder::new(whole)?, depth)
-            }
-            [0xfd, b'7', b'z', b'X', b'Z', ..] => Err(unsupported("xz", "xzcat")),
-            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Err(unsupported("bzip2", "bzcat")),
-            _ if head.starts_with(ZIP_MAGIC) => {
+        match Packing::of(head) {
+            Some(Packing::Gzip) => self.expand(name, "gzip", flate2::read::MultiGzDecoder::new(whole), depth),
+            Some(Packing::Zstd) => self.expand(name, "zstd", zstd::Decoder::new(whole)?, depth),
+            Some(Packing::Xz) => Err(unsupported("xz", "xzcat")),
+            Some(Packing::Bzip2) => Err(unsupported("bzip2", "bzcat")),
+            Some(Packing::Zip) => {
                 let mut bytes = Vec::new();
                 if whole.take(LARGEST_STREAMED_ZIP).read_to_end(&mut bytes)? as u64 == LARGEST_STREAMED_ZIP {
                     return Err(io::Error::other("a zip over 256 MiB must be given as a file of its own"));
                 }
                 self.zip(name, Cursor::new(bytes), depth)
             }
-            _ if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) => {
-                self.tar(name, &mut whole, depth)
-            }
-            _ => self.text(name, head, whole.into_inner().1),
+            Some(Packing::Tar) => self.tar(name, &mut whole, depth),
+            None => self.text(name, head, whole.into_inner().1),
         }
     }
 
@@ -177,6 +201,15 @@ fn utf16_encoding(head: &[u8]) -> Option<&'static Encoding> {
         _ if alternates(1) => Some(UTF_16LE),
         _ if alternates(0) => Some(UTF_16BE),
         _ => None,
+    }
+}
+
+/// The rest of a stream that has failed, which must not pass for its end.
+struct Broken(String);
+
+impl Read for Broken {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::Error::other(self.0.clone()))
     }
 }
 

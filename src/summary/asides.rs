@@ -47,7 +47,7 @@ impl AsideIndex {
         let content = FxBuildHasher.hash_one(found.fields.iter().collect::<Vec<_>>());
         let at = block.after(line, span.start);
         self.keep(store, recording, (found.sign, speaker, content), &label, at, |store| {
-            let message = store.texts.add(quotable(span.of(text).trim_ascii()));
+            let message = store.texts.intern(quotable(span.of(text).trim_ascii()));
             let (sign, fields, harmless) = (found.sign, found.fields, found.harmless);
             store.facts.push(Fact { sign, level: None, fields, message, location: TextId::EMPTY, harmless });
             (FactId(store.facts.len() as u32 - 1), TextId::EMPTY)

@@ -1,9 +1,5 @@
 //! A bounded record of one rank's calls on one communicator.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::FxBuildHasher;
-
 use crate::scan::{Call, CallKind, Pointer};
 
 /// A mismatch stops a job within a few calls, so it lies among the first or the last.
@@ -15,7 +11,7 @@ pub struct LoggedCall {
     pub call: Call,
     /// How many collectives came before it. NCCL's own opCount counts launches, not calls.
     pub index: u64,
-    /// A hash of those, comparable only within one release of this program.
+    /// A hash of those.
     pub history: u32,
     pub line: u32,
 }
@@ -48,7 +44,7 @@ impl CallLog {
             None => self.kept.push(logged),
         }
         self.collectives += 1;
-        self.history = FxBuildHasher.hash_one((self.history, call)) as u32;
+        self.history = extended(self.history, call);
     }
 
     /// The collective with this index, if it is among those kept.
@@ -65,4 +61,17 @@ impl CallLog {
             .checked_sub(FIRST_KEPT as u64)
             .map_or(index as usize, |later| FIRST_KEPT + (later % LAST_KEPT as u64) as usize)
     }
+}
+
+/// Summaries store this hash, and those of different releases are compared, so it must never change.
+fn extended(history: u32, call: Call) -> u32 {
+    let mix = |state: u64, word: u64| {
+        let product = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        product ^ product >> 32
+    };
+    let arguments = call.kind.index() as u64
+        | u64::from(call.datatype) << 8
+        | u64::from(call.reduction) << 16
+        | u64::from(call.root) << 32;
+    mix(mix(u64::from(history) << 32 | 1, call.count), arguments) as u32
 }

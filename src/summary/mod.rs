@@ -6,6 +6,7 @@
 mod asides;
 mod calls;
 mod fold;
+mod merge;
 mod other_text;
 mod prints;
 mod process;
@@ -14,6 +15,7 @@ mod texts;
 
 pub use calls::{CallLog, LoggedCall};
 pub use fold::{Fold, OpenInput};
+pub use merge::Merger;
 pub use record::*;
 pub use texts::{Position, Quote, TextId, Texts};
 

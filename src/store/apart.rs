@@ -1,0 +1,91 @@
+//! Tells one file that was summarized twice from two files with one path on different nodes.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use crate::summary::{Document, ProcessLog, Quote, Recording};
+use crate::types::HostName;
+
+/// A file, and the node that summarized it.
+type Placed = (Recording, Option<HostName>);
+
+/// Copies sort next to each other, but for files that start alike and go on differently.
+const COPIES_WITHIN: usize = 16;
+
+/// Sorts by path and drops copies. Nodes that share a file system summarize the same file, perhaps while it
+/// grows, so the longest copy stands for all. Equal texts must have equal ids.
+pub fn distinct(mut files: Vec<Placed>) -> Vec<Placed> {
+    files.sort_by_cached_key(|(file, node)| {
+        let first = file.processes.first().map(|process| (process.host.clone(), process.pid));
+        (file.name.clone(), first, Reverse(file.bytes), node.clone())
+    });
+    let mut kept = Vec::<Placed>::with_capacity(files.len());
+    for (file, node) in files {
+        if !kept.iter().rev().take(COPIES_WITHIN).any(|(longer, _)| is_start_of(&file, longer)) {
+            kept.push((file, node));
+        }
+    }
+    kept
+}
+
+/// `files` are sorted by path.
+pub fn qualify(files: &mut [Recording], nodes: &[Option<HostName>]) {
+    let mut nodes = nodes.iter();
+    for namesakes in files.chunk_by_mut(|a, b| a.name == b.name) {
+        let (is_alone, mut times) = (namesakes.len() == 1, FxHashMap::<_, u32>::default());
+        for (file, node) in namesakes.iter_mut().zip(nodes.by_ref()) {
+            let Some(node) = node.as_ref().filter(|_| !is_alone) else { continue };
+            let time = times.entry(node).and_modify(|time| *time += 1).or_insert(1);
+            let ordinal = if *time > 1 { format!("#{time}") } else { String::new() };
+            file.name = format!("{node}:{}{ordinal}", file.name).into();
+            if let Some(document) = &mut file.document {
+                document.text_mut().file = file.name.clone();
+            }
+        }
+    }
+}
+
+fn is_start_of(short: &Recording, long: &Recording) -> bool {
+    if short.name != long.name || short.assigned_host != long.assigned_host || short.bytes > long.bytes {
+        return false;
+    }
+    // The last line of a growing file may be cut anywhere.
+    let last_line = quotes(short).map(|quote| quote.at.line).max().filter(|_| short.bytes < long.bytes);
+    let agree = |ours: &mut dyn Iterator<Item = Quote>, theirs: &mut dyn Iterator<Item = Quote>| {
+        let said = |quote: Quote| (quote.at.offset, quote.prefix, quote.message);
+        ours.filter(|quote| Some(quote.at.line) != last_line)
+            .all(|quote| theirs.next().map(said) == Some(said(quote)))
+    };
+    let same_process = |(ours, theirs): (&ProcessLog, &ProcessLog)| {
+        (&ours.host, ours.pid) == (&theirs.host, theirs.pid)
+            && agree(&mut remarks(ours), &mut remarks(theirs))
+            && agree(&mut steps(ours), &mut steps(theirs))
+    };
+    let can_grow = !short.processes.is_empty() || short.asides.len() > 1;
+    (short.bytes == long.bytes || can_grow)
+        && short.processes.len() <= long.processes.len()
+        && short.processes.iter().zip(&long.processes).all(same_process)
+        && agree(&mut asides(short), &mut asides(long))
+        && (short.bytes < long.bytes || lines(short) == lines(long))
+}
+
+fn quotes(file: &Recording) -> impl Iterator<Item = Quote> {
+    file.processes.iter().flat_map(|process| remarks(process).chain(steps(process))).chain(asides(file))
+}
+
+fn remarks(process: &ProcessLog) -> impl Iterator<Item = Quote> {
+    process.remarks.iter().map(|remark| remark.quote)
+}
+
+fn steps(process: &ProcessLog) -> impl Iterator<Item = Quote> {
+    process.steps.iter().map(|step| step.quote)
+}
+
+fn asides(file: &Recording) -> impl Iterator<Item = Quote> {
+    file.asides.iter().map(|aside| aside.remark.quote)
+}
+
+fn lines(file: &Recording) -> (u64, Option<&Document>) {
+    (file.lines.nccl, file.document.as_ref())
+}

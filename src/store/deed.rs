@@ -1,0 +1,230 @@
+//! Converts a step to its stored form and back. What comes back obeys the limits that the scanner enforces.
+
+use std::num::NonZeroU64;
+
+use super::format::{self as stored, TextNumber};
+use crate::scan::{
+    Call, CallKind, ChannelCounts, Channels, Connection, Device, Layout, Lifecycle, Origin, Pointer,
+    RingPlace, Timings, TreePlace,
+};
+use crate::summary::{CallLog, Deed, LinkRecord, LoggedCall, TextId};
+use crate::types::{BusId, Rank};
+
+/// Or what is wrong with the record.
+pub type Checked<T> = Result<T, &'static str>;
+
+/// Counts and offsets stay under this, so that their sums cannot overflow.
+const LARGEST_COUNT: u64 = 1 << 46;
+const NO_NEIGHBOUR: u32 = u32::MAX;
+
+pub fn store(deed: &Deed, mut text: impl FnMut(TextId) -> TextNumber) -> stored::Deed {
+    match *deed {
+        Deed::Lifecycle(line) => stored::Deed::Lifecycle(store_lifecycle(line)),
+        Deed::Layout { comm, rank, nranks, layout: Layout { nodes, local_ranks, mnnvl } } => {
+            stored::Deed::Layout { comm: comm.0, rank: rank.0, nranks, nodes, local_ranks, mnnvl }
+        }
+        Deed::Channels(ChannelCounts { collective, nvls }) => stored::Deed::Channels { collective, nvls },
+        Deed::Timings(rank, Timings { total, phases }) => {
+            stored::Deed::Timings { rank: rank.0, total: finite(total), phases: phases.map(finite) }
+        }
+        Deed::RingList { channels, ref ranks } => stored::Deed::RingList {
+            channels: store_channels(channels),
+            ranks: ranks.iter().map(|rank| rank.0).collect(),
+        },
+        Deed::RingPlace(rank, RingPlace { channels, previous, next }) => stored::Deed::RingPlace {
+            rank: rank.0,
+            channels: store_channels(channels),
+            previous: previous.0,
+            next: next.0,
+        },
+        Deed::Trees(rank, ref places) => {
+            let place = |place: &TreePlace| {
+                (store_channels(place.channels), place.neighbours.map(|n| (n != NO_NEIGHBOUR).then_some(n)))
+            };
+            stored::Deed::Trees { rank: rank.0, places: places.iter().map(place).collect() }
+        }
+        Deed::Link(link) => stored::Deed::Link(store_link(link, text(link.name))),
+        Deed::Calls(ref log) => stored::Deed::Calls(store_calls(log)),
+        Deed::Topology(print) => stored::Deed::Topology(text(print)),
+    }
+}
+
+pub fn load(deed: stored::Deed, text: impl Fn(TextNumber) -> Checked<TextId>) -> Checked<Deed> {
+    Ok(match deed {
+        stored::Deed::Lifecycle(line) => Deed::Lifecycle(load_lifecycle(line)?),
+        stored::Deed::Layout { comm, rank, nranks, nodes, local_ranks, mnnvl } => Deed::Layout {
+            comm: Pointer(comm),
+            rank: rank_among(rank, nranks)?,
+            nranks,
+            layout: Layout { nodes, local_ranks, mnnvl },
+        },
+        stored::Deed::Channels { collective, nvls } => Deed::Channels(ChannelCounts { collective, nvls }),
+        stored::Deed::Timings { rank: own, total, phases } => {
+            Deed::Timings(rank(own)?, Timings { total: finite(total), phases: phases.map(finite) })
+        }
+        stored::Deed::RingList { ranks, .. } if ranks.first() != Some(&0) => {
+            return Err("a ring does not start at rank 0");
+        }
+        stored::Deed::RingList { channels, ranks } => {
+            Deed::RingList { channels: load_channels(channels), ranks: ranks.into_iter().map(Rank).collect() }
+        }
+        stored::Deed::RingPlace { rank: own, channels, previous, next } => Deed::RingPlace(
+            rank(own)?,
+            RingPlace { channels: load_channels(channels), previous: rank(previous)?, next: rank(next)? },
+        ),
+        stored::Deed::Trees { rank: own, places } => {
+            let place = |(channels, neighbours): (_, [Option<u32>; 4])| TreePlace {
+                channels: load_channels(channels),
+                neighbours: neighbours.map(|neighbour| neighbour.unwrap_or(NO_NEIGHBOUR)),
+            };
+            Deed::Trees(rank(own)?, places.into_iter().map(place).collect())
+        }
+        stored::Deed::Link(link) => Deed::Link(load_link(&link, text(link.name)?)?),
+        stored::Deed::Calls(calls) => Deed::Calls(Box::new(load_calls(calls)?)),
+        stored::Deed::Topology(print) => Deed::Topology(text(print)?),
+    })
+}
+
+fn store_lifecycle(line: Lifecycle) -> stored::Lifecycle {
+    stored::Lifecycle {
+        stage: line.stage.into(),
+        comm: line.comm.0,
+        rank: line.rank.0,
+        nranks: line.nranks,
+        device: store_device(line.device),
+        nvml: store_device(line.nvml),
+        bus: line.bus.map(BusId::packed),
+        origin: match line.origin {
+            Origin::Unstated => stored::Origin::Unstated,
+            Origin::Id(id) => stored::Origin::Id(id),
+            Origin::Split { parent, count, color } => {
+                stored::Origin::Split { parent: parent.0, count, color }
+            }
+        },
+    }
+}
+
+fn load_lifecycle(line: stored::Lifecycle) -> Checked<Lifecycle> {
+    Ok(Lifecycle {
+        stage: line.stage.into(),
+        comm: Pointer(line.comm),
+        rank: rank_among(line.rank, line.nranks)?,
+        nranks: line.nranks,
+        device: load_device(line.device),
+        nvml: load_device(line.nvml),
+        bus: line.bus.map(BusId::from_packed),
+        origin: match line.origin {
+            stored::Origin::Unstated => Origin::Unstated,
+            stored::Origin::Id(id) => Origin::Id(id),
+            stored::Origin::Split { parent, count, color } => {
+                Origin::Split { parent: Pointer(parent), count, color }
+            }
+        },
+    })
+}
+
+fn store_link(link: LinkRecord, name: TextNumber) -> stored::Link {
+    let Connection { own, peer, end, peer_tag, point_to_point, transport, nic, relay, gdr } = link.connection;
+    stored::Link {
+        own: own.0,
+        peer: peer.0,
+        end: end.into(),
+        peer_tag,
+        point_to_point,
+        transport: transport.into(),
+        nic,
+        relay: relay.map(|rank| rank.0),
+        gdr,
+        channels: store_channels(link.channels),
+        name,
+        purpose: link.purpose.into(),
+        comm: link.hint.map_or(0, NonZeroU64::get),
+        comm_is_stated: link.hint_is_stated,
+    }
+}
+
+fn load_link(link: &stored::Link, name: TextId) -> Checked<LinkRecord> {
+    Ok(LinkRecord {
+        connection: Connection {
+            own: rank(link.own)?,
+            peer: rank(link.peer)?,
+            end: link.end.into(),
+            peer_tag: link.peer_tag,
+            point_to_point: link.point_to_point,
+            transport: link.transport.into(),
+            nic: link.nic,
+            relay: link.relay.map(Rank),
+            gdr: link.gdr,
+        },
+        channels: load_channels(link.channels),
+        name,
+        purpose: link.purpose.into(),
+        hint: NonZeroU64::new(link.comm),
+        hint_is_stated: link.comm_is_stated,
+    })
+}
+
+fn store_calls(log: &CallLog) -> stored::Calls {
+    let call = |&LoggedCall { call, index, history, line }: &LoggedCall| {
+        let Call { kind, count, datatype, reduction, root } = call;
+        stored::Call { op: kind.name().into(), count, datatype, reduction, root, index, history, line }
+    };
+    let totals = CallKind::all().map(|kind| (kind.name().into(), log.totals[kind.index()]));
+    stored::Calls {
+        comm: log.comm.0,
+        nranks: log.nranks,
+        totals: totals.filter(|&(_, total)| total > 0).collect(),
+        collectives: log.collectives,
+        history: log.history,
+        kept: log.kept.iter().map(call).collect(),
+    }
+}
+
+fn load_calls(calls: stored::Calls) -> Checked<CallLog> {
+    rank_among(0, calls.nranks)?;
+    let mut log = CallLog::new(Pointer(calls.comm), calls.nranks);
+    (log.collectives, log.history) = (count(calls.collectives)?, calls.history);
+    for (name, total) in calls.totals {
+        log.totals[CallKind::named(name.as_bytes()).index()] = count(total)?;
+    }
+    for stored::Call { op, count, datatype, reduction, root, index, history, line } in calls.kept {
+        let call = Call { kind: CallKind::named(op.as_bytes()), count, datatype, reduction, root };
+        log.kept.push(LoggedCall { call, index, history, line });
+    }
+    let is_in_place = |logged: &LoggedCall| logged.index < log.collectives && log.get(logged.index).is_some();
+    let is_whole = log.kept.iter().all(is_in_place) && (log.collectives == 0 || log.last().is_some());
+    is_whole.then_some(log).ok_or("the calls are out of order")
+}
+
+fn store_channels(channels: Channels) -> stored::Channels {
+    (channels.bits() as u64, (channels.bits() >> 64) as u64)
+}
+
+fn load_channels((low, high): stored::Channels) -> Channels {
+    Channels::from_bits(u128::from(high) << 64 | u128::from(low))
+}
+
+pub fn store_device(device: Option<Device>) -> Option<u8> {
+    device.and_then(|device| device.index().try_into().ok())
+}
+
+pub fn load_device(index: Option<u8>) -> Option<Device> {
+    index.and_then(|index| Device::new(index.into()))
+}
+
+pub fn count(count: u64) -> Checked<u64> {
+    (count <= LARGEST_COUNT).then_some(count).ok_or("a count or an offset is too large")
+}
+
+fn rank(rank: u32) -> Checked<Rank> {
+    rank_among(rank, Rank::LIMIT)
+}
+
+fn rank_among(rank: u32, nranks: u32) -> Checked<Rank> {
+    (rank < nranks && nranks <= Rank::LIMIT).then_some(Rank(rank)).ok_or("a rank or a size is out of range")
+}
+
+/// JSON has no infinity.
+fn finite(seconds: f32) -> f32 {
+    if seconds.is_finite() { seconds } else { 0.0 }
+}

@@ -1,0 +1,165 @@
+//! Writes a summary.
+
+use std::io::{self, BufWriter, Write};
+
+use rustc_hash::FxHashMap;
+
+use super::deed::{self, store_device};
+use super::format::{self as stored, DocumentKind, FORMAT, Header, Record, TextNumber};
+use super::shelf::Gathered;
+use crate::input::Unreadable;
+use crate::summary::{Document, FactId, ProcessLog, Quote, Recording, Remark, Summary, TextId};
+use crate::types::HostName;
+
+const COMPRESSION_LEVEL: i32 = 9;
+
+/// The file's bytes. `here` is the node of the inputs that did not come from another summary.
+pub fn encode(gathered: &Gathered, unreadable: &[Unreadable], here: &HostName) -> io::Result<Vec<u8>> {
+    let mut packer = zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
+    packer.include_checksum(true)?;
+    let (texts, facts, pending) = Default::default();
+    let mut writer =
+        Writer { summary: &gathered.summary, out: BufWriter::new(packer), records: 0, texts, facts, pending };
+    writer.line(&Header { ncclscope_summary: FORMAT, written_by: env!("CARGO_PKG_VERSION").into() })?;
+    for (recording, node) in gathered.summary.recordings.iter().zip(&gathered.nodes) {
+        writer.file(recording, node.as_ref().unwrap_or(here))?;
+    }
+    for Unreadable { path, reason } in unreadable {
+        let reason = format!("{reason}, when it was summarized on {here}");
+        writer.record(&Record::Unreadable { path: path.into(), reason: reason.into() })?;
+    }
+    let records = writer.records;
+    writer.record(&Record::End(records))?;
+    writer.out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()
+}
+
+struct Writer<'s, W: Write> {
+    summary: &'s Summary,
+    out: BufWriter<W>,
+    records: u64,
+    texts: FxHashMap<&'s str, TextNumber>,
+    facts: FxHashMap<FactId, u32>,
+    /// Texts that have a number, and are to be written before the next record.
+    pending: Vec<&'s str>,
+}
+
+impl<W: Write> Writer<'_, W> {
+    fn file(&mut self, recording: &Recording, node: &HostName) -> io::Result<()> {
+        self.record(&Record::File(stored::File {
+            path: (*recording.name).into(),
+            node: node.as_str().into(),
+            host: recording.assigned_host.as_ref().map(|host| host.as_str().into()),
+            bytes: recording.bytes,
+            nccl_lines: recording.lines.nccl,
+            unrecognised_lines: recording.lines.unrecognised,
+            damaged_lines: recording.lines.damaged,
+            skipped_lines: recording.lines.skipped,
+        }))?;
+        recording.processes.iter().try_for_each(|process| self.process(process))?;
+        for aside in &recording.asides {
+            let (remark, launcher) = (self.remark(&aside.remark)?, aside.launcher.map(|id| self.text(id)));
+            self.record(&Record::Aside {
+                remark,
+                launcher,
+                world_rank: aside.world_rank.map(|rank| rank.0),
+            })?;
+        }
+        for print in &recording.prints {
+            let text = self.text(print.text);
+            self.record(&Record::Print { text, lines: print.lines.as_slice().into() })?;
+        }
+        for reject in &recording.rejects {
+            let quote = self.quote(reject.quote);
+            self.record(&Record::Reject { quote, damaged: reject.damaged })?;
+        }
+        recording.document.iter().try_for_each(|document| self.document(document))
+    }
+
+    fn process(&mut self, process: &ProcessLog) -> io::Result<()> {
+        let launcher = process.launcher.map(|id| self.text(id));
+        self.record(&Record::Process(stored::Process {
+            host: process.host.as_str().into(),
+            pid: process.pid,
+            launcher,
+            first: (process.first.line, process.first.offset),
+            lines: process.lines,
+        }))?;
+        for remark in &process.remarks {
+            let remark = self.remark(remark)?;
+            self.record(&Record::Remark(remark))?;
+        }
+        for step in &process.steps {
+            let (quote, what) = (self.quote(step.quote), deed::store(&step.what, |id| self.text(id)));
+            let device = store_device(step.device);
+            self.record(&Record::Step(stored::Step { quote, thread: step.thread, device, what }))?;
+        }
+        Ok(())
+    }
+
+    fn document(&mut self, document: &Document) -> io::Result<()> {
+        let (kind, text) = match document {
+            Document::Topology(text) => (DocumentKind::Topology, text),
+            Document::Graph(text) => (DocumentKind::Graph, text),
+            Document::Host(text) => (DocumentKind::Host, text),
+        };
+        self.record(&Record::Document(kind))?;
+        text.lines
+            .iter()
+            .try_for_each(|line| self.record(&Record::Line(line.number, line.text.as_str().into())))
+    }
+
+    fn remark(&mut self, remark: &Remark) -> io::Result<stored::Remark> {
+        Ok(stored::Remark {
+            fact: self.fact(remark.fact)?,
+            device: store_device(remark.device),
+            count: remark.count,
+            quote: self.quote(remark.quote),
+            last_offset: remark.last_offset,
+        })
+    }
+
+    fn fact(&mut self, id: FactId) -> io::Result<u32> {
+        if let Some(&number) = self.facts.get(&id) {
+            return Ok(number);
+        }
+        let (fact, number) = (self.summary.fact(id), self.facts.len() as u32);
+        let sign = serde_json::to_value(fact.sign)?;
+        let stored = stored::Fact {
+            sign: sign.as_str().unwrap_or_default().into(),
+            level: fact.level.map(Into::into),
+            fields: fact.fields.iter().map(|(field, text)| (field.name().into(), text.into())).collect(),
+            message: self.text(fact.message),
+            location: self.text(fact.location),
+            harmless: fact.harmless.as_deref().map(Into::into),
+        };
+        self.facts.insert(id, number);
+        self.record(&Record::Fact(stored)).map(|()| number)
+    }
+
+    fn quote(&mut self, Quote { at, prefix, message }: Quote) -> stored::Quote {
+        stored::Quote(at.line, at.offset, self.text(prefix), self.text(message))
+    }
+
+    fn text(&mut self, id: TextId) -> TextNumber {
+        let (text, next) = (self.summary.texts.get(id), self.texts.len() as TextNumber + 1);
+        if text.is_empty() {
+            return 0;
+        }
+        *self.texts.entry(text).or_insert_with(|| {
+            self.pending.push(text);
+            next
+        })
+    }
+
+    fn record(&mut self, record: &Record<'_>) -> io::Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        self.records += pending.len() as u64 + 1;
+        pending.into_iter().try_for_each(|text| self.line(&Record::Text(text.into())))?;
+        self.line(record)
+    }
+
+    fn line(&mut self, value: &impl serde::Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.out, value)?;
+        self.out.write_all(b"\n")
+    }
+}

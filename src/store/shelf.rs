@@ -1,0 +1,59 @@
+//! Holds the summaries that were read until they are joined with the logs read beside them.
+
+use std::io::{self, Read};
+
+use super::apart;
+use super::decode::decode;
+use crate::input::Unreadable;
+use crate::summary::{Merger, Recording, Summary};
+use crate::types::HostName;
+
+#[derive(Debug, Clone, Default)]
+pub struct Shelf {
+    merger: Merger,
+    files: Vec<(Recording, HostName)>,
+}
+
+/// All observations, with the paths still as they were given.
+#[derive(Debug)]
+pub struct Gathered {
+    pub(super) summary: Summary,
+    /// For each recording that came from a summary, the node on which that was made.
+    pub(super) nodes: Vec<Option<HostName>>,
+}
+
+impl Shelf {
+    /// Takes all of a summary or, if it is damaged, nothing. Returns what its writer could not read.
+    pub fn load(&mut self, reader: &mut dyn Read, host: Option<&HostName>) -> io::Result<Vec<Unreadable>> {
+        let contents = decode(reader, &mut self.merger)?;
+        for (mut file, node) in contents.files {
+            file.assigned_host = file.assigned_host.or(host.cloned());
+            self.files.push((file, node));
+        }
+        Ok(contents.unreadable)
+    }
+
+    pub fn join(mut self, logs: Summary) -> Gathered {
+        if self.files.is_empty() {
+            return Gathered { nodes: vec![None; logs.recordings.len()], summary: logs };
+        }
+        let direct = self.merger.adopt(logs).into_iter().map(|file| (file, None));
+        let stored = self.files.into_iter().map(|(file, node)| (file, Some(node)));
+        let (recordings, nodes) = apart::distinct(direct.chain(stored).collect()).into_iter().unzip();
+        Gathered { summary: self.merger.finish(recordings), nodes }
+    }
+}
+
+impl Gathered {
+    pub fn is_empty(&self) -> bool {
+        self.summary.recordings.is_empty()
+    }
+
+    /// Different files of one path get their nodes' names in front of it.
+    pub fn into_summary(mut self) -> Summary {
+        if self.nodes.iter().any(Option::is_some) {
+            apart::qualify(&mut self.summary.recordings, &self.nodes);
+        }
+        self.summary
+    }
+}
