@@ -61,6 +61,9 @@ enum Command {
 
 /// Runs the `ncclscope` command with this process's arguments and returns its exit status.
 pub fn run_command_line() -> ExitCode {
+    if let Some(status) = follow::tee_if_asked() {
+        return ExitCode::from(status);
+    }
     match run(Cli::parse().command) {
         Ok(status) => ExitCode::from(status),
         Err(error) => {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub use blocks::{Block, Cutter, LONGEST_LINE};
-pub use unpack::{HEAD_BYTES, is_plain_text};
+pub use unpack::{BYTE_ORDER_MARK, HEAD_BYTES, is_plain_text};
 pub use walk::{files_in, size_on_disk};
 
 /// Something to analyze. Its kind is told from its content.

@@ -22,6 +22,7 @@ const FREE_EXPANSION: u64 = 1 << 30;
 const MOST_EXPANSION: u64 = 500;
 /// A zip's index is at its end, so one that is not a file of its own is held in memory.
 const LARGEST_STREAMED_ZIP: u64 = 256 << 20;
+pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 
 enum Packing {
@@ -165,7 +166,7 @@ impl<'a, 'c> Unpacker<'a, 'c> {
 
     fn text(&mut self, name: &str, head: &[u8], rest: &mut dyn Read) -> io::Result<()> {
         let Some(encoding) = utf16_encoding(head) else {
-            let head = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head);
+            let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
             return (self.consume)(Stream { name, head, reader: &mut head.chain(rest) });
         };
         let mut decoded =

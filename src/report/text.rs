@@ -32,6 +32,13 @@ pub fn text(report: &Report, options: TextOptions) -> String {
     page.finish()
 }
 
+/// One finding, as the report has it.
+pub fn finding_text(finding: &Finding, options: TextOptions) -> String {
+    let mut page = Page { text: String::new(), options };
+    page.finding(finding);
+    page.text
+}
+
 impl Report {
     /// The job in one line: `16 ranks on 2 hosts, NCCL 2.28.9, NET with GPUDirect RDMA, P2P`.
     pub(crate) fn headline(&self) -> String {

@@ -1,0 +1,95 @@
+//! Decides which findings of a snapshot to tell now. Every healthy start looks like a missing rank, so those
+//! that rest on absence wait.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::finding::{Confidence, Depth, Finding, Severity};
+use crate::report::Report;
+
+/// Rules whose findings a later line can take back, however sure they are of the lines so far.
+const WAIT_FOR_EVERY_LINE: &[&str] = &["topo-file-invalid"];
+
+#[derive(Debug)]
+pub enum News<'a> {
+    Finding(&'a Finding),
+    Notice(String),
+}
+
+#[derive(Debug)]
+pub struct Newsroom {
+    stall: Option<Duration>,
+    /// The summaries of the findings told. More ranks joining a finding is no news, but a further finding is.
+    told: BTreeMap<(&'static str, Severity), Vec<String>>,
+    latest: Vec<Finding>,
+    nccl_lines: u64,
+    /// When NCCL's lines or the findings last changed, unless the stall since then has been told.
+    quiet_since: Option<Instant>,
+    has_told_failure: bool,
+}
+
+impl Newsroom {
+    pub fn new(stall: Option<Duration>) -> Self {
+        let (told, latest) = Default::default();
+        Self { stall, told, latest, nccl_lines: 0, quiet_since: None, has_told_failure: false }
+    }
+
+    pub fn review(&mut self, report: Report, tell: &mut dyn FnMut(News<'_>)) {
+        let summaries =
+            |findings: &[Finding]| findings.iter().map(|one| one.summary.clone()).collect::<Vec<_>>();
+        if report.lines.nccl != self.nccl_lines || summaries(&report.findings) != summaries(&self.latest) {
+            self.quiet_since = Some(Instant::now());
+        }
+        (self.nccl_lines, self.latest) = (report.lines.nccl, report.findings);
+        self.untold(|finding| !rests_on_absence(finding))
+            .into_iter()
+            .for_each(|index| tell(News::Finding(&self.latest[index])));
+        self.has_told_failure |= self.told.keys().any(|&(_, severity)| severity == Severity::Error);
+        let symptom = self.latest.iter().find_map(|finding| finding.consequences.first());
+        if let Some(symptom) = symptom.filter(|_| !self.has_told_failure) {
+            self.has_told_failure = true;
+            let (file, line) = (&symptom.evidence.file, symptom.evidence.line);
+            tell(News::Notice(format!(
+                "{} ({file}:{line}); naming the cause waits for the end of input or --stall",
+                symptom.summary
+            )));
+        }
+    }
+
+    pub fn check_stall(&mut self, tell: &mut dyn FnMut(News<'_>)) {
+        let Some(stall) = self.stall else { return };
+        if self.quiet_since.take_if(|since| since.elapsed() >= stall).is_none() {
+            return;
+        }
+        let untold = self.untold(|_| true);
+        if !untold.is_empty() {
+            tell(News::Notice(format!("nothing new from NCCL for {} s", stall.as_secs_f64())));
+        }
+        untold.into_iter().for_each(|index| tell(News::Finding(&self.latest[index])));
+    }
+
+    /// Marks them as told.
+    fn untold(&mut self, is_ripe: impl Fn(&Finding) -> bool) -> Vec<usize> {
+        let kind = |finding: &Finding| (finding.rule, finding.severity);
+        let mut indices = Vec::new();
+        for (index, finding) in self.latest.iter().enumerate().filter(|(_, finding)| is_ripe(finding)) {
+            let alike =
+                self.latest.iter().filter(|other| kind(other) == kind(finding) && is_ripe(other)).count();
+            let told = self.told.entry(kind(finding)).or_default();
+            if told.len() < alike && !told.contains(&finding.summary) {
+                told.push(finding.summary.clone());
+                indices.push(index);
+            }
+        }
+        indices
+    }
+}
+
+/// Whether lines that are yet to come could take the finding back.
+pub fn rests_on_absence(finding: &Finding) -> bool {
+    let is_inferred = finding.confidence < Confidence::Certain;
+    match finding.severity {
+        Severity::Error => finding.depth == Depth::Silence || finding.confidence == Confidence::Possible,
+        Severity::Warning | Severity::Note => is_inferred || WAIT_FOR_EVERY_LINE.contains(&finding.rule),
+    }
+}
