@@ -162,3 +162,6 @@ impl<'p> Ingest<'p> {
         }
     }
 }
+
+#[cfg(test)]
+mod properties;

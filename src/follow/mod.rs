@@ -22,6 +22,8 @@ use news::Newsroom;
 use pipe::Pipes;
 
 pub use news::News;
+#[cfg(test)]
+pub use news::rests_on_absence;
 
 /// The shortest pause between looks at the files, and between snapshots.
 const TICK: Duration = Duration::from_millis(100);

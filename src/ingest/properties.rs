@@ -1,0 +1,173 @@
+//! How the work is divided never changes the report.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use regex::Regex;
+
+use crate::follow::rests_on_absence;
+use crate::{Analysis, Input, Report, Severity, input, store};
+
+/// A name and its text.
+type File = (String, String);
+
+static JOBS: LazyLock<Vec<File>> = LazyLock::new(|| {
+    ["samples/captured/jobs", "samples/simulated/jobs"]
+        .iter()
+        .flat_map(|folder| read(Path::new(folder)))
+        .collect()
+});
+
+fn read(path: &Path) -> Vec<File> {
+    let mut files = Vec::new();
+    let problems = input::read(&Input::path(path), &Default::default(), &mut |stream| {
+        let mut bytes = Vec::new();
+        stream.reader.read_to_end(&mut bytes)?;
+        files.push((stream.name.to_owned(), String::from_utf8_lossy(&bytes).into_owned()));
+        Ok(())
+    });
+    assert_eq!(problems, []);
+    files
+}
+
+fn any_job() -> impl Strategy<Value = &'static File> {
+    (0..JOBS.len()).prop_map(|index| &JOBS[index])
+}
+
+fn inputs(files: &[File]) -> Vec<Input> {
+    files.iter().map(|(name, text)| Input::bytes(name, text.as_str())).collect()
+}
+
+fn analysis(inputs: Vec<Input>) -> Analysis {
+    inputs.into_iter().fold(Analysis::new().list_unread(true), Analysis::input)
+}
+
+fn report(files: &[File]) -> Report {
+    analysis(inputs(files)).run().unwrap()
+}
+
+fn summarized(inputs: Vec<Input>, node: &str) -> Input {
+    let analysis = analysis(inputs);
+    let (gathered, unreadable) = analysis.gather(&analysis.pool().unwrap());
+    Input::bytes(node, store::encode(&gathered, &unreadable, &node.into()).unwrap())
+}
+
+/// The `host:pid` of one of NCCL's lines.
+fn process(line: &str) -> Option<&str> {
+    static PREFIX: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^([\w.-]+:\d+):\d+ .*NCCL ").unwrap());
+    PREFIX.captures(line).and_then(|found| found.get(1)).map(|found| found.as_str())
+}
+
+/// One file for each process, and one for the launcher's lines.
+fn split((_, text): &File) -> Vec<File> {
+    let mut files = BTreeMap::<_, String>::new();
+    for line in text.split_inclusive('\n') {
+        files.entry(format!("{}.log", process(line).unwrap_or("job"))).or_default().push_str(line);
+    }
+    files.into_iter().collect()
+}
+
+/// Deals NCCL's lines out again, each process keeping its order. Other lines stay where they are.
+fn interleaved(text: &str, picks: &[Index]) -> String {
+    let mut queues = BTreeMap::<_, VecDeque<_>>::new();
+    for line in text.lines() {
+        process(line).into_iter().for_each(|process| queues.entry(process).or_default().push_back(line));
+    }
+    let (mut queues, mut picks) = (queues.into_values().collect::<Vec<_>>(), picks.iter().cycle());
+    let mut deal = || {
+        let pick = picks.next().unwrap().index(queues.len());
+        let line = queues[pick].pop_front().unwrap();
+        queues.retain(|queue| !queue.is_empty());
+        line
+    };
+    text.lines().flat_map(|line| [if process(line).is_some() { deal() } else { line }, "\n"]).collect()
+}
+
+fn conclusions(report: &Report) -> impl PartialEq + std::fmt::Debug + use<> {
+    let findings: BTreeSet<_> = report
+        .findings
+        .iter()
+        .map(|one| (one.rule, one.severity, one.hosts.clone(), one.ranks.clone()))
+        .collect();
+    (report.verdict, report.root_cause, findings)
+}
+
+/// The warnings that `--follow` would print after `lines` lines, and that the whole log does not bear out.
+fn false_alarms((name, text): &File, lines: usize, whole: &Report) -> Vec<&'static str> {
+    let start = report(&[(name.clone(), text.split_inclusive('\n').take(lines).collect())]);
+    let is_borne_out = |told: &crate::Finding| match told.severity {
+        Severity::Error => whole.root_cause.is_some(),
+        _ => whole.findings.iter().any(|finding| finding.rule == told.rule),
+    };
+    start
+        .findings
+        .iter()
+        .filter(|told| !rests_on_absence(told) && !is_borne_out(told))
+        .map(|told| told.rule)
+        .collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        max_shrink_iters: 32,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn block_size_and_threads_change_nothing(
+        job in any_job(),
+        block_size in prop_oneof![1..300usize, 300..70_000usize],
+        threads in select(&[1, 2, 5][..]),
+    ) {
+        let files = [job.clone()];
+        let mut divided = analysis(inputs(&files)).threads(NonZeroUsize::new(threads).unwrap());
+        divided.block_size = Some(block_size);
+        prop_assert_eq!(divided.run().unwrap(), report(&files));
+    }
+
+    #[test]
+    fn file_order_changes_nothing(files in any_job().prop_map(split).prop_shuffle()) {
+        let mut sorted = files.clone();
+        sorted.sort();
+        prop_assert_eq!(report(&files), report(&sorted));
+    }
+
+    /// Each file stays a log, or goes into one of three summaries; the last two are summarized once more.
+    #[test]
+    fn summarizing_and_merging_change_nothing(
+        job in any_job(),
+        is_split: bool,
+        places in prop::collection::vec(0..4usize, 17),
+    ) {
+        let files = if is_split { split(job) } else { vec![job.clone()] };
+        let share = |place| {
+            let placed = inputs(&files).into_iter().zip(places.iter().cycle());
+            placed.filter(|(_, own)| **own == place).map(|(input, _)| input).collect()
+        };
+        let [first, second, third] = [1, 2, 3].map(|place| summarized(share(place), &format!("node{place}")));
+        let parts = [vec![summarized(vec![third, second], "login"), first.clone()], share(0), vec![first]];
+        prop_assert_eq!(analysis(parts.concat()).run().unwrap(), report(&files));
+    }
+
+    #[test]
+    fn interleaving_changes_no_conclusion(job in any_job(), picks in prop::collection::vec(any::<Index>(), 1..50)) {
+        let mixed = (job.0.clone(), interleaved(&job.1, &picks));
+        prop_assert_eq!(conclusions(&report(&[mixed])), conclusions(&report(std::slice::from_ref(job))));
+    }
+
+    #[test]
+    fn what_is_told_early_is_never_taken_back(job in any_job(), cuts: [Index; 3]) {
+        let whole = report(std::slice::from_ref(job));
+        for lines in cuts.map(|cut| cut.index(job.1.lines().count())) {
+            prop_assert_eq!(false_alarms(job, lines, &whole), [""; 0], "{} lines of {}", lines, job.0);
+        }
+    }
+}
