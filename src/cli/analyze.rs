@@ -80,8 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         .fold(analysis, |analysis, (host, path)| analysis.host_input(host, Input::path(path)));
     analysis.questions.buffer_size = args.buffer_size;
     let loaded = args.follow.load(&args.inputs, &analysis)?;
-    let output = args.output;
-    let report = analysis.report(&loaded)?;
+    let (output, report) = (args.output, analysis.report(&loaded)?);
     // With nothing read at all, a verdict would only distract from the reason.
     let has_nothing = report.inputs.is_empty() && !report.unreadable.is_empty();
     match args.format {

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -115,6 +117,12 @@ impl Files {
                 }
             }
         }
+        // Findings quote NCCL's lines, so reading our own output back would count them again.
+        let own = io::stderr().as_fd().try_clone_to_owned().and_then(|handle| File::from(handle).metadata());
+        let is_named = |path: &Path| self.roots.iter().any(|root| root.path == path);
+        listed.retain(|(path, _, metadata)| {
+            !own.as_ref().is_ok_and(|own| inode(own) == inode(metadata)) || is_named(path)
+        });
         listed
     }
 

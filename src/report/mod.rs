@@ -17,8 +17,7 @@ pub use facts::{CommunicatorFacts, InputFacts, JobFacts, LineFacts};
 pub use machines::{GpuFacts, MachineFacts};
 pub(crate) use markdown::{fields, footnotes, markdown};
 pub(crate) use page::{Page, TextOptions, place, severity_style, verdict_style};
-pub(crate) use text::text;
-pub(crate) use text::{TextOptions, finding_text, text};
+pub(crate) use text::{finding_text, text};
 
 use crate::finding::{Finding, Severity};
 use crate::input::Unreadable;

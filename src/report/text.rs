@@ -34,9 +34,9 @@ pub fn text(report: &Report, options: TextOptions) -> String {
 
 /// One finding, as the report has it.
 pub fn finding_text(finding: &Finding, options: TextOptions) -> String {
-    let mut page = Page { text: String::new(), options };
+    let mut page = Page::new(options);
     page.finding(finding);
-    page.text
+    page.finish()
 }
 
 impl Report {
