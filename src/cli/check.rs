@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::machine::{self, Release};
+use super::machine::{self, Format, Release};
 use super::output::Output;
 use crate::finding::{Finding, Severity};
 use crate::topo::{self, Checked};
@@ -25,12 +25,6 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     output: Output,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {

@@ -15,6 +15,12 @@ use crate::model::{Job, Portrait, Subject};
 use crate::topo::{self, ReadError, Settings};
 use crate::types::{HostName, Rank, Version};
 
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
 #[derive(Debug, clap::Args)]
 pub struct Release {
     /// The NCCL release to answer for, such as 2.27.7 [default: a log's own, or the newest known]
@@ -43,6 +49,9 @@ pub fn read_bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
 /// The text of one file, unpacked and decoded.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     refuse_terminal(path)?;
+    if path.is_dir() {
+        bail!("{} is a folder; name one topology file", path.display());
+    }
     let mut files = Vec::new();
     let problems = input::read(&Input::path(path), &Arc::default(), &mut |stream| {
         if !files.is_empty() {

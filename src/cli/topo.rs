@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 
-use super::machine::Machine;
+use super::machine::{Format, Machine};
 use super::output::Output;
 use crate::model::Portrait;
 use crate::topo::{Prediction, SettingError, Settings, view};
@@ -32,12 +32,6 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     output: Output,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {

@@ -5,7 +5,7 @@
 
 use petgraph::algo::dijkstra;
 use petgraph::graph::NodeIndex;
-use petgraph::visit::{EdgeFiltered, EdgeRef};
+use petgraph::visit::EdgeFiltered;
 use rustc_hash::FxHashMap;
 
 use super::error::{Damage, ReadError, within};
@@ -231,7 +231,7 @@ impl<'a> Builder<'a> {
         let graph = &self.topology.graph;
         let wires = EdgeFiltered::from_fn(graph, |edge| matches!(edge.weight(), Link::Pci(_) | Link::Net(_)));
         let distances =
-            (source.kind == "NET").then(|| dijkstra(&wires, from, None, |_| 1u32)).unwrap_or_default();
+            if source.kind == "NET" { dijkstra(&wires, from, None, |_| 1u32) } else { Default::default() };
         let has_nvlink = graph.edges(from).any(|edge| matches!(edge.weight(), Link::Nvlink { .. }));
         for Cell { name, hops, kind } in cells {
             if source.kind == "GPU" && kind == "NVL" && !has_nvlink {

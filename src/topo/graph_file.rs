@@ -2,7 +2,7 @@
 
 use super::error::{Damage, ReadError};
 use super::xml::{self, Element};
-use crate::types::{Evidence, Rank, Text};
+use crate::types::{Rank, Text};
 
 #[derive(Debug, Clone)]
 pub struct GraphFile {
@@ -24,10 +24,7 @@ pub enum Pattern {
 #[derive(Debug, Clone)]
 pub struct SearchedGraph {
     pub pattern: Pattern,
-    /// GB/s of each channel, inside the host and between hosts.
-    pub bandwidth: (Option<f32>, Option<f32>),
     pub channels: Vec<Channel>,
-    pub line: Evidence,
 }
 
 /// GPUs in the order in which data passes them.
@@ -71,13 +68,7 @@ fn graph(element: &Element) -> SearchedGraph {
         Some(6) => Pattern::CollNetDirect,
         _ => Pattern::Unknown,
     };
-    let speed = |key| element.get(key)?.parse().ok();
-    SearchedGraph {
-        pattern,
-        bandwidth: (speed("speedintra"), speed("speedinter")),
-        channels: element.named("channel").map(channel).collect(),
-        line: element.line.clone(),
-    }
+    SearchedGraph { pattern, channels: element.named("channel").map(channel).collect() }
 }
 
 fn channel(element: &Element) -> Channel {

@@ -71,19 +71,18 @@ impl Topology {
         let mut found = Vec::new();
         for (part, slot, model) in &gpus {
             let peers = gpus.iter().filter(|other| other.2 == *model).map(|other| other.1);
-            found.extend(best_above(slot, peers, gpu_falls_short).map(|peer| NarrowLink {
-                part: *part,
-                slot,
-                peer,
-            }));
+            // Width holds when a GPU idles, so it is compared first.
+            let wider =
+                peers.clone().find(|peer| slot.link.width.is_some() && peer.link.width > slot.link.width);
+            found.extend(
+                wider
+                    .or_else(|| best_above(slot, peers).filter(|_| is_not_idle(slot)))
+                    .map(|peer| NarrowLink { part: *part, slot, peer }),
+            );
         }
         for (part, slot, model, _) in nics.iter().filter(|nic| nic.3) {
             let peers = nics.iter().filter(|other| other.2 == *model).map(|other| other.1);
-            found.extend(best_above(slot, peers, |_, _| true).map(|peer| NarrowLink {
-                part: *part,
-                slot,
-                peer,
-            }));
+            found.extend(best_above(slot, peers).map(|peer| NarrowLink { part: *part, slot, peer }));
         }
         found
     }
@@ -114,24 +113,19 @@ impl Topology {
     }
 }
 
-/// The widest of `peers`, if it is wider than `slot` and `counts` agrees.
-fn best_above<'a>(
-    slot: &Slot,
-    peers: impl Iterator<Item = &'a Slot>,
-    counts: impl Fn(&Slot, &Slot) -> bool,
-) -> Option<&'a Slot> {
+/// The widest of `peers`, if it is wider than `slot`.
+fn best_above<'a>(slot: &Slot, peers: impl Iterator<Item = &'a Slot>) -> Option<&'a Slot> {
     let own = slot.link.bandwidth()?;
     let rated = peers.filter_map(|peer| Some((peer, peer.link.bandwidth()?)));
     let (peer, best) = rated.min_by(|a, b| b.1.total_cmp(&a.1))?;
-    (own < best && counts(slot, peer)).then_some(peer)
+    (own < best).then_some(peer)
 }
 
 /// From 2.30.7 NCCL records a GPU's current generation, and an idle GPU drops to 1 or 2.
-fn gpu_falls_short(slot: &Slot, peer: &Slot) -> bool {
-    match (slot.link.generation, slot.link.width, slot.link.stated) {
-        (Some(generation), width, _) => width < peer.link.width || generation > 2,
+fn is_not_idle(slot: &Slot) -> bool {
+    match (slot.link.generation, slot.link.stated) {
+        (Some(generation), _) => generation > 2,
         // Only prints from 2.30.3 on give a GPU's ids. Generation 1 at x16 is 3 GB/s.
-        (.., Some(bandwidth)) => slot.ids.is_none() || bandwidth != 3.0,
-        _ => false,
+        (_, bandwidth) => slot.ids.is_none() || bandwidth != Some(3.0),
     }
 }

@@ -28,13 +28,11 @@ mod xml;
 
 pub use check::{Checked, check};
 pub use error::{Damage, ReadError};
-pub use graph_file::{Channel, ChannelGpu, GraphFile, Pattern, SearchedGraph};
+pub use graph_file::{Channel, GraphFile};
 pub use health::{NarrowLink, NvlinkShortfall};
-pub use model::{Cpu, CpuMaker, Gpu, Link, Net, Nic, Origin, Part, Slot, Switch, Topology};
-pub use net_routes::NetRoute;
-pub use path::{Path, PathType};
-pub use pci::{PciIds, PcieLink};
+pub use model::{Cpu, Gpu, Link, Net, Origin, Part, Slot, Topology};
+pub use path::PathType;
 pub use predict::{GpuRoute, Prediction};
-pub use settings::{CrossNic, SettingError, Settings};
+pub use settings::{SettingError, Settings};
 pub use trim::{HostChoice, HostSummary, TrimError, TrimMode, TrimOptions, Trimmed, trim};
 pub use xml::{MOST_BYTES, decode, sniff};

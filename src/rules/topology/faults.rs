@@ -77,12 +77,12 @@ fn subject(ranks: &BTreeSet<Rank>, hosts: &BTreeSet<HostName>) -> String {
     let ranks = match ranks.len() {
         0 => None,
         1 => Some(format!("rank {}", rank_list(ranks.iter().copied()))),
-        ..=MOST_NAMED => Some(format!("ranks {}", rank_list(ranks.iter().copied()))),
+        2..=MOST_NAMED => Some(format!("ranks {}", rank_list(ranks.iter().copied()))),
         count => Some(counted(count, "rank")),
     };
     let hosts = match hosts.len() {
         0 => None,
-        ..=MOST_NAMED => Some(host_list(hosts)),
+        1..=MOST_NAMED => Some(host_list(hosts)),
         count => Some(counted(count, "host")),
     };
     let parts: Vec<_> = ranks.into_iter().chain(hosts).collect();

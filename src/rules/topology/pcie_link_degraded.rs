@@ -49,6 +49,9 @@ fn narrow_links(topology: &Topology) -> Vec<Fault<'_>> {
             words: format!("{name} has a PCIe link of {}, and {peers} have {}", slot.link, peer.link),
             lines: [slot.line.clone(), peer.line.clone()],
             confidence: match slot.ids {
+                // A log gives only GB/s, in which an idle GPU's low generation can pass for a narrow link.
+                Some(_) if slot.link.stated.is_some_and(|bandwidth| bandwidth < 3.0) => Possible,
+                Some(_) if slot.link.stated.is_some() => Likely,
                 Some(_) => Certain,
                 None if gpu.is_none_or(|gpu| gpu.sm.is_some()) || topology.nvswitch.is_some() => Likely,
                 None => Possible,

@@ -38,3 +38,17 @@ fn a_cut_does_not_take_away_nvlinks() {
         [(16.0, 18.0)]
     );
 }
+
+#[test]
+fn a_busy_gpu_at_x8_is_found_among_idle_ones() {
+    let link = |speed: &str, width: u8| {
+        format!("link_speed=\"{speed} GT/s PCIe\" link_width=\"{width}\">\n        <gpu")
+    };
+    let xml = sample("hgx-h100")
+        .replacen(&link("32.0", 16), &link("32.0", 8), 1)
+        .replace(&link("32.0", 16), &link("2.5", 16));
+    assert_eq!(
+        machine(&xml).narrow_links().iter().map(|narrow| narrow.slot.link.width).collect::<Vec<_>>(),
+        [Some(8)]
+    );
+}

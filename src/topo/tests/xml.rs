@@ -1,7 +1,8 @@
 //! The lenient reader, for topology and graph files.
 
 use super::{first_row, machine, sample};
-use crate::topo::{Channel, ChannelGpu, GraphFile, Origin, ReadError, Topology, decode, sniff};
+use crate::topo::graph_file::ChannelGpu;
+use crate::topo::{Channel, GraphFile, Origin, ReadError, Topology, decode, sniff};
 use crate::types::{InputKind, Rank, Text};
 
 fn read(xml: &str) -> Result<Topology, ReadError> {
