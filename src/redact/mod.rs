@@ -1,1 +1,98 @@
-//! `ncclscope redact`.
+//! Replaces what identifies a site or a person, and keeps what rules rely on: equal values stay equal, unequal
+//! ones unequal, and lines keep their numbers.
+
+mod addresses;
+mod documents;
+mod host_search;
+mod hosts;
+mod identifiers;
+mod ledger;
+mod people;
+mod secrets;
+mod sheet;
+
+use std::collections::BTreeSet;
+
+pub use documents::{Document, Documents};
+pub use ledger::Ledger;
+
+use self::addresses::Addresses;
+use self::hosts::Hosts;
+use self::people::People;
+use self::sheet::Sheet;
+use crate::analysis::{Analysis, AnalysisError, Loaded};
+use crate::input::Input;
+use crate::report::Report;
+
+/// Text is edited in pieces of whole lines of about this size, which bounds the list of edits.
+const PIECE: usize = 4 << 20;
+
+#[derive(Debug)]
+pub struct Redaction {
+    pub documents: Vec<Document>,
+    pub ledger: Ledger,
+    /// The verdict and the rules of the original.
+    pub before: String,
+    /// Those of the copy.
+    pub after: String,
+}
+
+/// `more_hosts` are names to replace although no line shows them to be hosts.
+pub fn redact(originals: Vec<Document>, more_hosts: &[String]) -> Result<Redaction, AnalysisError> {
+    let (loaded, before) = judge(&originals)?;
+    let mut redactor = Redactor {
+        hosts: Hosts::new(host_search::find(&originals, &loaded.job, more_hosts), &loaded.job),
+        people: People::find(&originals),
+        addresses: Addresses::default(),
+        ledger: Ledger::default(),
+    };
+    drop(loaded);
+    let documents: Vec<_> = originals.into_iter().map(|original| redactor.document(&original)).collect();
+    let (_, after) = judge(&documents)?;
+    Ok(Redaction { documents, ledger: redactor.ledger, before, after })
+}
+
+fn judge(documents: &[Document]) -> Result<(Loaded, String), AnalysisError> {
+    let inputs = documents.iter().map(|document| Input::bytes(&document.name, document.text.clone()));
+    let analysis = inputs.fold(Analysis::new(), Analysis::input);
+    let loaded = analysis.load()?;
+    let Report { verdict, findings, .. } = analysis.report(&loaded)?;
+    let rules: BTreeSet<_> = findings.iter().map(|finding| finding.rule).collect();
+    let words = [verdict.to_string()].into_iter().chain(rules.into_iter().map(str::to_owned));
+    Ok((loaded, words.collect::<Vec<_>>().join(", ")))
+}
+
+struct Redactor {
+    hosts: Hosts,
+    people: People,
+    addresses: Addresses,
+    ledger: Ledger,
+}
+
+impl Redactor {
+    fn document(&mut self, original: &Document) -> Document {
+        let name = String::from_utf8_lossy(&self.piece(original.name.as_bytes())).into_owned();
+        let (mut rest, mut text) = (&original.text[..], Vec::with_capacity(original.text.len()));
+        while !rest.is_empty() {
+            let end = rest.get(PIECE..).and_then(|beyond| memchr::memchr(b'\n', beyond));
+            let piece;
+            (piece, rest) = rest.split_at(end.map_or(rest.len(), |end| PIECE + end + 1));
+            text.extend(self.piece(piece));
+        }
+        Document { name, text }
+    }
+
+    /// NCCL's prefixes go first, so that a path or a token that was cut short cannot swallow the next line's host.
+    fn piece(&mut self, text: &[u8]) -> Vec<u8> {
+        let (mut sheet, ledger) = (Sheet::new(text), &mut self.ledger);
+        self.hosts.replace_in_prefixes(&mut sheet, ledger);
+        secrets::replace(&mut sheet, ledger);
+        people::replace_paths(&mut sheet, ledger);
+        people::replace_emails(&mut sheet, ledger);
+        self.hosts.replace(&mut sheet, ledger);
+        self.addresses.replace(&mut sheet, ledger);
+        identifiers::replace(&mut sheet, ledger);
+        self.people.replace(&mut sheet, ledger);
+        sheet.finish()
+    }
+}

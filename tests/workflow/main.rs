@@ -3,6 +3,7 @@
 mod automation;
 mod config;
 mod diff;
+mod redact;
 
 use std::io::Read;
 use std::path::Path;

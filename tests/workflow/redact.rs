@@ -1,0 +1,170 @@
+//! `redact`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::{CRASH, HEALTHY, NO_GDR, column, run, run_on, unpacked};
+
+/// What must be the same for an original and its copy.
+fn judgement(path: &Path) -> String {
+    let report = run(&format!("analyze --format json {}", path.display())).json();
+    let count = |list: &Value| list.as_array().unwrap().len();
+    let findings = ["rule", "severity", "ranks"].map(|field| column(&report["findings"], field));
+    format!("{} {findings:?} {} hosts", report["verdict"], count(&report["job"]["hosts"]))
+}
+
+#[track_caller]
+fn assert_redacts(pairs: &[(&str, &str)]) {
+    let (lines, expected): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+    assert_eq!(run_on("redact", lines.join("\n")).stdout.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn every_rules_sample_is_judged_alike() {
+    let rules = fs::read_dir("samples/composed/rules").unwrap().map(|entry| entry.unwrap().path());
+    let firing = rules.filter(|path| path.to_string_lossy().contains(".fires"));
+    for original in firing.chain([NO_GDR, CRASH, "samples/composed/archives"].map(Into::into)) {
+        let copy = tempfile::tempdir().unwrap();
+        let outcome = run(&format!("redact {} -o {}", original.display(), copy.path().display()));
+        assert_eq!(
+            judgement(copy.path()),
+            judgement(&original),
+            "{}: {}",
+            original.display(),
+            outcome.stderr
+        );
+    }
+}
+
+#[test]
+fn hosts_are_found_wherever_they_are_named() {
+    assert_redacts(&[
+        ("kestrel07:1:1 [0] NCCL INFO x", "host03:1:1 [0] NCCL INFO x"),
+        ("srun: error: osprey: task 3: Killed", "srun: error: host06: task 3: Killed"),
+        ("waiting for osprey and kestrel11", "waiting for host06 and host05"),
+        ("nodes are kestrel[07-08]", "nodes are host[03-04]"),
+        (
+            "Connection closed by remote peer falcon.lab.acme<4711>",
+            "Connection closed by remote peer host01.site1.example<4711>",
+        ),
+        (
+            "via gate2.hpc.acme.org, see https://docs.nvidia.com/x",
+            "via host02.site2.example, see https://docs.nvidia.com/x",
+        ),
+    ]);
+}
+
+#[test]
+fn an_everyday_word_is_replaced_only_as_a_host() {
+    assert_redacts(&[
+        (
+            "node:1:1 [0] NCCL INFO Attribute arch of node cpu",
+            "host01:1:1 [0] NCCL INFO Attribute arch of node cpu",
+        ),
+        ("node1:2:2 [0] NCCL INFO x", "host02:2:2 [0] NCCL INFO x"),
+        ("NUMA node1 CPU(s): 8-15", "NUMA node1 CPU(s): 8-15"),
+    ]);
+}
+
+#[test]
+fn spliced_names_are_replaced_and_still_repaired() {
+    let line = "rack7-tray12:77:77 [0] NCCL INFO Connected all rings\n";
+    let log = format!("{}done{line}{}step rack7-tr{line}{}", line.repeat(9), &line[3..], &line[..10]);
+    let copy = run_on("redact", log).stdout;
+    assert!(!copy.contains("k7") && !copy.contains("tray") && copy.contains("donehost01:77"), "{copy}");
+    assert_eq!(run_on("analyze --format json", copy).json()["job"]["hosts"].to_string(), r#"["host01"]"#);
+}
+
+#[test]
+fn addresses_keep_their_class_and_their_subnet() {
+    assert_redacts(&[
+        (
+            "eth0:10.4.1.7<0> 10.4.1.9 10.4.2.7 8.8.4.4 10.4.1.7",
+            "eth0:240.1.1.1<0> 240.1.1.2 240.1.2.1 240.2.1.1 240.1.1.1",
+        ),
+        ("127.0.1.1 172.17.0.2 169.254.3.1 0.0.0.0 ::1", "127.0.1.1 172.17.0.2 169.254.3.1 0.0.0.0 ::1"),
+        ("cali12ab34cd:fe80::a288:c2ff:fe03:1%cali12ab34cd<0>", "cali12ab34cd:fe80::1%cali12ab34cd<0>"),
+        ("eth1:2620:10d:c0a8::7<0> ::ffff:10.4.1.9", "eth1:2001:db8:0:1::1<0> ::ffff:240.1.1.2"),
+        ("0000:0000:0000:0000:0000:ffff:0a04:0107", "0000:0000:0000:0000:0000:ffff:f001:0101"),
+        ("ROCm version : 6.4.0.0 c10::Error 0000:1b:00.0", "ROCm version : 6.4.0.0 c10::Error 0000:1b:00.0"),
+    ]);
+}
+
+#[test]
+fn hardware_ids_keep_their_shape_their_equality_and_zero() {
+    assert_redacts(&[
+        ("MIG-5c89852c-d268-c3f3-1b07-005d5ae1dc3f", "MIG-00000000-0000-0000-0000-000000000001"),
+        ("fabric UUID 0.0 cliqueId 0x0", "fabric UUID 0.0 cliqueId 0x0"),
+        ("fabric UUID 9a4c0f31.77e1b2 cliqueId 0x7ffe", "fabric UUID 00000000.000002 cliqueId 0x7ffe"),
+        (r#"<net guid="0x3e747c0003c288a0"/>"#, r#"<net guid="0x0000000000000003"/>"#),
+        ("NET/0-0 (0/3e747c0003c288a0/1/50.0)", "NET/0-0 (0/0000000000000003/1/50.0)"),
+        ("link/ether a0:88:c2:03:00:7c", "link/ether 00:00:00:00:00:04"),
+    ]);
+}
+
+#[test]
+fn people_and_secrets_go_and_look_alikes_stay() {
+    assert_redacts(&[
+        (r#"File "/home/mira/llm/train.py", run by mira"#, r#"File "/folder1/train.py", run by person2"#),
+        (
+            "/scratch/p42/env/lib/site-packages/torch/a.py /home/mira",
+            "/folder2/site-packages/torch/a.py /folder3",
+        ),
+        ("mail mira.k@acme.org", "mail person1@site.example"),
+        (
+            "HF_TOKEN=abcdef --api-key xyz123 https://a:b@c/d",
+            "HF_TOKEN=secret1 --api-key secret2 https://secret3@c/d",
+        ),
+        (r#"{"password": "two words"}"#, r#"{"password": "secret4"}"#),
+        (
+            "max_tokens=4096 token=None NCCL_IB_PKEY=1 /dev/shm/x",
+            "max_tokens=4096 token=None NCCL_IB_PKEY=1 /dev/shm/x",
+        ),
+    ]);
+}
+
+#[test]
+fn the_list_names_hosts_and_never_secrets() {
+    let list = run("redact samples/composed/site/private.log").stderr;
+    assert!(list.contains("kestrel07 -> host02") && list.contains("replaced 1 secret"), "{list}");
+    assert!(!list.contains("not-a-real-token"));
+}
+
+#[test]
+fn a_name_cut_by_a_container_runtime_is_replaced() {
+    let time = "2026-03-02T09:14:00.0Z stdout";
+    let log = format!("{time} P \x1b[36mkest\n{time} F rel07:1:1 [0] NCCL INFO x\n");
+    assert_eq!(run_on("redact", log).stdout, "host01:1:1 [0] NCCL INFO x\n\n");
+}
+
+#[test]
+fn a_dump_describes_the_same_machines() {
+    let original = "samples/simulated/topo/gb200-2-trays.xml";
+    let copy = run(&format!("redact {original}")).stdout;
+    assert!(!copy.contains("c288a0") && !copy.contains("0xfaaea6844b83e63f"));
+    let paths = |topo: Value| [topo["gpu_gpu"].clone(), topo["gpu_net"].clone()];
+    let before = run(&format!("topo --format json {original}")).json();
+    assert_eq!(paths(run_on("topo --format json -", copy).json()), paths(before));
+}
+
+#[test]
+fn files_are_renamed_packed_and_never_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().display();
+    fs::create_dir(folder.path().join("in")).unwrap();
+    fs::copy(HEALTHY, folder.path().join("in/nccl.gpu02.log.gz")).unwrap();
+    fs::write(folder.path().join("in/notes.txt"), "project zebra ran on gpu01").unwrap();
+    run(&format!("redact {root}/in")).assert_refused("name a new folder");
+    run(&format!("redact {root}/in -o {root}/in")).assert_refused("new or empty folder");
+    run(&format!("redact {root}/in/notes.txt -o {root}/in/notes.txt")).assert_refused("is an input");
+    assert_eq!(run(&format!("redact {root}/in --also zebra -o {root}/out")).status, 0);
+    assert_eq!(
+        fs::read_to_string(folder.path().join("out/notes.txt")).unwrap(),
+        "project host03 ran on host01"
+    );
+    run(&format!("redact {HEALTHY} -o {root}/copy.gz"));
+    let plain = fs::read_to_string(folder.path().join("out/nccl.host02.log")).unwrap();
+    assert!(unpacked(folder.path().join("copy.gz")) == plain);
+}
