@@ -172,7 +172,7 @@ impl Analysis {
     pub(crate) fn load(&self) -> Result<Loaded, AnalysisError> {
         let pool = self.pool()?;
         let (gathered, unreadable) = self.gather(&pool);
-        Ok(Loaded::new(pool.install(|| Job::build(gathered.into_summary())), unreadable))
+        Ok(Loaded::new(Job::build(gathered.into_summary()), unreadable))
     }
 
     /// The runs to report on, with their numbers.

@@ -32,6 +32,7 @@ macro_rules! fields {
                 match self { $($(Self::$variant => $name,)*)* }
             }
 
+            #[inline(always)]
             pub fn shape(self) -> Shape {
                 match self { $($(Self::$variant => Shape::$shape,)*)* }
             }

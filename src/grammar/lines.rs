@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::captures::Captures;
 use super::file::LineEntry;
 use super::meaning::{Meaning, Structure};
-use super::template::{Captures, Start, Template};
+use super::template::{Start, Template};
 
 /// One template of an entry.
 #[derive(Debug, Clone)]

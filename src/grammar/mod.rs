@@ -1,6 +1,7 @@
 //! Loads `grammars/*.toml` into matchers. Knows nothing about files or jobs.
 
 mod asides;
+mod captures;
 mod field;
 mod file;
 mod lines;
@@ -12,10 +13,10 @@ mod template;
 use std::sync::{Arc, LazyLock};
 
 pub use asides::{AsideMatch, Asides};
+pub use captures::Captures;
 pub use field::{Field, Fields};
 pub use lines::{LineForm, Lines};
 pub use meaning::{Meaning, Sign, Structure};
-pub use template::Captures;
 
 use file::{FORMAT, GrammarFile, Header};
 

@@ -1,10 +1,10 @@
 //! Checks that each entry of a grammar file carries its own proof.
 
 use super::asides::{Asides, Pattern};
+use super::captures::Captures;
 use super::field::{Field, Fields};
 use super::file::{AsideEntry, GrammarFile, LineEntry, Sample};
 use super::lines::forms_of;
-use super::template::Captures;
 
 /// Every sample must match and yield its fields, and every template and pattern must have a sample.
 pub fn prove(file: &GrammarFile) -> Result<(), String> {

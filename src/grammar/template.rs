@@ -11,45 +11,8 @@
 
 use memchr::memmem;
 
-use super::field::{Field, Fields, Shape};
-
-const FIELDS: usize = Field::ALL.len();
-const _: () = assert!(FIELDS <= u64::BITS as usize, "`Captures::present` has one bit a field");
-
-/// What the last successful match captured. Reused from line to line.
-#[derive(Debug, Clone)]
-pub struct Captures {
-    present: u64,
-    spans: [(u32, u32); FIELDS],
-    numbers: [u64; FIELDS],
-}
-
-impl Default for Captures {
-    fn default() -> Self {
-        Self { present: 0, spans: [(0, 0); FIELDS], numbers: [0; FIELDS] }
-    }
-}
-
-impl Captures {
-    fn has(&self, field: Field) -> bool {
-        self.present >> field as usize & 1 == 1
-    }
-
-    /// The value of a decimal or hexadecimal field, if it is there and fits `T`.
-    pub fn number<T: TryFrom<u64>>(&self, field: Field) -> Option<T> {
-        self.has(field).then(|| T::try_from(self.numbers[field as usize]).ok())?
-    }
-
-    pub fn bytes<'a>(&self, field: Field, message: &'a [u8]) -> Option<&'a [u8]> {
-        let (start, end) = self.spans[field as usize];
-        self.has(field).then(|| &message[start as usize..end as usize])
-    }
-
-    pub fn to_fields(&self, message: &[u8]) -> Fields {
-        let text = |field| Some((field, String::from_utf8_lossy(self.bytes(field, message)?.trim_ascii())));
-        Field::ALL.iter().copied().filter_map(text).collect()
-    }
-}
+use super::captures::Captures;
+use super::field::{Field, Shape};
 
 #[derive(Debug, Clone)]
 enum Part {
@@ -163,7 +126,7 @@ impl Template {
     /// Other text follows a line that is `cut`, so there the template must end in a literal or `{..}`:
     /// a field that touches the cut may hold anything.
     pub fn matches(&self, message: &[u8], len: usize, cut: bool, captures: &mut Captures) -> bool {
-        captures.present = 0;
+        captures.rewind(Default::default());
         run(&self.parts, message, len, 0, captures)
             .is_some_and(|end| if cut { self.closed } else { end == len })
     }
@@ -203,29 +166,29 @@ fn run(parts: &[Part], padded: &[u8], len: usize, mut at: usize, captures: &mut 
                 same.then_some(bytes.len())?
             }
             &Part::Capture(field, shape) => {
-                let (number, length) = match shape {
+                let length = match shape {
                     Shape::Decimal => decimal(rest)?,
                     Shape::Hex => hex(rest)?,
-                    Shape::Word => (0, nonempty(span(rest, WORD))?),
-                    Shape::Cpus => (0, span(rest, CPUS)),
-                    Shape::Text => (0, text(rest, parts.get(index))?),
+                    Shape::Word => nonempty(span(rest, WORD))?,
+                    Shape::Cpus => span(rest, CPUS),
+                    Shape::Text => text(rest, parts.get(index))?,
                 };
-                captures.present |= 1 << field as usize;
-                captures.numbers[field as usize] = number;
-                captures.spans[field as usize] = (at as u32, (at + length) as u32);
+                captures.set(field, at..at + length);
                 length
             }
             Part::SkipNumber if rest.starts_with(b"(nil)") => 5,
-            Part::SkipNumber => nonempty(span(rest, NUMBER))?,
+            Part::SkipNumber => {
+                nonempty(span(rest, NUMBER)).inspect(|length| captures.skip(at..at + length))?
+            }
             Part::SkipWord => nonempty(span(rest, WORD))?,
             Part::SkipSpaces => rest.iter().take_while(|&&byte| byte == b' ').count(),
             Part::SkipText => text(rest, parts.get(index))?,
             &Part::Optional(length) => {
-                let before = captures.present;
+                let before = captures.progress();
                 let end = run(&parts[index..index + length], padded, len, at, captures);
                 index += length;
                 if end.is_none() {
-                    captures.present = before;
+                    captures.rewind(before);
                 }
                 end.map_or(0, |end| end - at)
             }
@@ -266,32 +229,17 @@ fn text(rest: &[u8], next: Option<&Part>) -> Option<usize> {
     }
 }
 
-/// A negative number wraps, so that it fits no narrower type.
-fn decimal(text: &[u8]) -> Option<(u64, usize)> {
+fn decimal(text: &[u8]) -> Option<usize> {
     let sign = usize::from(text.first() == Some(&b'-'));
-    let (mut value, mut length) = (0u64, sign);
-    while let Some(digit @ 0..=9) = text.get(length).map(|byte| byte.wrapping_sub(b'0')) {
-        value = value.wrapping_mul(10).wrapping_add(digit.into());
-        length += 1;
-    }
-    (1..=19)
-        .contains(&(length - sign))
-        .then(|| (if sign == 1 { value.wrapping_neg() } else { value }, length))
+    let digits = text[sign..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    (1..=19).contains(&digits).then_some(sign + digits)
 }
 
-fn hex(text: &[u8]) -> Option<(u64, usize)> {
+fn hex(text: &[u8]) -> Option<usize> {
     let first = if text.starts_with(b"0x") { 2 } else { 0 };
-    let (mut value, mut length) = (0u64, first);
-    while let Some(&byte) =
-        text.get(length).filter(|&&byte| CLASSES[usize::from(byte)] & (WORD | CPUS) == WORD | CPUS)
-    {
-        // Digits have bit 6 clear, and a to f have it set.
-        value = value << 4 | u64::from((byte & 0xf) + 9 * (byte >> 6));
-        length += 1;
-    }
-    match length - first {
-        1..=16 => Some((value, length)),
-        _ => text.starts_with(b"(nil)").then_some((0, 5)),
+    match text[first..].iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')).count() {
+        digits @ 1..=16 => Some(first + digits),
+        _ => text.starts_with(b"(nil)").then_some(5),
     }
 }
 

@@ -3,26 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::joining::Loose;
-use super::replay::{Replayed, Replayer};
+use super::replay::Replayer;
 use super::statement::Statement;
 use super::{
-    Event, InputInfo, Job, LineCounts, Machines, MemberId, PrintId, Process, ProcessId, grouping,
-    host_repair, late_links,
+    Event, InputInfo, Job, LineCounts, Machines, Member, MemberId, PrintId, Process, ProcessId, Stage,
+    grouping, host_repair, late_links,
 };
 use crate::grammar::{Field, Sign};
-use crate::summary::{ProcessLog, Recording, Summary, TextId};
+use crate::summary::{Deed, ProcessLog, Recording, Summary, TextId};
 use crate::types::{HostName, InputKind, Line, Text};
 
 impl Job {
-    /// Parts of the work run on the current rayon pool.
+    /// Call it on the thread that folded the summary, whose allocator can then reuse the steps' memory.
     pub fn build(mut summary: Summary) -> Self {
         summary.settle();
         let Summary { texts, facts, mut recordings } = summary;
-        let statements: Vec<_> = facts.into_par_iter().map(|fact| Arc::new(Statement::new(fact))).collect();
+        let statements: Vec<_> = facts.into_iter().map(|fact| Arc::new(Statement::new(fact))).collect();
         let mut job = Self {
             inputs: Vec::new(),
             lines: LineCounts::default(),
@@ -104,7 +103,7 @@ impl Job {
 
     fn add_processes(
         &mut self,
-        mut logs: Vec<ProcessLog>,
+        logs: Vec<ProcessLog>,
         prints: &FxHashMap<TextId, PrintId>,
         statements: &[Arc<Statement>],
     ) {
@@ -115,46 +114,43 @@ impl Job {
             .map(|(index, host)| (host.clone(), super::HostId::new(index)))
             .collect();
         self.events.reserve(logs.iter().map(|log| log.remarks.len()).sum());
-        let mut late = Vec::with_capacity(logs.len());
-        // In batches, so that the steps freed by one make room for the members of the next.
-        for batch in logs.chunks_mut(4096) {
-            let replay = |replayer: &mut Replayer, log: &mut ProcessLog| {
-                let last_step = log.steps.last().map(|step| step.quote.at);
-                (last_step, replayer.replay(std::mem::take(&mut log.steps)))
-            };
-            let replayed: Vec<_> = batch.par_iter_mut().map_init(|| Replayer::new(prints), replay).collect();
-            for (log, (last_step, Replayed { members, mut calls, late_links })) in
-                batch.iter_mut().zip(replayed)
-            {
-                let (id, host) = (ProcessId::new(self.processes.len()), host_ids[&log.host]);
-                let (first_member, first_event) = (self.members.len() as u32, self.events.len() as u32);
-                let last =
-                    last_step.or(log.remarks.last().map(|remark| remark.quote.at)).unwrap_or(log.first);
-                self.members
-                    .extend(members.into_iter().map(|member| super::Member { process: id, ..member }));
-                self.events.extend(std::mem::take(&mut log.remarks).iter().map(|remark| {
-                    let mut event = Event::new(statements[remark.fact.0 as usize].clone(), remark);
-                    (event.process, event.host) = (Some(id), Some(host));
-                    event
-                }));
-                calls
-                    .iter_mut()
-                    .for_each(|calls| calls.member = calls.member.map(|own| MemberId(own.0 + first_member)));
-                self.processes.push(Process {
-                    host,
-                    pid: log.pid,
-                    first: log.first,
-                    version: self.events[first_event as usize..].iter().find_map(Event::version),
-                    calls,
-                    run: 0,
-                    last,
-                    launcher: log.launcher,
-                    members: first_member..self.members.len() as u32,
-                    events: first_event..self.events.len() as u32,
-                    world_ranks: Default::default(),
-                });
-                late.push(late_links);
-            }
+        self.processes.reserve(logs.len());
+        let completions = logs
+            .iter()
+            .flat_map(|log| &log.steps)
+            .filter(|step| matches!(step.what, Deed::Lifecycle(line) if line.stage == Stage::Complete));
+        self.members.reserve(completions.count());
+        let (mut replayer, mut late) = (Replayer::new(prints), Vec::with_capacity(logs.len()));
+        for log in logs {
+            let (id, host) = (ProcessId::new(self.processes.len()), host_ids[&log.host]);
+            let (first_member, first_event) = (self.members.len() as u32, self.events.len() as u32);
+            let last =
+                log.steps.last().map(|step| step.quote).or(log.remarks.last().map(|remark| remark.quote));
+            let replayed = replayer.replay(log.steps);
+            self.members.extend(replayed.members.drain(..).map(|member| Member { process: id, ..member }));
+            self.events.extend(log.remarks.iter().map(|remark| {
+                let mut event = Event::new(statements[remark.fact.0 as usize].clone(), remark);
+                (event.process, event.host) = (Some(id), Some(host));
+                event
+            }));
+            replayed
+                .calls
+                .iter_mut()
+                .for_each(|calls| calls.member = calls.member.map(|own| MemberId(own.0 + first_member)));
+            late.push(replayed.late_links.drain(..).collect::<Vec<_>>());
+            self.processes.push(Process {
+                host,
+                pid: log.pid,
+                first: log.first,
+                version: self.events[first_event as usize..].iter().find_map(Event::version),
+                calls: replayed.calls.drain(..).collect(),
+                run: 0,
+                last: last.map_or(log.first, |quote| quote.at),
+                launcher: log.launcher,
+                members: first_member..self.members.len() as u32,
+                events: first_event..self.events.len() as u32,
+                world_ranks: Default::default(),
+            });
         }
         self.communicators = grouping::group(&self.processes, &mut self.members);
         for (process, links) in self.processes.iter().zip(late) {

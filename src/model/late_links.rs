@@ -64,7 +64,7 @@ pub fn attribute(
         }
         link.ambiguous = candidates.len() > 1;
         if let Some(&index) = candidates.last() {
-            members[index].links.push(link);
+            members[index].add_link(link);
         }
     }
 }

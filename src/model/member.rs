@@ -92,6 +92,14 @@ impl Member {
         }
     }
 
+    /// Most members have a link or three, and a `Vec` would start with room for four.
+    pub(super) fn add_link(&mut self, link: Link) {
+        if self.links.len() < 4 {
+            self.links.reserve_exact(1);
+        }
+        self.links.push(link);
+    }
+
     /// Whether all ranks had met when it last spoke: NCCL computes trees and connects only after that.
     pub fn passed_bootstrap(&self) -> bool {
         self.complete.is_some()

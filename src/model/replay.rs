@@ -42,11 +42,8 @@ impl<'a> Replayer<'a> {
         Self { prints, out, threads, by_pointer, sizes }
     }
 
-    pub fn replay(&mut self, steps: Vec<Step>) -> Replayed {
-        let inits = steps
-            .iter()
-            .filter(|step| matches!(step.what, Deed::Lifecycle(Lifecycle { stage: Stage::Complete, .. })));
-        self.out.members.reserve_exact(inits.count());
+    /// The caller drains the result, and its lists are used again.
+    pub fn replay(&mut self, steps: Vec<Step>) -> &mut Replayed {
         steps.into_iter().for_each(|step| self.step(step));
         let mut left: Vec<_> = self
             .threads
@@ -59,7 +56,7 @@ impl<'a> Replayer<'a> {
         self.out.late_links.sort_by_key(|(_, quote)| quote.at);
         self.by_pointer.clear();
         self.sizes.clear();
-        std::mem::take(&mut self.out)
+        &mut self.out
     }
 
     fn step(&mut self, step: Step) {
@@ -221,7 +218,7 @@ impl<'a> Replayer<'a> {
             Deed::Trees(_, places) => member.trees = places,
             Deed::RingList { channels, ranks } => member.ring_lists.push((channels, ranks)),
             Deed::RingPlace(_, place) => member.ring_places.push(place),
-            Deed::Link(link) => member.links.push(Link::new(link, step.quote)),
+            Deed::Link(link) => member.add_link(Link::new(link, step.quote)),
             Deed::Topology(text) => member.print = self.prints.get(&text).copied(),
             Deed::Lifecycle(_) | Deed::Layout { .. } | Deed::Timings(..) | Deed::Calls(_) => {}
         }

@@ -49,11 +49,10 @@ impl Scanner<'_> {
         self.count_lines(at..range.end);
     }
 
-    /// Searches a piece of the line that starts at `line_start`.
-    pub(super) fn search_asides(&mut self, piece: Range<usize>, line_start: usize) {
-        if let Some(found) = self.grammar.asides.find_needle(&self.text[piece.clone()]) {
-            self.read_asides(piece.clone(), piece.start + found, line_start);
-        }
+    /// Searches a piece of the line that starts at `line_start`, and says whether it has a needle.
+    pub(super) fn search_asides(&mut self, piece: Range<usize>, line_start: usize) -> bool {
+        let found = self.grammar.asides.find_needle(&self.text[piece.clone()]);
+        found.map(|found| self.read_asides(piece.clone(), piece.start + found, line_start)).is_some()
     }
 
     fn read_asides(&mut self, piece: Range<usize>, needle: usize, line_start: usize) {

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use super::prefix::{Level, Mark};
+use super::prefix::Level;
 use super::route::Route;
 use super::{
     Call, CallKind, ChannelCounts, Channels, Connection, Device, End, Layout, Lifecycle, Origin, Pointer,
@@ -68,47 +68,35 @@ pub fn trim_end(message: &[u8]) -> &[u8] {
     }
 }
 
-/// The event of the message that runs from `mark` to `end`, and whether the line is damaged.
-pub fn read(
-    grammar: &Grammar,
-    text: &[u8],
-    mark: Mark,
-    end: usize,
-    cut: bool,
-    captures: &mut Captures,
-) -> (Event, bool) {
-    let message = text[mark.message..end].trim_ascii_start();
-    let start = end - message.len();
-    let found = grammar.lines.find(&text[start..], message.len(), cut, captures);
-    let remark = |sign, form: Option<usize>| Event::Remark {
-        sign,
-        form: form.map(|form| form as u32),
-        cut,
-        fingerprint: fingerprint(message),
-    };
-    let is_warning = matches!(mark.level, Level::Warn | Level::Attn);
-    match found.map(|index| grammar.lines.form(index)).map(|form| (form.meaning, form.salvage)) {
-        Some((Meaning::Sign(sign), salvage)) => (remark(sign, found), cut || salvage),
-        _ if is_warning => (remark(Sign::UnknownWarning, None), cut),
-        Some((Meaning::Structure(kind), salvage)) => {
-            match (Reader { captures, message, text }).event(kind, salvage) {
-                Some(event) => (event, cut || salvage),
-                None => (Event::Routine, true),
-            }
-        }
-        None if cut || grammar.lines.is_broken_structure(message) => (Event::Routine, true),
-        None => (Event::Unrecognised, false),
-    }
-}
-
-struct Reader<'a> {
-    captures: &'a Captures,
-    message: &'a [u8],
-    text: &'a [u8],
+/// A message, and where its template found the fields.
+pub struct Reader<'a> {
+    pub captures: &'a Captures,
+    pub message: &'a [u8],
+    /// Where the message starts in its block.
+    pub offset: usize,
 }
 
 impl Reader<'_> {
-    fn event(&self, kind: Structure, salvaged: bool) -> Option<Event> {
+    /// The message's event, or nothing if it is too damaged to have one.
+    #[inline(always)]
+    pub fn event(&self, grammar: &Grammar, form: Option<usize>, level: Level, cut: bool) -> Option<Event> {
+        let remark = |sign, form: Option<usize>| Event::Remark {
+            sign,
+            form: form.map(|form| form as u32),
+            cut,
+            fingerprint: fingerprint(self.message),
+        };
+        match form.map(|index| grammar.lines.form(index)).map(|form| (form.meaning, form.salvage)) {
+            Some((Meaning::Sign(sign), _)) => Some(remark(sign, form)),
+            _ if matches!(level, Level::Warn | Level::Attn) => Some(remark(Sign::UnknownWarning, None)),
+            Some((Meaning::Structure(kind), salvage)) => self.structure(kind, salvage),
+            None if cut || grammar.lines.is_broken_structure(self.message) => None,
+            None => Some(Event::Unrecognised),
+        }
+    }
+
+    #[inline(always)]
+    fn structure(&self, kind: Structure, salvaged: bool) -> Option<Event> {
         Some(match kind {
             Structure::Routine => Event::Routine,
             Structure::Link => self.link()?,
@@ -150,6 +138,7 @@ impl Reader<'_> {
         })
     }
 
+    #[inline(always)]
     fn link(&self) -> Option<Event> {
         let route = Route::parse(self.bytes(Field::Route)?)?;
         let from = self.rank(Field::From)?;
@@ -172,11 +161,12 @@ impl Reader<'_> {
             relay: route.relay,
             gdr: route.gdr,
         };
-        let start = route.name.as_ptr().addr() - self.text.as_ptr().addr();
+        let start = self.offset + route.name.as_ptr().addr() - self.message.as_ptr().addr();
         let name = Span::new(start..start + route.name.len());
         Some(Event::Link { connection, channel: self.number(Field::Channel)?, name, comm: route.comm })
     }
 
+    #[inline(always)]
     fn call(&self) -> Option<Event> {
         let call = Call {
             kind: CallKind::named(self.bytes(Field::Op)?),
@@ -228,22 +218,27 @@ impl Reader<'_> {
         Some((self.rank(Field::Rank)?, self.nranks()?)).filter(|(rank, nranks)| rank.0 < *nranks)
     }
 
+    #[inline(always)]
     fn nranks(&self) -> Option<u32> {
         self.number(Field::Nranks).filter(|nranks| (1..=Rank::LIMIT).contains(nranks))
     }
 
+    #[inline(always)]
     fn rank(&self, field: Field) -> Option<Rank> {
         self.number(field).filter(|&rank| rank < Rank::LIMIT).map(Rank)
     }
 
+    #[inline(always)]
     fn pointer(&self, field: Field) -> Option<Pointer> {
         self.number(field).map(Pointer)
     }
 
+    #[inline(always)]
     fn number<T: TryFrom<u64>>(&self, field: Field) -> Option<T> {
-        self.captures.number(field)
+        self.captures.number(field, self.message)
     }
 
+    #[inline(always)]
     fn bytes(&self, field: Field) -> Option<&[u8]> {
         self.captures.bytes(field, self.message)
     }

@@ -48,18 +48,30 @@ impl Mark {
     }
 }
 
-#[derive(Debug, Default)]
+/// Where the parts of a prefix stand. One that is lost has an empty host at the mark.
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Prefix {
-    /// Where the host starts, or the mark if the prefix is lost.
     pub start: usize,
     pub host_end: usize,
-    pub pid: Option<u32>,
-    pub thread: u32,
-    pub device: Option<Device>,
+    pid: Span,
+    thread: Span,
+    device: Span,
     pub location: Span,
 }
 
 impl Prefix {
+    pub fn pid(&self, text: &[u8]) -> Option<u32> {
+        number(self.pid.of(text))
+    }
+
+    pub fn thread(&self, text: &[u8]) -> u32 {
+        number(self.thread.of(text)).unwrap_or(0)
+    }
+
+    pub fn device(&self, text: &[u8]) -> Option<Device> {
+        number(self.device.of(text)).and_then(Device::new)
+    }
+
     /// Looks no further back than `floor`.
     pub fn read(text: &[u8], floor: usize, mark: Mark) -> Self {
         let before = |end: usize| Backwards { text: &text[..end], floor };
@@ -77,6 +89,12 @@ impl Prefix {
         };
         read().unwrap_or(Self { start: mark.at, host_end: mark.at, ..Self::default() })
     }
+}
+
+fn number(digits: &[u8]) -> Option<u32> {
+    (!digits.is_empty()).then(|| {
+        digits.iter().fold(0u32, |value, digit| value.wrapping_mul(10).wrapping_add((digit & 0xf).into()))
+    })
 }
 
 /// What is still unread: `text[floor..]`, taken from its end.
@@ -99,31 +117,27 @@ impl<'a> Backwards<'a> {
         (self.last()? == wanted).then(|| self.without(1))
     }
 
-    fn number(mut self) -> Option<(u32, Self)> {
-        let (mut value, mut scale) = (0u64, 1u64);
-        while let Some(digit @ b'0'..=b'9') = self.last() {
-            if scale > 1_000_000_000 {
-                return None;
-            }
-            (value, scale, self) = (value + u64::from(digit - b'0') * scale, scale * 10, self.without(1));
-        }
-        (scale > 1).then_some((value as u32, self))
+    fn digits(self) -> Option<(Span, Self)> {
+        let count = self.text[self.floor..].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        (1..=10)
+            .contains(&count)
+            .then(|| (Span::new(self.text.len() - count..self.text.len()), self.without(count)))
     }
 
     fn ids_and_device(self) -> Option<Prefix> {
-        let (device, rest) = self.byte(b' ')?.byte(b']')?.number()?;
+        let (device, rest) = self.byte(b' ')?.byte(b']')?.digits()?;
         // Before CUDA starts, the device may be -1 or garbage.
-        let (device, rest) = rest.byte(b'-').map_or((Device::new(device), rest), |rest| (None, rest));
+        let (device, rest) = rest.byte(b'-').map_or((device, rest), |rest| (Span::default(), rest));
         Some(Prefix { device, ..rest.byte(b'[')?.byte(b' ')?.ids(true)? })
     }
 
     fn ids(self, with_thread: bool) -> Option<Prefix> {
         let (thread, rest) = if with_thread {
-            self.number().and_then(|(id, rest)| Some((id, rest.byte(b':')?)))?
+            self.digits().and_then(|(id, rest)| Some((id, rest.byte(b':')?)))?
         } else {
-            (0, self)
+            (Span::default(), self)
         };
-        let (pid, rest) = rest.number()?;
+        let (pid, rest) = rest.digits()?;
         let rest = rest.byte(b':')?;
         let name = rest.text[rest.floor..].iter().rev().take(LONGEST_HOST);
         let length =
@@ -131,7 +145,7 @@ impl<'a> Backwards<'a> {
         let host_end = rest.text.len();
         let start =
             host_end - length + rest.without(length).glued_clock_digits(&rest.text[host_end - length..]);
-        (start < host_end).then(|| Prefix { start, host_end, pid: Some(pid), thread, ..Prefix::default() })
+        (start < host_end).then(|| Prefix { start, host_end, pid, thread, ..Prefix::default() })
     }
 
     /// `NCCL_DEBUG_TIMESTAMP_FORMAT` may end in seconds or their fraction with no separator before the host.
@@ -158,7 +172,12 @@ mod tests {
         let prefix = Prefix::read(text, 0, Mark::find(&memmem::Finder::new("NCCL "), text, 0).unwrap());
         let (host, location) =
             (&line[prefix.start..prefix.host_end], String::from_utf8_lossy(prefix.location.of(text)));
-        format!("{host} {:?} {} {:?} {location}", prefix.pid, prefix.thread, prefix.device.map(Device::index))
+        format!(
+            "{host} {:?} {} {:?} {location}",
+            prefix.pid(text),
+            prefix.thread(text),
+            prefix.device(text).map(Device::index)
+        )
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::prints::OpenPrints;
 use super::process::{Folder, ProcessState};
 use super::{Fact, FactId, Position, ProcessLog, Quote, Recording, Reject, Summary, TextId, Texts};
 use crate::grammar::{Captures, Fields, Grammar, Sign};
-use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned, Speaker, fingerprint};
+use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned, Speaker, identity};
 use crate::types::HostName;
 
 /// Of each kind, damaged and unrecognised, in one input.
@@ -77,30 +77,37 @@ impl Fold {
         let Some(reading) = self.open.get_mut(&input) else { return };
         let (store, recording) = (&mut self.store, &mut self.recordings[input as usize]);
         let text = scanned.block.bytes();
-        let mut processes = vec![None; scanned.speakers.len()];
-        let mut asides = scanned.asides.drain(..).peekable();
-        let mut speakers = scanned.speakers.iter().enumerate().peekable();
         reading.asides.resume(store, recording, reading.next, text);
         // Speakers, asides and hits are taken in the order of the text, so where blocks end changes nothing.
-        let ends = scanned.hits.drain(..).map(|hit| (hit.prefix.start, Some(hit))).chain([(u32::MAX, None)]);
-        for (offset, hit) in ends {
-            loop {
-                let aside_at = asides.peek().map_or(u32::MAX, |aside| aside.text.start);
-                if let Some((index, speaker)) =
-                    speakers.next_if(|(_, speaker)| speaker.first.1 <= offset.min(aside_at))
-                {
-                    processes[index] = Some(reading.process(store, recording, speaker, text));
-                } else if let Some(aside) = asides.next_if(|aside| aside.text.start < offset) {
-                    reading.asides.add(store, recording, reading.next, aside, text);
-                } else {
-                    break;
-                }
+        let (mut processes, mut asides) =
+            (Vec::with_capacity(scanned.speakers.len()), scanned.asides.drain(..).peekable());
+        let mut catch_up = |reading: &mut Reading,
+                            store: &mut Store,
+                            recording: &mut Recording,
+                            processes: &mut Vec<u32>,
+                            offset: u32| loop {
+            let speaker = scanned.speakers.get(processes.len());
+            let (speaker_at, aside_at) = (
+                speaker.map_or(u32::MAX, |next| next.first.1),
+                asides.peek().map_or(u32::MAX, |next| next.text.start),
+            );
+            if let Some(speaker) = speaker.filter(|_| speaker_at <= offset.min(aside_at)) {
+                processes.push(reading.process(store, recording, speaker, text));
+            } else if let Some(aside) = asides.next_if(|_| aside_at < offset) {
+                reading.asides.add(store, recording, reading.next, aside, text);
+            } else {
+                return speaker_at.min(aside_at);
             }
-            if let Some(hit) = hit {
-                let process = hit.speaker.and_then(|speaker| processes[speaker as usize].as_mut());
-                reading.hit(store, recording, process, hit, text);
+        };
+        let mut due = 0;
+        for hit in &mut scanned.hits {
+            if hit.prefix.start >= due {
+                due = catch_up(reading, store, recording, &mut processes, hit.prefix.start);
             }
+            let process = hit.speaker.and_then(|speaker| processes.get_mut(speaker as usize));
+            reading.hit(store, recording, process, hit, text);
         }
+        catch_up(reading, store, recording, &mut processes, u32::MAX);
         recording.lines.nccl += u64::from(scanned.nccl_lines);
         recording.lines.skipped += scanned.block.skipped_lines;
         recording.bytes += text.len() as u64;
@@ -134,7 +141,7 @@ impl Reading {
         text: &[u8],
     ) -> u32 {
         let host = speaker.host.of(text);
-        let hash = identity_hash(host, speaker.pid);
+        let hash = speaker.identity;
         let same = |&(other, index): &(u64, u32)| {
             let process = &recording.processes[index as usize];
             other == hash && process.pid == speaker.pid && process.host.as_str().as_bytes() == host
@@ -177,7 +184,7 @@ impl Reading {
         store: &mut Store,
         recording: &mut Recording,
         process: Option<&mut u32>,
-        hit: Hit,
+        hit: &mut Hit,
         text: &[u8],
     ) {
         let at = self.next.after(hit.line, hit.prefix.start);
@@ -193,7 +200,7 @@ impl Reading {
             }
         }
         let Some(process) = process else {
-            return self.asides.add_nameless(store, recording, at, &hit, text);
+            return self.asides.add_nameless(store, recording, at, hit, text);
         };
         if let Event::Remark { sign, .. } = hit.event
             && sign.is_once_per_process()
@@ -207,7 +214,7 @@ impl Reading {
     /// A restarted container gives its processes the same ids again.
     fn reincarnate(&mut self, recording: &mut Recording, old: u32, at: Position) -> u32 {
         let ProcessLog { ref host, pid, launcher, .. } = recording.processes[old as usize];
-        let (host, hash) = (host.clone(), identity_hash(host.as_str().as_bytes(), pid));
+        let (host, hash) = (host.clone(), identity(host.as_str().as_bytes(), pid));
         let new = self.begin(recording, host, pid, launcher, at);
         if let Some(entry) = self.known.find_mut(hash, |&(_, index)| index == old) {
             entry.1 = new;
@@ -267,8 +274,4 @@ impl Position {
 
 pub(super) fn quotable(text: &[u8]) -> &[u8] {
     &text[..text.len().min(LONGEST_QUOTE)]
-}
-
-fn identity_hash(host: &[u8], pid: u32) -> u64 {
-    (fingerprint(host) ^ u64::from(pid)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
 }

@@ -34,23 +34,24 @@ pub(super) struct Folder<'a> {
 }
 
 impl Folder<'_> {
-    pub fn fold(mut self, mut hit: Hit) {
+    #[inline(always)]
+    pub fn fold(mut self, hit: &mut Hit) {
         let message = quotable(hit.message.of(self.text));
-        let (deed, message) = match std::mem::replace(&mut hit.event, Event::Routine) {
+        let (deed, message) = match hit.event {
             Event::Routine | Event::Unrecognised => return,
             Event::Remark { sign, form, cut, fingerprint } => {
-                return self.remark(&hit, sign, form.map(|form| (form, cut)), fingerprint);
+                return self.remark(hit, sign, form.map(|form| (form, cut)), fingerprint);
             }
             Event::Link { connection, channel, name, comm } => {
-                return self.link(&hit, connection, channel, name, comm);
+                return self.link(hit, connection, channel, name, comm);
             }
-            Event::Call { comm, nranks, call } => return self.call(&hit, comm, nranks, call),
+            Event::Call { comm, nranks, call } => return self.call(hit, comm, nranks, call),
             Event::Connected { rings } => return self.connected(hit.thread, rings),
             Event::TopologyRow => {
                 return self.reading.prints.row((self.process, hit.thread), self.at.line, message);
             }
             Event::TopologyHeader => {
-                let step = self.push(&hit, TextId::EMPTY, Deed::Topology(TextId::EMPTY));
+                let step = self.push(hit, TextId::EMPTY, Deed::Topology(TextId::EMPTY));
                 return self.reading.prints.open((self.process, hit.thread), step, self.at.line, message);
             }
             Event::Lifecycle(lifecycle) => {
@@ -65,8 +66,11 @@ impl Folder<'_> {
             }
             Event::Channels(counts) => (Deed::Channels(counts), self.store.texts.intern(message)),
             Event::Timings(rank, timings) => (Deed::Timings(rank, timings), TextId::EMPTY),
-            Event::Trees(rank, places) => (Deed::Trees(rank, places), self.store.texts.intern(b"Trees")),
-            Event::RingList { channel, ranks } => {
+            Event::Trees(rank, ref mut places) => {
+                (Deed::Trees(rank, std::mem::take(places)), self.store.texts.intern(b"Trees"))
+            }
+            Event::RingList { channel, ref mut ranks } => {
+                let ranks = std::mem::take(ranks);
                 let same = self.merge(hit.thread, channel, |deed| match deed {
                     Deed::RingList { channels, ranks: known } if *known == ranks => Some(channels),
                     _ => None,
@@ -92,7 +96,7 @@ impl Folder<'_> {
                 (Deed::RingPlace(rank, place), TextId::EMPTY)
             }
         };
-        self.push(&hit, message, deed);
+        self.push(hit, message, deed);
     }
 
     fn remark(&mut self, hit: &Hit, sign: Sign, form: Option<(u32, bool)>, of_message: u64) {
@@ -110,7 +114,7 @@ impl Folder<'_> {
         let fact = self.store.fact(sign, Some(hit.level), form, hit.message.of(self.text), location);
         let quote = self.quote(hit, self.store.facts[fact.0 as usize].message);
         let remarks = &mut self.log().remarks;
-        grow(remarks, 12);
+        grow(remarks);
         remarks.push(Remark {
             fact,
             sign,
@@ -212,14 +216,14 @@ impl Folder<'_> {
         let steps = &mut self.log().steps;
         let index = steps.len();
         if index < MOST_STEPS {
-            grow(steps, 12);
+            grow(steps);
             steps.push(step);
         }
         index
     }
 
     fn quote(&mut self, hit: &Hit, message: TextId) -> Quote {
-        let (is_plain, length) = (hit.location == Span::default(), hit.prefix.end - hit.prefix.start);
+        let (is_plain, length) = (hit.location.start == hit.location.end, hit.prefix.end - hit.prefix.start);
         let prefix = match self.state().prefix {
             Some((thread, device, known, id))
                 if is_plain && (thread, device, known) == (hit.thread, hit.device, length) =>
@@ -243,9 +247,9 @@ impl Folder<'_> {
     }
 }
 
-/// Starts a list at the size that one communicator needs, which spares most processes two reallocations.
-fn grow<T>(list: &mut Vec<T>, first_size: usize) {
-    if list.capacity() == 0 {
-        list.reserve_exact(first_size);
+/// Makes room for one more. Every process has these lists, so doubling them would waste a third of all memory.
+fn grow<T>(list: &mut Vec<T>) {
+    if list.len() == list.capacity() {
+        list.reserve_exact((list.len() / 2).max(9));
     }
 }

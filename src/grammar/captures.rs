@@ -1,0 +1,104 @@
+//! Where a template found its fields.
+
+use std::ops::Range;
+
+use super::field::{Field, Fields, Shape};
+
+const FIELDS: usize = Field::ALL.len();
+const _: () = assert!(FIELDS <= u64::BITS as usize, "`Progress::present` has one bit a field");
+const SKIPS_NOTED: usize = 8;
+
+/// What the last successful match captured. It holds places, not values, so it fits any line of the same shape.
+#[derive(Debug, Clone)]
+pub struct Captures {
+    progress: Progress,
+    spans: [(u32, u32); FIELDS],
+    skipped_numbers: [(u32, u32); SKIPS_NOTED],
+}
+
+/// How much has been captured, so that an optional part that fails can take its fields back.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Progress {
+    present: u64,
+    skips: usize,
+}
+
+impl Default for Captures {
+    fn default() -> Self {
+        Self {
+            progress: Progress::default(),
+            spans: [(0, 0); FIELDS],
+            skipped_numbers: [(0, 0); SKIPS_NOTED],
+        }
+    }
+}
+
+impl Captures {
+    #[inline]
+    pub fn bytes<'a>(&self, field: Field, message: &'a [u8]) -> Option<&'a [u8]> {
+        message.get(self.span(field)?)
+    }
+
+    /// The value of a decimal or hexadecimal field, if it is there and fits `T`. A negative number wraps.
+    #[inline(always)]
+    pub fn number<T: TryFrom<u64>>(&self, field: Field, message: &[u8]) -> Option<T> {
+        let decimal = |digits: &[u8]| {
+            digits.iter().fold(0u64, |value, digit| value.wrapping_mul(10).wrapping_add((digit & 0xf).into()))
+        };
+        // Digits have bit 6 clear, and a to f have it set.
+        let hex = |digits: &[u8]| {
+            digits.iter().fold(0u64, |value, digit| value << 4 | u64::from((digit & 0xf) + 9 * (digit >> 6)))
+        };
+        let value = match (field.shape(), self.bytes(field, message)?) {
+            (Shape::Hex, [b'(', ..]) => 0,
+            (Shape::Hex, [_, b'x', digits @ ..] | digits) => hex(digits),
+            (_, [b'-', digits @ ..]) => decimal(digits).wrapping_neg(),
+            (_, digits) => decimal(digits),
+        };
+        T::try_from(value).ok()
+    }
+
+    pub fn to_fields(&self, message: &[u8]) -> Fields {
+        let text = |field| Some((field, String::from_utf8_lossy(self.bytes(field, message)?.trim_ascii())));
+        Field::ALL.iter().copied().filter_map(text).collect()
+    }
+
+    /// Where the template would have taken any hexadecimal digits.
+    pub fn hexadecimal_spans(&self) -> impl Iterator<Item = Range<usize>> {
+        let fields = Field::ALL
+            .iter()
+            .filter(|field| field.shape() == Shape::Hex)
+            .filter_map(|&field| self.span(field));
+        fields.chain(
+            self.skipped_numbers[..self.progress.skips]
+                .iter()
+                .map(|&(start, end)| start as usize..end as usize),
+        )
+    }
+
+    #[inline]
+    fn span(&self, field: Field) -> Option<Range<usize>> {
+        let (start, end) = self.spans[field as usize];
+        (self.progress.present >> field as usize & 1 == 1).then_some(start as usize..end as usize)
+    }
+
+    pub(super) fn set(&mut self, field: Field, span: Range<usize>) {
+        self.progress.present |= 1 << field as usize;
+        self.spans[field as usize] = (span.start as u32, span.end as u32);
+    }
+
+    pub(super) fn skip(&mut self, span: Range<usize>) {
+        if let Some(slot) = self.skipped_numbers.get_mut(self.progress.skips) {
+            *slot = (span.start as u32, span.end as u32);
+            self.progress.skips += 1;
+        }
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    pub(super) fn rewind(&mut self, to: Progress) {
+        self.progress = to;
+    }
+}

@@ -1,0 +1,195 @@
+//! Walks a block, message by message.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::{memchr2, memmem, memrchr2};
+
+use super::message::{Reader, trim_end};
+use super::prefix::{Mark, Prefix};
+use super::shapes::{Shape, Shapes};
+use super::{Event, Hit, Level, Scanned, Span, Speaker, identity};
+use crate::grammar::{Captures, Grammar};
+
+/// Text next to an NCCL message is searched for other programs' messages only if it could hold one.
+const SHORTEST_GLUED_TEXT: usize = 48;
+const SHORTEST_SPLICED_MESSAGE: usize = 200;
+const SHORTEST_SUFFIX: usize = 8;
+
+static NCCL: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder::new("NCCL "));
+
+pub(super) struct Scanner<'a> {
+    pub text: &'a [u8],
+    pub grammar: &'a Grammar,
+    pub out: &'a mut Scanned,
+    captures: Captures,
+}
+
+/// One message of a line. Offsets count from the start of the line.
+struct Message {
+    prefix: Prefix,
+    mark: Mark,
+    end: usize,
+    /// Another message follows on the same line.
+    cut: bool,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a [u8], grammar: &'a Grammar, out: &'a mut Scanned) -> Self {
+        out.speaker_index.clear();
+        Self { text, grammar, out, captures: Captures::default() }
+    }
+
+    pub fn run(&mut self, shapes: &mut Shapes) {
+        let text = self.text;
+        let line_end =
+            |from: usize| memchr2(b'\n', b'\r', &text[from..]).map_or(text.len(), |end| from + end);
+        let mut at = 0;
+        while at < text.len() {
+            let end = line_end(at);
+            if end == at || shapes.find(&text[at..end]).is_some_and(|shape| self.known_line(at..end, shape)) {
+                self.out.line_feeds += u32::from(text.get(end) == Some(&b'\n'));
+                at = end + 1;
+                continue;
+            }
+            let Some(mark) = Mark::find(&NCCL, text, at) else { return self.gap(at..text.len()) };
+            if mark.at < end {
+                self.new_line(at..end, shapes);
+                at = end;
+            } else {
+                let start = memrchr2(b'\n', b'\r', &text[end..mark.at]).map_or(end, |last| end + last) + 1;
+                self.gap(at..start);
+                at = start;
+            }
+        }
+    }
+
+    /// Says whether the line's values made sense in the shape; if not, it must be parsed in full.
+    #[inline(always)]
+    fn known_line(&mut self, line: Range<usize>, shape: &Shape) -> bool {
+        let message = line.start + shape.message.start..line.start + shape.message.end;
+        let reader =
+            Reader { captures: &shape.captures, message: &self.text[message.clone()], offset: message.start };
+        let Some(event) = reader.event(self.grammar, Some(shape.form), shape.mark.level, false) else {
+            return false;
+        };
+        let speaker = self.speaker(line.start, &shape.prefix);
+        if !matches!(event, Event::Routine) {
+            self.push(
+                line.start,
+                &Message { prefix: shape.prefix, mark: shape.mark, end: shape.message.end, cut: false },
+                speaker,
+                event,
+                false,
+            );
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn new_line(&mut self, range: Range<usize>, shapes: &mut Shapes) {
+        let line = &self.text[range.clone()];
+        let Some(mut mark) = Mark::find(&NCCL, line, 0) else { return };
+        let mut prefix = Prefix::read(line, 0, mark);
+        let mut is_plain = prefix.start <= SHORTEST_GLUED_TEXT
+            || !self.search_asides(range.start..range.start + prefix.start, range.start);
+        while let Some(spliced) = Mark::find(&NCCL, line, mark.message) {
+            // The second host's name may have swallowed the end of the first message.
+            let second = Prefix::read(line, mark.message, spliced);
+            self.message(range.start, Message { prefix, mark, end: second.host_end, cut: true });
+            (mark, prefix, is_plain) = (spliced, second, false);
+        }
+        let whole = self.message(range.start, Message { prefix, mark, end: line.len(), cut: false });
+        if let Some((message, form)) = whole.filter(|_| is_plain) {
+            shapes.learn(line, prefix, mark, message, form, &self.captures);
+        }
+    }
+
+    /// Returns the message's extent and form if it is known, whole, and all there is to find.
+    fn message(&mut self, line_start: usize, raw: Message) -> Option<(Range<usize>, usize)> {
+        let speaker = self.speaker(line_start, &raw.prefix);
+        if matches!(raw.mark.level, Level::Trace | Level::Call) {
+            return None;
+        }
+        let line = &self.text[line_start..];
+        let end = raw.mark.message + trim_end(&line[raw.mark.message..raw.end]).len();
+        let message = line[raw.mark.message..end].trim_ascii_start();
+        let start = end - message.len();
+        let form = self.grammar.lines.find(&line[start..], message.len(), raw.cut, &mut self.captures);
+        let event = Reader { captures: &self.captures, message, offset: line_start + start }.event(
+            self.grammar,
+            form,
+            raw.mark.level,
+            raw.cut,
+        );
+        let damaged = raw.cut
+            || event.is_none()
+            || speaker.is_none()
+            || form.is_some_and(|form| self.grammar.lines.form(form).salvage);
+        let event = event.unwrap_or(Event::Routine);
+        let may_hold_more = match event {
+            Event::Unrecognised => true,
+            Event::Routine | Event::Remark { .. } => raw.end - start > SHORTEST_SPLICED_MESSAGE,
+            _ => false,
+        };
+        let holds_more = (damaged || may_hold_more || raw.end - end > SHORTEST_SUFFIX)
+            && self.search_asides(line_start + start..line_start + raw.end, line_start);
+        if damaged || !matches!(event, Event::Routine) {
+            self.push(line_start, &Message { end, ..raw }, speaker, event, damaged);
+        }
+        form.filter(|_| !damaged && !holds_more).map(|form| (start..end, form))
+    }
+
+    #[inline(always)]
+    fn push(
+        &mut self,
+        line_start: usize,
+        message: &Message,
+        speaker: Option<u32>,
+        event: Event,
+        damaged: bool,
+    ) {
+        let (line, Message { prefix, mark, end, .. }) = (&self.text[line_start..], message);
+        self.out.hits.push(Hit {
+            line: self.out.line_feeds,
+            speaker,
+            thread: prefix.thread(line),
+            device: prefix.device(line),
+            level: mark.level,
+            prefix: Span::new(prefix.start..mark.message).after(line_start),
+            location: prefix.location.after(line_start),
+            message: Span::new(mark.message..*end).after(line_start),
+            damaged,
+            event,
+        });
+    }
+
+    /// Counts a message, for the block and for the process that printed it.
+    #[inline(always)]
+    fn speaker(&mut self, line_start: usize, prefix: &Prefix) -> Option<u32> {
+        let (text, out) = (self.text, &mut *self.out);
+        out.nccl_lines += 1;
+        let (pid, host) =
+            (prefix.pid(&text[line_start..])?, Span::new(prefix.start..prefix.host_end).after(line_start));
+        let identity = identity(host.of(text), pid);
+        // Two of a block's few thousand processes with one 64-bit hash and one id will not be met.
+        let is_same = |&index: &u32| {
+            (out.speakers[index as usize].identity, out.speakers[index as usize].pid) == (identity, pid)
+        };
+        let index = out.speaker_index.find(identity, is_same).copied().unwrap_or_else(|| {
+            let (index, lead) = (out.speakers.len() as u32, Span::new(0..prefix.start).after(line_start));
+            out.speakers.push(Speaker {
+                host,
+                pid,
+                identity,
+                lines: 0,
+                lead,
+                first: (out.line_feeds, host.start),
+            });
+            out.speaker_index.insert_unique(identity, index, |&index| out.speakers[index as usize].identity);
+            index
+        });
+        out.speakers[index as usize].lines += 1;
+        Some(index)
+    }
+}
