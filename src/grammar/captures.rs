@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::field::{Field, Fields, Shape};
+use crate::types::digits::{decimal, hexadecimal};
 
 const FIELDS: usize = Field::ALL.len();
 const _: () = assert!(FIELDS <= u64::BITS as usize, "`Progress::present` has one bit a field");
@@ -42,18 +43,16 @@ impl Captures {
     /// The value of a decimal or hexadecimal field, if it is there and fits `T`. A negative number wraps.
     #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&self, field: Field, message: &[u8]) -> Option<T> {
-        let decimal = |digits: &[u8]| {
-            digits.iter().fold(0u64, |value, digit| value.wrapping_mul(10).wrapping_add((digit & 0xf).into()))
-        };
-        // Digits have bit 6 clear, and a to f have it set.
-        let hex = |digits: &[u8]| {
-            digits.iter().fold(0u64, |value, digit| value << 4 | u64::from((digit & 0xf) + 9 * (digit >> 6)))
-        };
-        let value = match (field.shape(), self.bytes(field, message)?) {
-            (Shape::Hex, [b'(', ..]) => 0,
-            (Shape::Hex, [_, b'x', digits @ ..] | digits) => hex(digits),
-            (_, [b'-', digits @ ..]) => decimal(digits).wrapping_neg(),
-            (_, digits) => decimal(digits),
+        let Range { start, end } = self.span(field)?;
+        let value = match (field.shape(), *message.get(start)?) {
+            (Shape::Hex, b'(') => 0,
+            (Shape::Hex, _) if end - start > 2 && message[start + 1] == b'x' => {
+                hexadecimal(message, start + 2..end)
+            }
+            (Shape::Hex, _) => hexadecimal(message, start..end),
+            (_, digit) if end - start == 1 => (digit & 0xf).into(),
+            (_, b'-') => decimal(message, start + 1..end).wrapping_neg(),
+            _ => decimal(message, start..end),
         };
         T::try_from(value).ok()
     }

@@ -31,21 +31,35 @@ pub fn trees(mut list: &[u8]) -> Option<(Rank, Box<[TreePlace]>)> {
     let (mut own, mut places) = (None, SmallVec::<[TreePlace; 16]>::new());
     // NCCL cuts the line at 1,023 bytes, perhaps inside the last number.
     let whole = list.len() < 900;
-    while let Ok((rest, (channel, (rank, neighbours)))) = tree_entry(list) {
-        if *own.get_or_insert(rank) != rank || rest.first().map_or(!whole, |&next| next != b' ') {
-            break;
-        }
-        match places.iter_mut().find(|place| place.neighbours == neighbours) {
-            Some(place) => place.channels.add(Channels::one(channel)),
-            None => places.push(TreePlace { channels: Channels::one(channel), neighbours }),
-        }
+    // Most channels repeat the one before, which then needs no parsing.
+    let mut previous: Option<(&[u8], usize)> = None;
+    while let Ok((body, channel)) = delimited(char::<_, ()>('['), u32, tag("] ")).parse(list) {
+        let repeated = previous
+            .and_then(|(text, index)| Some((body.strip_prefix(text)?, index)))
+            .filter(|(rest, _)| rest.first() == Some(&b' '));
+        let (rest, index) = match repeated {
+            Some(known) => known,
+            None => {
+                let Ok((rest, (rank, neighbours))) = alt((children_first, parent_first)).parse(body) else {
+                    break;
+                };
+                if *own.get_or_insert(rank) != rank || rest.first().map_or(!whole, |&next| next != b' ') {
+                    break;
+                }
+                let index =
+                    places.iter().position(|place| place.neighbours == neighbours).unwrap_or(places.len());
+                places.extend(
+                    (index == places.len())
+                        .then_some(TreePlace { channels: Channels::default(), neighbours }),
+                );
+                previous = Some((&body[..body.len() - rest.len()], index));
+                (rest, index)
+            }
+        };
+        places[index].channels.add(Channels::one(channel));
         list = rest.trim_ascii_start();
     }
     Some((Rank(own.filter(|&rank| rank < Rank::LIMIT)?), places.as_slice().into()))
-}
-
-fn tree_entry(input: &[u8]) -> Parsed<'_, (u32, (u32, [u32; 4]))> {
-    (delimited(char('['), u32, tag("] ")), alt((children_first, parent_first))).parse(input)
 }
 
 /// From 2.5.6. Up to 2.7.8 the same follows in reverse, after a bar.

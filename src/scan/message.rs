@@ -1,9 +1,12 @@
 //! Turns one NCCL message into an event.
 
+use std::num::NonZeroU64;
+
 use memchr::memmem;
+use nom::Offset;
 
 use super::prefix::Level;
-use super::route::Route;
+use super::route::Routes;
 use super::{
     Call, CallKind, ChannelCounts, Channels, Connection, Device, End, Layout, Lifecycle, Origin, Pointer,
     RingPlace, Span, Stage, Timings, TreePlace, fingerprint, lists,
@@ -22,7 +25,7 @@ pub enum Event {
         cut: bool,
         fingerprint: u64,
     },
-    Lifecycle(Lifecycle),
+    Lifecycle(Box<Lifecycle>),
     Layout {
         comm: Pointer,
         rank: Rank,
@@ -39,9 +42,9 @@ pub enum Event {
     Trees(Rank, Box<[TreePlace]>),
     Link {
         connection: Connection,
-        channel: u32,
+        channel: u16,
         name: Span,
-        comm: Option<Pointer>,
+        comm: Option<NonZeroU64>,
     },
     Connected {
         rings: bool,
@@ -79,7 +82,14 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// The message's event, or nothing if it is too damaged to have one.
     #[inline(always)]
-    pub fn event(&self, grammar: &Grammar, form: Option<usize>, level: Level, cut: bool) -> Option<Event> {
+    pub fn event(
+        &self,
+        grammar: &Grammar,
+        routes: &mut Routes,
+        form: Option<usize>,
+        level: Level,
+        cut: bool,
+    ) -> Option<Event> {
         let remark = |sign, form: Option<usize>| Event::Remark {
             sign,
             form: form.map(|form| form as u32),
@@ -89,17 +99,17 @@ impl Reader<'_> {
         match form.map(|index| grammar.lines.form(index)).map(|form| (form.meaning, form.salvage)) {
             Some((Meaning::Sign(sign), _)) => Some(remark(sign, form)),
             _ if matches!(level, Level::Warn | Level::Attn) => Some(remark(Sign::UnknownWarning, None)),
-            Some((Meaning::Structure(kind), salvage)) => self.structure(kind, salvage),
+            Some((Meaning::Structure(kind), salvage)) => self.structure(kind, salvage, routes),
             None if cut || grammar.lines.is_broken_structure(self.message) => None,
             None => Some(Event::Unrecognised),
         }
     }
 
     #[inline(always)]
-    fn structure(&self, kind: Structure, salvaged: bool) -> Option<Event> {
+    fn structure(&self, kind: Structure, salvaged: bool, routes: &mut Routes) -> Option<Event> {
         Some(match kind {
             Structure::Routine => Event::Routine,
-            Structure::Link => self.link()?,
+            Structure::Link => self.link(routes)?,
             Structure::Operation => self.call()?,
             Structure::Lifecycle => self.lifecycle(salvaged)?,
             Structure::Layout => {
@@ -139,8 +149,9 @@ impl Reader<'_> {
     }
 
     #[inline(always)]
-    fn link(&self) -> Option<Event> {
-        let route = Route::parse(self.bytes(Field::Route)?)?;
+    fn link(&self, routes: &mut Routes) -> Option<Event> {
+        let text = self.bytes(Field::Route)?;
+        let route = routes.parse(text)?;
         let from = self.rank(Field::From)?;
         // A CollNet link has one rank, and the switches for its peer.
         let to = if self.bytes(Field::To).is_some() { self.rank(Field::To)? } else { from };
@@ -161,9 +172,13 @@ impl Reader<'_> {
             relay: route.relay,
             gdr: route.gdr,
         };
-        let start = self.offset + route.name.as_ptr().addr() - self.message.as_ptr().addr();
-        let name = Span::new(start..start + route.name.len());
-        Some(Event::Link { connection, channel: self.number(Field::Channel)?, name, comm: route.comm })
+        let name = route.name.after(self.offset + self.message.offset(text));
+        Some(Event::Link {
+            connection,
+            channel: self.number(Field::Channel)?,
+            name,
+            comm: route.comm.and_then(|comm| NonZeroU64::new(comm.0)),
+        })
     }
 
     #[inline(always)]
@@ -202,7 +217,7 @@ impl Reader<'_> {
         };
         let (rank, nranks) = self.position()?;
         let device = |field| self.number(field).and_then(Device::new);
-        Some(Event::Lifecycle(Lifecycle {
+        Some(Event::Lifecycle(Box::new(Lifecycle {
             stage,
             comm: self.pointer(Field::Comm)?,
             rank,
@@ -211,7 +226,7 @@ impl Reader<'_> {
             nvml: device(Field::Nvml),
             bus: self.number(Field::Bus).filter(|_| whole).map(BusId::from_packed),
             origin,
-        }))
+        })))
     }
 
     fn position(&self) -> Option<(Rank, u32)> {

@@ -27,6 +27,7 @@ pub use message::Event;
 pub use observation::*;
 pub use prefix::Level;
 
+use route::Routes;
 use scanner::Scanner;
 use shapes::Shapes;
 
@@ -57,7 +58,7 @@ impl Span {
 pub struct Speaker {
     pub host: Span,
     pub pid: u32,
-    /// See [`identity`].
+    /// A hash of the two.
     pub identity: u64,
     pub lines: u32,
     /// What stands before the host on its first line.
@@ -97,7 +98,8 @@ pub struct Scanned {
     pub nccl_lines: u32,
     /// Must always be used with the same grammar.
     shapes: Shapes,
-    speaker_index: HashTable<u32>,
+    routes: Routes,
+    speaker_index: HashTable<(u64, u32)>,
 }
 
 impl Scanned {
@@ -118,9 +120,4 @@ impl Scanned {
 /// Tells texts apart without keeping them.
 pub fn fingerprint(text: &[u8]) -> u64 {
     FxBuildHasher.hash_one(text)
-}
-
-/// A hash of a process's host and id.
-pub fn identity(host: &[u8], pid: u32) -> u64 {
-    FxBuildHasher.hash_one((host, pid))
 }

@@ -4,6 +4,7 @@ use memchr::{memmem, memrchr_iter};
 use serde::{Deserialize, Serialize};
 
 use super::{Device, Span};
+use crate::types::digits::{decimal, word};
 
 /// The longest name that NCCL prints is shorter.
 const LONGEST_HOST: usize = 255;
@@ -60,16 +61,31 @@ pub struct Prefix {
 }
 
 impl Prefix {
+    /// A hash of `host:pid`, unless the prefix is lost.
+    #[inline(always)]
+    pub fn identity(&self, text: &[u8]) -> Option<u64> {
+        let (start, mut end, mut hash) = (self.start, self.pid.end as usize, 0u64);
+        while end > start {
+            let next = end.saturating_sub(8).max(start);
+            let product =
+                u128::from(hash ^ word(text, next..end) ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+            (hash, end) = (product as u64 ^ (product >> 64) as u64, next);
+        }
+        (self.pid.start < self.pid.end).then_some(hash)
+    }
+
     pub fn pid(&self, text: &[u8]) -> Option<u32> {
-        number(self.pid.of(text))
+        number(text, self.pid)
     }
 
+    #[inline(always)]
     pub fn thread(&self, text: &[u8]) -> u32 {
-        number(self.thread.of(text)).unwrap_or(0)
+        number(text, self.thread).unwrap_or(0)
     }
 
+    #[inline(always)]
     pub fn device(&self, text: &[u8]) -> Option<Device> {
-        number(self.device.of(text)).and_then(Device::new)
+        number(text, self.device).and_then(Device::new)
     }
 
     /// Looks no further back than `floor`.
@@ -91,10 +107,9 @@ impl Prefix {
     }
 }
 
-fn number(digits: &[u8]) -> Option<u32> {
-    (!digits.is_empty()).then(|| {
-        digits.iter().fold(0u32, |value, digit| value.wrapping_mul(10).wrapping_add((digit & 0xf).into()))
-    })
+#[inline(always)]
+fn number(text: &[u8], span: Span) -> Option<u32> {
+    (span.start < span.end).then(|| decimal(text, span.start as usize..span.end as usize) as u32)
 }
 
 /// What is still unread: `text[floor..]`, taken from its end.

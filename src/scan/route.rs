@@ -5,18 +5,18 @@ use nom::bytes::complete::{tag, take_while1};
 use nom::character::complete::{alphanumeric1, char, hex_digit1, u8, u32};
 use nom::combinator::{all_consuming, map_opt, opt, recognize, value};
 use nom::sequence::{delimited, preceded};
-use nom::{IResult, Parser};
+use nom::{IResult, Offset, Parser};
 
-use super::Pointer;
+use super::{Pointer, Span, fingerprint};
 use crate::types::{Rank, Transport};
 
 type Parsed<'a, T> = IResult<&'a [u8], T, ()>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Route<'a> {
+pub struct Route {
     pub transport: Transport,
-    /// The network's name, or the mechanism: `IB`, `CUMEM/read`, `direct/direct`.
-    pub name: &'a [u8],
+    /// Where the text has the network's name, or the mechanism: `IB`, `CUMEM/read`, `direct/direct`.
+    pub name: Span,
     pub nic: Option<u8>,
     pub relay: Option<Rank>,
     pub gdr: bool,
@@ -26,20 +26,50 @@ pub struct Route<'a> {
     pub comm: Option<Pointer>,
 }
 
-impl<'a> Route<'a> {
-    /// Nothing unless all of `text` is a route, since a spliced line must not lose its `/GDRDMA`.
-    pub fn parse(text: &'a [u8]) -> Option<Self> {
-        let (_, (route, comm)) =
-            all_consuming((alt((p2p, network, shm)), opt(rccl_tail))).parse(text).ok()?;
-        Some(Self { comm, ..route })
-    }
+/// Recent routes. A job has few, and each is on thousands of lines.
+#[derive(Debug, Default)]
+pub struct Routes(Vec<Option<(u64, Route)>>);
 
-    fn new(transport: Transport, name: &'a [u8]) -> Self {
-        Self { transport, name, nic: None, relay: None, gdr: false, shared: false, comm: None }
+impl Routes {
+    const SLOTS: usize = 256;
+
+    #[inline]
+    pub fn parse(&mut self, text: &[u8]) -> Option<Route> {
+        let hash = fingerprint(text);
+        match self.0.get(hash as usize % Self::SLOTS) {
+            Some(&Some((known, route))) if known == hash => Some(route),
+            _ => {
+                self.0.resize(Self::SLOTS, None);
+                Route::parse(text).inspect(|&route| self.0[hash as usize % Self::SLOTS] = Some((hash, route)))
+            }
+        }
     }
 }
 
-fn p2p(input: &[u8]) -> Parsed<'_, Route<'_>> {
+impl Route {
+    /// Nothing unless all of `text` is a route, since a spliced line must not lose its `/GDRDMA`.
+    #[inline(never)]
+    fn parse(text: &[u8]) -> Option<Self> {
+        let (_, ((route, name), comm)) =
+            all_consuming((alt((p2p, network, shm)), opt(rccl_tail))).parse(text).ok()?;
+        let start = text.offset(name);
+        Some(Self { comm, name: Span::new(start..start + name.len()), ..route })
+    }
+
+    fn new(transport: Transport) -> Self {
+        Self {
+            transport,
+            name: Span::default(),
+            nic: None,
+            relay: None,
+            gdr: false,
+            shared: false,
+            comm: None,
+        }
+    }
+}
+
+fn p2p(input: &[u8]) -> Parsed<'_, (Route, &[u8])> {
     let (input, _) = tag("P2P/")(input)?;
     let mechanism = alt((
         tag("CUMEM"),
@@ -52,17 +82,17 @@ fn p2p(input: &[u8]) -> Parsed<'_, Route<'_>> {
     let (input, name) = recognize((mechanism, opt(tag("/read")), opt(tag("/CE")))).parse(input)?;
     let (input, relay) =
         opt(delimited(char('/'), u32, (char('['), hex_digit1, char(']'), opt(tag("/read"))))).parse(input)?;
-    Ok((input, Route { relay: relay.map(Rank), ..Route::new(Transport::P2p, name) }))
+    Ok((input, (Route { relay: relay.map(Rank), ..Route::new(Transport::P2p) }, name)))
 }
 
-fn shm(input: &[u8]) -> Parsed<'_, Route<'_>> {
+fn shm(input: &[u8]) -> Parsed<'_, (Route, &[u8])> {
     let side = || alt((tag("direct"), tag("CE")));
     let modern = preceded(tag("SHM/"), recognize((side(), opt((char('/'), side())))));
     let old = recognize(tag("direct")).and(tag(" shared memory")).map(|(name, _)| name);
-    alt((modern, old)).map(|name| Route::new(Transport::Shm, name)).parse(input)
+    alt((modern, old)).map(|name| (Route::new(Transport::Shm), name)).parse(input)
 }
 
-fn network(input: &[u8]) -> Parsed<'_, Route<'_>> {
+fn network(input: &[u8]) -> Parsed<'_, (Route, &[u8])> {
     let (input, transport) =
         alt((value(Transport::Net, tag("NET/")), value(Transport::CollNet, tag("COLLNET/")))).parse(input)?;
     let name = take_while1(|byte: u8| byte.is_ascii_alphanumeric() || b" _-.+".contains(&byte));
@@ -72,7 +102,7 @@ fn network(input: &[u8]) -> Parsed<'_, Route<'_>> {
     let (input, shared) = opt(tag("/Shared")).parse(input)?;
     let (input, _) = opt((tag("/flush="), alphanumeric1)).parse(input)?;
     let (relay, gdr, shared) = (relay.map(Rank), gdr.is_some(), shared.is_some());
-    Ok((input, Route { nic: Some(nic), relay, gdr, shared, ..Route::new(transport, name) }))
+    Ok((input, (Route { nic: Some(nic), relay, gdr, shared, ..Route::new(transport) }, name)))
 }
 
 fn rccl_tail(input: &[u8]) -> Parsed<'_, Pointer> {
@@ -87,7 +117,7 @@ mod tests {
     #[test]
     fn a_network_route_has_its_nic_relay_and_gdr() {
         let route = Route::parse(b"NET/AWS Libfabric/3(11)/GDRDMA(PCI)/Shared/flush=None").unwrap();
-        assert_eq!((route.name, route.nic, route.relay), (&b"AWS Libfabric"[..], Some(3), Some(Rank(11))));
+        assert_eq!((route.name, route.nic, route.relay), (Span::new(4..17), Some(3), Some(Rank(11))));
         assert!(route.gdr && route.shared);
     }
 

@@ -8,7 +8,7 @@ use memchr::{memchr2, memmem, memrchr2};
 use super::message::{Reader, trim_end};
 use super::prefix::{Mark, Prefix};
 use super::shapes::{Shape, Shapes};
-use super::{Event, Hit, Level, Scanned, Span, Speaker, identity};
+use super::{Event, Hit, Level, Scanned, Span, Speaker};
 use crate::grammar::{Captures, Grammar};
 
 /// Text next to an NCCL message is searched for other programs' messages only if it could hold one.
@@ -70,7 +70,9 @@ impl<'a> Scanner<'a> {
         let message = line.start + shape.message.start..line.start + shape.message.end;
         let reader =
             Reader { captures: &shape.captures, message: &self.text[message.clone()], offset: message.start };
-        let Some(event) = reader.event(self.grammar, Some(shape.form), shape.mark.level, false) else {
+        let Some(event) =
+            reader.event(self.grammar, &mut self.out.routes, Some(shape.form), shape.mark.level, false)
+        else {
             return false;
         };
         let speaker = self.speaker(line.start, &shape.prefix);
@@ -118,6 +120,7 @@ impl<'a> Scanner<'a> {
         let form = self.grammar.lines.find(&line[start..], message.len(), raw.cut, &mut self.captures);
         let event = Reader { captures: &self.captures, message, offset: line_start + start }.event(
             self.grammar,
+            &mut self.out.routes,
             form,
             raw.mark.level,
             raw.cut,
@@ -167,29 +170,31 @@ impl<'a> Scanner<'a> {
     /// Counts a message, for the block and for the process that printed it.
     #[inline(always)]
     fn speaker(&mut self, line_start: usize, prefix: &Prefix) -> Option<u32> {
-        let (text, out) = (self.text, &mut *self.out);
-        out.nccl_lines += 1;
-        let (pid, host) =
-            (prefix.pid(&text[line_start..])?, Span::new(prefix.start..prefix.host_end).after(line_start));
-        let identity = identity(host.of(text), pid);
-        // Two of a block's few thousand processes with one 64-bit hash and one id will not be met.
-        let is_same = |&index: &u32| {
-            (out.speakers[index as usize].identity, out.speakers[index as usize].pid) == (identity, pid)
-        };
-        let index = out.speaker_index.find(identity, is_same).copied().unwrap_or_else(|| {
-            let (index, lead) = (out.speakers.len() as u32, Span::new(0..prefix.start).after(line_start));
-            out.speakers.push(Speaker {
-                host,
-                pid,
-                identity,
-                lines: 0,
-                lead,
-                first: (out.line_feeds, host.start),
-            });
-            out.speaker_index.insert_unique(identity, index, |&index| out.speakers[index as usize].identity);
-            index
-        });
-        out.speakers[index as usize].lines += 1;
+        self.out.nccl_lines += 1;
+        let identity = prefix.identity(&self.text[line_start..])?;
+        // Two of a block's few thousand processes will not have one 64-bit hash.
+        let known =
+            self.out.speaker_index.find(identity, |&(other, _)| other == identity).map(|&(_, index)| index);
+        let index = known.unwrap_or_else(|| self.new_speaker(line_start, prefix, identity));
+        self.out.speakers[index as usize].lines += 1;
         Some(index)
+    }
+
+    #[inline(never)]
+    fn new_speaker(&mut self, line_start: usize, prefix: &Prefix, identity: u64) -> u32 {
+        let (index, pid) =
+            (self.out.speakers.len() as u32, prefix.pid(&self.text[line_start..]).unwrap_or(0));
+        let [lead, host] =
+            [0..prefix.start, prefix.start..prefix.host_end].map(|part| Span::new(part).after(line_start));
+        self.out.speakers.push(Speaker {
+            host,
+            pid,
+            identity,
+            lines: 0,
+            lead,
+            first: (self.out.line_feeds, host.start),
+        });
+        self.out.speaker_index.insert_unique(identity, (identity, index), |&(identity, _)| identity);
+        index
     }
 }

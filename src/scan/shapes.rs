@@ -10,29 +10,31 @@ use std::ops::Range;
 use super::prefix::{Mark, Prefix};
 use crate::grammar::Captures;
 
-const LANES: usize = 16;
+const LANES: usize = 32;
 const LONGEST: usize = 640;
 /// Shapes kept for each length.
 const WAYS: usize = 8;
 
-/// What `LANES` bytes may be: the same as before, or any of so many digits or lower-case letters.
+/// What `LANES` bytes may be: each within one of two ranges, given by their first byte and their reach.
 #[derive(Debug, Clone, Copy)]
+#[repr(align(16))]
 struct Chunk {
-    same: [u8; LANES],
-    digits: [u8; LANES],
-    letters: [u8; LANES],
+    first: [[u8; LANES]; 2],
+    reach: [[u8; LANES]; 2],
 }
 
 impl Chunk {
     /// Written without branches, so that the compiler vectorizes it on any processor.
+    #[inline(always)]
     fn admits(&self, bytes: &[u8; LANES]) -> bool {
-        let fits = |lane: usize| {
-            let byte = bytes[lane];
-            (byte == self.same[lane])
-                | (byte.wrapping_sub(b'0') < self.digits[lane])
-                | (byte.wrapping_sub(b'a') < self.letters[lane])
-        };
-        (0..LANES).fold(true, |all, lane| all & fits(lane))
+        let mut excess = [0; LANES];
+        for (lane, excess) in excess.iter_mut().enumerate() {
+            let beyond = |range: usize| {
+                bytes[lane].wrapping_sub(self.first[range][lane]).saturating_sub(self.reach[range][lane])
+            };
+            *excess = beyond(0).min(beyond(1));
+        }
+        excess == [0; LANES]
     }
 }
 
@@ -55,11 +57,14 @@ pub struct Shapes {
 }
 
 impl Shapes {
+    #[inline(never)]
     pub fn find(&mut self, line: &[u8]) -> Option<&Shape> {
         let ways = self.by_length.get_mut(line.len())?;
         let way = ways.iter().position(|shape| shape.admits(line))?;
         // Shapes in use drift to the front, and `learn` replaces the last.
-        ways.swap(way, way.saturating_sub(1));
+        if way > 0 {
+            ways.swap(way, way - 1);
+        }
         Some(&ways[way.saturating_sub(1)])
     }
 
@@ -75,14 +80,14 @@ impl Shapes {
         if !(LANES..LONGEST).contains(&line.len()) {
             return;
         }
-        let (mut digits, mut letters) = ([0; LONGEST], [0; LONGEST]);
-        digits
-            .iter_mut()
-            .zip(line)
-            .for_each(|(allowed, byte)| *allowed = if byte.is_ascii_digit() { 10 } else { 0 });
-        let mut widen = |range: Range<usize>, count: u8| {
-            for at in range.filter(|&at| line[at].is_ascii_digit() || line[at].wrapping_sub(b'a') < count) {
-                (digits[at], letters[at]) = (10, count);
+        let (mut first, mut reach) = ([[0; LONGEST]; 2], [[0; LONGEST]; 2]);
+        for (at, &byte) in line.iter().enumerate() {
+            (first[0][at], reach[0][at]) = if byte.is_ascii_digit() { (b'0', 9) } else { (byte, 0) };
+            first[1][at] = byte;
+        }
+        let mut widen = |range: Range<usize>, letters: u8| {
+            for at in range.filter(|&at| line[at].is_ascii_digit() || line[at].wrapping_sub(b'a') < letters) {
+                (first[0][at], reach[0][at], first[1][at], reach[1][at]) = (b'0', 9, b'a', letters - 1);
             }
         };
         // A host's leading digits may be a clock's, so the shape is free only after its first other character.
@@ -105,28 +110,33 @@ impl Shapes {
         } else {
             Vec::new()
         };
-        let lanes = |bytes: &[u8], start: usize| std::array::from_fn(|lane| bytes[start + lane]);
+        let lanes = |ranges: &[[u8; LONGEST]; 2], start: usize| {
+            ranges.each_ref().map(|bytes| std::array::from_fn(|lane| bytes[start + lane]))
+        };
         chunks.clear();
-        chunks.extend(starts(line.len()).map(|start| Chunk {
-            same: lanes(line, start),
-            digits: lanes(&digits, start),
-            letters: lanes(&letters, start),
-        }));
+        chunks.extend(
+            starts(line.len())
+                .map(|start| Chunk { first: lanes(&first, start), reach: lanes(&reach, start) }),
+        );
         ways.push(Box::new(Shape { chunks, prefix, mark, message, form, captures: captures.clone() }));
     }
 }
 
 impl Shape {
+    #[inline(always)]
     fn admits(&self, line: &[u8]) -> bool {
-        let (head, rest) = line.as_rchunks::<LANES>();
-        let whole = rest.iter().rev().zip(&self.chunks).all(|(bytes, chunk)| chunk.admits(bytes));
-        whole
-            && (head.is_empty()
-                || self
-                    .chunks
-                    .last()
-                    .zip(line.first_chunk())
-                    .is_some_and(|(chunk, bytes)| chunk.admits(bytes)))
+        let mut rest = line;
+        for chunk in &self.chunks {
+            let Some((before, bytes)) = rest.split_last_chunk().or_else(|| Some((rest, line.first_chunk()?)))
+            else {
+                return false;
+            };
+            if !chunk.admits(bytes) {
+                return false;
+            }
+            rest = before;
+        }
+        true
     }
 }
 

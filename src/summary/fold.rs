@@ -11,7 +11,7 @@ use super::prints::OpenPrints;
 use super::process::{Folder, ProcessState};
 use super::{Fact, FactId, Position, ProcessLog, Quote, Recording, Reject, Summary, TextId, Texts};
 use crate::grammar::{Captures, Fields, Grammar, Sign};
-use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned, Speaker, identity};
+use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned, Speaker};
 use crate::types::HostName;
 
 /// Of each kind, damaged and unrecognised, in one input.
@@ -150,7 +150,7 @@ impl Reading {
             let launcher =
                 Label::launcher(speaker.lead.of(text)).map(|label| store.texts.intern(label.as_bytes()));
             let first = self.next.after(speaker.first.0, speaker.first.1);
-            let index = self.begin(recording, store.host(host), speaker.pid, launcher, first);
+            let index = self.begin(recording, (store.host(host), speaker.pid, hash), launcher, first);
             self.known.insert_unique(hash, (hash, index), |&(hash, _)| hash);
             index
         });
@@ -161,8 +161,7 @@ impl Reading {
     fn begin(
         &mut self,
         recording: &mut Recording,
-        host: HostName,
-        pid: u32,
+        (host, pid, identity): (HostName, u32, u64),
         launcher: Option<TextId>,
         first: Position,
     ) -> u32 {
@@ -175,7 +174,7 @@ impl Reading {
             remarks: Vec::new(),
             steps: Vec::new(),
         });
-        self.states.push(ProcessState::default());
+        self.states.push(ProcessState::new(identity));
         self.states.len() as u32 - 1
     }
 
@@ -214,9 +213,9 @@ impl Reading {
     /// A restarted container gives its processes the same ids again.
     fn reincarnate(&mut self, recording: &mut Recording, old: u32, at: Position) -> u32 {
         let ProcessLog { ref host, pid, launcher, .. } = recording.processes[old as usize];
-        let (host, hash) = (host.clone(), identity(host.as_str().as_bytes(), pid));
-        let new = self.begin(recording, host, pid, launcher, at);
-        if let Some(entry) = self.known.find_mut(hash, |&(_, index)| index == old) {
+        let (host, identity) = (host.clone(), self.states[old as usize].identity);
+        let new = self.begin(recording, (host, pid, identity), launcher, at);
+        if let Some(entry) = self.known.find_mut(identity, |&(_, index)| index == old) {
             entry.1 = new;
         }
         new

@@ -14,14 +14,22 @@ use crate::scan::{Call, Channels, Connection, Device, Event, Hit, Pointer, Span,
 const MERGE_WINDOW: usize = 48;
 const MOST_STEPS: usize = 1 << 22;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(super) struct ProcessState {
+    /// The scanner's hash of its host and id.
+    pub identity: u64,
     /// The last INFO prefix, with what tells it from another: thread, device and length.
     prefix: Option<(u32, Option<Device>, u32, TextId)>,
     /// Steps before this index belong to an earlier init or connection phase.
     phase_start: usize,
     /// The communicator last called, and the step that gathers its calls.
     last_call: Option<(Pointer, u32)>,
+}
+
+impl ProcessState {
+    pub fn new(identity: u64) -> Self {
+        Self { identity, prefix: None, phase_start: 0, last_call: None }
+    }
 }
 
 pub(super) struct Folder<'a> {
@@ -43,7 +51,7 @@ impl Folder<'_> {
                 return self.remark(hit, sign, form.map(|form| (form, cut)), fingerprint);
             }
             Event::Link { connection, channel, name, comm } => {
-                return self.link(hit, connection, channel, name, comm);
+                return self.link(hit, connection, channel.into(), name, comm);
             }
             Event::Call { comm, nranks, call } => return self.call(hit, comm, nranks, call),
             Event::Connected { rings } => return self.connected(hit.thread, rings),
@@ -54,7 +62,8 @@ impl Folder<'_> {
                 let step = self.push(hit, TextId::EMPTY, Deed::Topology(TextId::EMPTY));
                 return self.reading.prints.open((self.process, hit.thread), step, self.at.line, message);
             }
-            Event::Lifecycle(lifecycle) => {
+            Event::Lifecycle(ref lifecycle) => {
+                let lifecycle = **lifecycle;
                 self.state().phase_start = self.log().steps.len();
                 if matches!(lifecycle.stage, Stage::Start | Stage::Complete) {
                     self.forget_calls(lifecycle.comm);
@@ -99,6 +108,7 @@ impl Folder<'_> {
         self.push(hit, message, deed);
     }
 
+    #[inline(never)]
     fn remark(&mut self, hit: &Hit, sign: Sign, form: Option<(u32, bool)>, of_message: u64) {
         let (at, location) = (self.at, hit.location.of(self.text));
         let fingerprint = if location.is_empty() { of_message } else { of_message ^ fingerprint(location) };
@@ -114,7 +124,7 @@ impl Folder<'_> {
         let fact = self.store.fact(sign, Some(hit.level), form, hit.message.of(self.text), location);
         let quote = self.quote(hit, self.store.facts[fact.0 as usize].message);
         let remarks = &mut self.log().remarks;
-        grow(remarks);
+        grow(remarks, 12);
         remarks.push(Remark {
             fact,
             sign,
@@ -126,9 +136,15 @@ impl Folder<'_> {
         });
     }
 
-    fn link(&mut self, hit: &Hit, connection: Connection, channel: u32, name: Span, stated: Option<Pointer>) {
-        let hint =
-            stated.or(self.state().last_call.map(|(comm, _)| comm)).and_then(|comm| NonZeroU64::new(comm.0));
+    fn link(
+        &mut self,
+        hit: &Hit,
+        connection: Connection,
+        channel: u32,
+        name: Span,
+        stated: Option<NonZeroU64>,
+    ) {
+        let hint = stated.or(self.state().last_call.and_then(|(comm, _)| NonZeroU64::new(comm.0)));
         let merged = self.merge(hit.thread, channel, |deed| match deed {
             Deed::Link(known)
                 if known.connection == connection
@@ -171,6 +187,7 @@ impl Folder<'_> {
             .is_some()
     }
 
+    #[inline(never)]
     fn connected(&mut self, thread: u32, rings: bool) {
         let own =
             self.log().steps.iter_mut().rev().take(MERGE_WINDOW * 16).filter(|step| step.thread == thread);
@@ -210,13 +227,14 @@ impl Folder<'_> {
     }
 
     /// Returns the step's index.
+    #[inline(never)]
     fn push(&mut self, hit: &Hit, message: TextId, what: Deed) -> usize {
         self.reading.prints.close((self.process, hit.thread), &mut self.store.texts, self.recording);
         let step = Step { quote: self.quote(hit, message), thread: hit.thread, device: hit.device, what };
         let steps = &mut self.log().steps;
         let index = steps.len();
         if index < MOST_STEPS {
-            grow(steps);
+            grow(steps, 9);
             steps.push(step);
         }
         index
@@ -247,9 +265,10 @@ impl Folder<'_> {
     }
 }
 
-/// Makes room for one more. Every process has these lists, so doubling them would waste a third of all memory.
-fn grow<T>(list: &mut Vec<T>) {
+/// Makes room for one more. Every process has these lists, so spare room and outgrown copies both weigh: a list
+/// starts at what one communicator needs, moves once for the usual few, and grows by halves from there.
+fn grow<T>(list: &mut Vec<T>, for_one: usize) {
     if list.len() == list.capacity() {
-        list.reserve_exact((list.len() / 2).max(9));
+        list.reserve_exact(if list.is_empty() { for_one } else { (list.len() / 2).max(2 * for_one) });
     }
 }

@@ -2,6 +2,7 @@
 
 mod bus_id;
 mod cpu_set;
+pub mod digits;
 mod host_name;
 mod host_range;
 mod kind;
