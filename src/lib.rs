@@ -20,6 +20,8 @@ mod report;
 mod rules;
 mod scan;
 mod show;
+#[cfg(feature = "stage-timings")]
+mod stages;
 mod store;
 mod summary;
 mod topo;
@@ -35,5 +37,8 @@ pub use report::{
     Adjusted, CommunicatorFacts, GpuFacts, Harmless, InputFacts, JobFacts, LineFacts, MachineFacts, Report,
     RunReport, Unchecked, Verdict,
 };
+#[cfg(feature = "stage-timings")]
+#[doc(hidden)]
+pub use stages::stage_timings;
 pub use topo::{Damage, HostChoice, HostSummary, ReadError, TrimError, TrimMode, TrimOptions, Trimmed, trim};
 pub use types::{Evidence, HostName, InputKind, Rank, Transport};
