@@ -20,7 +20,7 @@ pub const MOST_OPENED: usize = 6;
 const LONGEST_NAME: usize = 26;
 /// The longest name that Linux gives a host.
 const LONGEST_HOST: usize = 64;
-const LONGEST_NICS: usize = 18;
+const LONGEST_NICS: usize = 20;
 
 /// One GPU in a communicator.
 #[derive(Debug, Clone, Default)]
@@ -171,7 +171,7 @@ impl Block {
         match self.hosts.len() {
             0 if self.ranks().next().is_none() && self.unseated == 0 => "other hosts".to_owned(),
             0 => "not in this log".to_owned(),
-            1 if self.has_rank_zero() || self.mark.stands_out => shorten(&list, LONGEST_HOST),
+            1 if self.has_rank_zero() || self.mark.stands_out || self.open => shorten(&list, LONGEST_HOST),
             1 => shorten(&list, LONGEST_NAME),
             count if list.len() > LONGEST_NAME + 6 => many(count, "host"),
             _ => list,

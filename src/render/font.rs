@@ -1,6 +1,6 @@
 //! Fonts, and the width of text without a font library.
 
-use crate::types::words::printable;
+use crate::types::words::{counted, printable};
 
 /// Helvetica's advances for the characters from space to `~`, in hundredths of the font size.
 const ADVANCES: [u8; 95] = [
@@ -70,11 +70,15 @@ pub fn shorten(text: &str, most: usize) -> String {
     characters[..head].iter().chain(&['…']).chain(tail).collect()
 }
 
+/// `16,384`.
+pub fn grouped(count: usize) -> String {
+    let digits = count.to_string();
+    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+}
+
 /// `16,384 ranks`.
 pub fn many(count: usize, noun: &str) -> String {
-    let digits = count.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    crate::types::words::counted(count, noun).replacen(&digits, &groups.join(","), 1)
+    counted(count, noun).replacen(&count.to_string(), &grouped(count), 1)
 }
 
 #[cfg(test)]

@@ -139,6 +139,10 @@ impl Page<'_> {
         self.pictures.iter().any(|(_, picture)| picture.is_ok())
     }
 
+    fn lacks_pictures(&self) -> bool {
+        self.pictures.iter().any(|(_, picture)| picture.is_err())
+    }
+
     /// `run 2`, where there are several.
     fn runs_of(&self, index: &usize) -> String {
         let runs =

@@ -66,6 +66,7 @@ impl Mark {
 
     pub fn without(mut self, rule: &str) -> Self {
         self.findings.retain(|_, own| *own != Some(rule));
+        self.stands_out &= self.is_faulty();
         self
     }
 }
@@ -101,9 +102,19 @@ impl<'a> Marks<'a> {
         self.ranks.get(&rank).cloned().unwrap_or_default()
     }
 
+    pub fn of_rank_in_file(&self, rank: Rank, file: &str) -> Mark {
+        self.matching(|finding| {
+            finding.ranks.contains(&rank) && finding.evidence.iter().any(|line| &*line.file == file)
+        })
+    }
+
     pub fn of_rule(&self, rule: &str) -> Mark {
+        self.matching(|finding| finding.rule == rule)
+    }
+
+    fn matching(&self, is_wanted: impl Fn(&Finding) -> bool) -> Mark {
         let mut mark = Mark::default();
-        for &(index, finding) in self.findings.iter().filter(|(_, finding)| finding.rule == rule) {
+        for &(index, finding) in self.findings.iter().filter(|(_, finding)| is_wanted(finding)) {
             mark.add(&Mark::new(index, finding));
         }
         mark

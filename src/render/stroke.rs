@@ -85,7 +85,7 @@ impl Stroke {
         match self {
             Self::Gap | Self::Unlogged | Self::Planned => "?",
             Self::P2p => "P2P",
-            Self::Mnnvl => "NVL",
+            Self::Mnnvl => "MNN",
             Self::Shm => "SHM",
             Self::Gdr => "GDR",
             Self::Staged => "NET",

@@ -1,7 +1,7 @@
 //! The communicator that a picture is about, with its links and findings.
 
 use super::diagram::{Route, Seat};
-use super::font::{many, shorten};
+use super::font::{grouped, many, shorten};
 use super::marks::Marks;
 use super::stroke::Stroke;
 use crate::model::{Channels, Communicator, Edge, Job, LinkGraph, Member, Run};
@@ -13,7 +13,7 @@ pub struct Subject<'a> {
     pub comm: &'a Communicator,
     pub graph: LinkGraph<'a>,
     pub marks: Marks<'a>,
-    run: &'a Run,
+    pub run: &'a Run,
     is_world: bool,
 }
 
@@ -98,7 +98,7 @@ impl<'a> Subject<'a> {
     pub fn subtitle(&self) -> String {
         let among = match self.run.communicators.len() {
             1 => String::new(),
-            count => format!(", one of {count}"),
+            count => format!(" (one of {})", grouped(count)),
         };
         let zero = self.seat(Rank(0)).host.map(|host| format!("rank 0 on {}", shorten(host.as_str(), 64)));
         let parts = [

@@ -144,8 +144,14 @@ impl Track<'_> {
         };
         link(figure, &diagram.hop_tooltip(hop), hop.wire.route.stroke, &points);
         let [sender, receiver] = hop.wire.route.nic_labels();
-        from.label(figure, out_right, 8, &sender);
-        to.label(figure, in_right, -17, &receiver);
+        if sender == receiver && from.row == to.row && !closes {
+            let (left, right) = if out_right { (from, to) } else { (to, from) };
+            let x = (left.placed.area.right() + right.placed.area.x) / 2;
+            figure.text(Font::SMALL, Anchor::Middle, (x, start.1 - 8), &sender);
+        } else {
+            from.label(figure, out_right, 8, &sender);
+            to.label(figure, in_right, -17, &receiver);
+        }
     }
 }
 

@@ -83,15 +83,15 @@ pub fn default_communicator<'a>(job: &'a Job, report: &Report, view: View) -> Op
     all.min_by_key(merit).map(|(comm, ..)| comm)
 }
 
-pub fn picture(
-    job: &Job,
+pub fn picture<'a>(
+    job: &'a Job,
     report: &Report,
-    subject: Option<&Subject<'_>>,
+    subject: Option<&Subject<'a>>,
     request: Request<'_>,
 ) -> anyhow::Result<Picture> {
     let of_machines = Marks::new(report, report.runs.first().map_or(1, |run| run.number));
     let marks = subject.map_or(&of_machines, |subject| &subject.marks);
-    let (comm, channel) = (subject.map(|subject| subject.comm), request.channel);
+    let channel = request.channel;
     let picture = match (request.view, subject) {
         (View::Ring, Some(subject)) => ring::of_log(subject, channel)?,
         (View::Ring, None) => match job.machines.graphs.iter().min_by_key(|(_, file)| file.is_err()) {
@@ -100,19 +100,13 @@ pub fn picture(
             None => bail!(NO_RINGS),
         },
         (View::Tree, _) => tree::of_log(subject.context(tree::NO_TREES)?, channel)?,
-        (View::Topo, _) => machine::draw(&machine::find(job, comm)?, marks)?,
+        (View::Topo, _) => machine::draw(&machine::find(job, subject, marks)?, marks)?,
         (View::Matrix, Some(subject)) if subject.graph.edge_count() > 0 => matrix::of_log(subject, channel)?,
-        (View::Matrix, _) => {
-            let sources = machine::find(job, comm);
-            matrix::of_topology(
-                &if job.machines.topologies.is_empty() {
-                    sources.ok().context(matrix::NO_LINKS)
-                } else {
-                    sources
-                }?,
-                marks,
-            )?
-        }
+        (View::Matrix, _) => match machine::find(job, subject, marks) {
+            Err(_) if job.machines.topologies.is_empty() => bail!(matrix::NO_LINKS),
+            _ if channel.is_some() => bail!("--channel needs a log with `via` lines"),
+            sources => matrix::of_topology(&sources?, marks)?,
+        },
         (View::Timing, _) => timing::draw(job, subject)?,
     };
     Ok(picture.with_faults(marks))

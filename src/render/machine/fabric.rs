@@ -85,9 +85,13 @@ impl Row<'_> {
         let apart = link.gpu.abs_diff(peer) as i32;
         let inset =
             (self.step / 2 - 8) * (self.machine.gpus.len() as i32 - apart) / self.machine.gpus.len() as i32;
-        let (start, end, y, depth) =
-            (left.centre().0 + inset, right.centre().0 - inset, left.bottom(), 8 + 17 * apart);
-        let path = format!("M{start} {y}C{start} {0} {end} {0} {end} {y}", y + depth * 4 / 3);
+        let (start, end, y, depth) = (
+            left.centre().0 + inset,
+            right.centre().0 - inset,
+            left.bottom(),
+            4 + apart * if self.machine.gpus.len() > 8 { 12 } else { 22 },
+        );
+        let path = format!("M{start} {y}A{} {depth} 0 0 0 {end} {y}", f64::from(end - start) / 2.0);
         let direct = self.machine.fast_links.iter().filter(|other| matches!(other.far, Far::Gpu(_)));
         let weight = |link: &FastLink| (link.count, link.bandwidth as u32);
         let lighter: std::collections::BTreeSet<_> =

@@ -9,6 +9,8 @@ mod sources;
 pub use parts::Describer;
 pub use sources::{Source, find};
 
+use anyhow::ensure;
+
 use super::WIDEST;
 use super::blocks::class;
 use super::figure::{Figure, Rect};
@@ -39,44 +41,44 @@ struct Kind {
 
 pub fn draw(sources: &[Source<'_>], marks: &Marks<'_>) -> anyhow::Result<Picture> {
     let mut kinds = kinds(sources, marks);
-    let hosts: usize = kinds.iter().map(Kind::count).sum();
     kinds.sort_by_key(|kind| (!kind.mark.is_faulty(), std::cmp::Reverse(kind.count())));
-    let topology = &sources[0].topology;
-    let mut picture = Picture { subtitle: subtitle(sources), ..Picture::default() };
-    picture.title = match (hosts, kinds.len()) {
-        (1, _) => format!(
-            "A host with {} and {}",
-            many(topology.gpus.len(), "GPU"),
-            many(topology.nics.len(), "NIC")
-        ),
-        (_, 1) => format!("{hosts} identical hosts with {} each", many(kinds[0].machine.gpus.len(), "GPU")),
-        (_, kinds) => format!("{hosts} hosts of {kinds} kinds"),
-    };
-    let mut left_out = 0;
+    let mut picture =
+        Picture { title: title(sources, &kinds), subtitle: subtitle(sources), ..Picture::default() };
+    let (mut figures, mut room) = (Vec::new(), WIDEST * TALL);
     for (number, kind) in kinds.iter().enumerate() {
         let devices: usize = kind.machine.numa_nodes.iter().map(size).sum();
-        anyhow::ensure!(
+        ensure!(
             devices <= MOST_DEVICES,
             "a host has {devices} devices, and a picture holds {MOST_DEVICES}; `ncclscope topo` lists them"
         );
-        if picture.figure.height > TALL {
-            left_out += kind.count();
-            continue;
-        }
-        let name = kind.name(hosts, sources.len());
-        picture.figure.put_below(20, kind.figure(&name));
+        let name = kind.name(sources);
+        let figure = kind.figure(&name);
+        room -= figure.height * if figure.width > WIDEST / 2 { WIDEST } else { WIDEST / 2 };
+        figures.push(figure);
         picture.dot += &graph::host(&format!("h{number}"), &name, &kind.mark, &kind.machine);
+        if room < 0 {
+            break;
+        }
     }
+    let left_out: usize = kinds[figures.len()..].iter().map(Kind::count).sum();
+    picture.figure = Figure::flow(figures, WIDEST, (16, 16));
     picture
         .notes
         .extend((left_out > 0).then(|| format!("Not drawn: {} of other kinds.", many(left_out, "host"))));
-    picture.notes.extend(
-        topology
-            .damage
-            .iter()
-            .map(|damage| format!("Read only in part, so devices may be missing: {damage}.")),
-    );
+    let damage = sources.iter().find_map(|source| source.topology.damage.as_ref());
+    picture
+        .notes
+        .extend(damage.map(|damage| format!("Read only in part, so devices may be missing: {damage}.")));
     Ok(picture)
+}
+
+fn title(sources: &[Source<'_>], kinds: &[Kind]) -> String {
+    let gpus = many(kinds[0].machine.gpus.len(), "GPU");
+    match (sources, kinds.len()) {
+        ([only], _) => format!("A host with {gpus} and {}", many(only.topology.nics.len(), "NIC")),
+        (_, 1) => format!("{} with {gpus} each", many(sources.len(), "identical host")),
+        (_, kinds) => format!("{} of {kinds} kinds", many(sources.len(), "host")),
+    }
 }
 
 fn size(nest: &Nest) -> usize {
@@ -85,7 +87,7 @@ fn size(nest: &Nest) -> usize {
 
 pub fn subtitle(sources: &[Source<'_>]) -> String {
     let topology = &sources[0].topology;
-    let file = shorten(&topology.line.file, 60).replace(' ', "\u{a0}");
+    let file = shorten(topology.line.file.rsplit('/').next().unwrap_or_default(), 60);
     let file = if file == "-" { "standard input".to_owned() } else { file };
     let more = if sources.iter().any(|other| other.topology.line.file != topology.line.file) {
         " and others"
@@ -106,25 +108,23 @@ pub fn subtitle(sources: &[Source<'_>]) -> String {
 
 fn kinds(sources: &[Source<'_>], marks: &Marks<'_>) -> Vec<Kind> {
     let mut kinds = Vec::<Kind>::new();
-    for Source { topology, names } in sources {
-        let describer = Describer::new(topology, marks);
-        for (host, name) in names.iter().enumerate() {
-            let machine = describer.machine(host);
-            let mut mark = name.as_ref().map(|name| marks.of_host(name)).unwrap_or_default();
-            machine.numa_nodes.iter().for_each(|numa| mark.add(&numa.all_marks()));
-            let index = kinds
-                .iter()
-                .position(|kind| kind.machine == machine && kind.mark == mark)
-                .unwrap_or_else(|| {
-                    let (file, domain) =
-                        (topology.line.file.to_string(), (names.len() > 1).then_some(topology.gpus.len()));
-                    kinds.push(Kind { machine, mark, names: Vec::new(), numbers: Vec::new(), file, domain });
-                    kinds.len() - 1
-                });
-            match name {
-                Some(name) => kinds[index].names.push(name.clone()),
-                None => kinds[index].numbers.push(host as u32),
-            }
+    for source in sources {
+        let Source { topology, host, name, .. } = source;
+        let machine = Describer::new(source, marks).machine();
+        let mut mark = name.as_ref().map(|name| marks.of_host(name)).unwrap_or_default();
+        machine.numa_nodes.iter().for_each(|numa| mark.add(&numa.all_marks()));
+        let domain = (topology.hosts.len() > 1).then_some(topology.gpus.len());
+        let known = kinds
+            .iter()
+            .position(|kind| (&kind.mark, kind.domain, &kind.machine) == (&mark, domain, &machine));
+        let index = known.unwrap_or_else(|| {
+            let file = topology.line.file.to_string();
+            kinds.push(Kind { machine, mark, names: Vec::new(), numbers: Vec::new(), file, domain });
+            kinds.len() - 1
+        });
+        match name {
+            Some(name) => kinds[index].names.push(name.clone()),
+            None => kinds[index].numbers.push(*host as u32),
         }
     }
     kinds
@@ -135,19 +135,19 @@ impl Kind {
         self.names.len() + self.numbers.len()
     }
 
-    fn name(&self, all_hosts: usize, sources: usize) -> String {
+    fn name(&self, sources: &[Source<'_>]) -> String {
         let noun = if self.numbers.len() == 1 { "host" } else { "hosts" };
         let unnamed = match self.domain {
             _ if self.numbers.is_empty() => None,
-            Some(_) if sources == 1 => {
+            Some(_) if sources.len() == sources[0].topology.hosts.len() => {
                 Some(format!("{noun} {}", number_ranges(self.numbers.iter().copied())))
             }
-            _ if all_hosts == 1 => Some("host".to_owned()),
+            _ if sources.len() == 1 => Some("host".to_owned()),
             _ => Some(format!("{noun} as in {}", self.file)),
         };
         let named = Some(host_list(&self.names)).filter(|list| !list.is_empty());
         let name = shorten(&named.into_iter().chain(unnamed).collect::<Vec<_>>().join(", "), 70);
-        if self.count() > 1 { format!("{} × identical: {name}", self.count()) } else { name }
+        if self.count() > 1 { format!("{name}: {}", many(self.count(), "identical host")) } else { name }
     }
 
     fn figure(&self, name: &str) -> Figure {

@@ -1,5 +1,6 @@
 //! Describes one host as nested boxes and a list of fast links, without what tells equal hosts apart.
 
+use super::sources::Source;
 use crate::render::font::shorten;
 use crate::render::marks::{Mark, Marks};
 use crate::topo::view::gpu_name;
@@ -68,18 +69,25 @@ pub fn numa_name(numa: Option<u32>) -> String {
 
 pub struct Describer<'a> {
     topology: &'a Topology,
+    source: &'a Source<'a>,
     marks: &'a Marks<'a>,
     /// The finding names ranks, but the narrow link may be a NIC's.
     narrow: Vec<Part>,
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(topology: &'a Topology, marks: &'a Marks<'a>) -> Self {
-        Self { topology, marks, narrow: topology.narrow_links().iter().map(|link| link.part).collect() }
+    pub fn new(source: &'a Source<'a>, marks: &'a Marks<'a>) -> Self {
+        let topology = source.topology;
+        Self {
+            topology,
+            source,
+            marks,
+            narrow: topology.narrow_links().iter().map(|link| link.part).collect(),
+        }
     }
 
-    pub fn gpus(&self, host: usize) -> Vec<&'a Gpu> {
-        let mut gpus: Vec<_> = self.topology.gpus_on(host).collect();
+    pub fn gpus(&self) -> Vec<&'a Gpu> {
+        let mut gpus: Vec<_> = self.topology.gpus_on(self.source.host).collect();
         gpus.sort_by_cached_key(|gpu| self.topology.device_number(gpu));
         gpus
     }
@@ -87,7 +95,7 @@ impl<'a> Describer<'a> {
     pub fn mark(&self, part: Part) -> Mark {
         let mut mark = match part {
             Part::Gpu(gpu) => {
-                self.marks.of_rank(self.topology.gpus[gpu].rank_or_position()).without(NARROW_LINK)
+                self.source.gpu_marks.get(&gpu).cloned().unwrap_or_default().without(NARROW_LINK)
             }
             _ => Mark::default(),
         };
@@ -97,10 +105,10 @@ impl<'a> Describer<'a> {
         mark
     }
 
-    pub fn machine(&self, host: usize) -> Machine {
-        let mut cpus: Vec<_> = self.topology.cpus.iter().filter(|cpu| cpu.host == host).collect();
+    pub fn machine(&self) -> Machine {
+        let mut cpus: Vec<_> = self.topology.cpus.iter().filter(|cpu| cpu.host == self.source.host).collect();
         cpus.sort_by_key(|cpu| cpu.numa);
-        let gpus = self.gpus(host);
+        let gpus = self.gpus();
         let named =
             |gpu: &&Gpu| (gpu_name(self.topology, gpu), self.mark(Part::Gpu(gpu.index)).without(NARROW_LINK));
         Machine {
@@ -151,10 +159,14 @@ impl<'a> Describer<'a> {
             _ if children.is_empty() => (Kind::Switch, "PCI device".to_owned(), Vec::new()),
             _ => (Kind::Switch, "PCIe switch".to_owned(), Vec::new()),
         };
-        let bus = slot.bus.map(|bus| bus.to_string().trim_start_matches("0000:").to_owned());
+        let bus = slot.bus.map(|bus| format!("bus {}", bus.to_string().trim_start_matches("0000:")));
+        let link = match slot.link.stated {
+            Some(_) if kind != Kind::Switch => format!("PCIe {}", slot.link),
+            _ => slot.link.to_string(),
+        };
         match part {
             Part::Nic(index) if self.topology.nics[index].is_virtual => facts.push("virtual".to_owned()),
-            _ => facts.extend(bus.filter(|_| children.is_empty()).into_iter().chain([slot.link.to_string()])),
+            _ => facts.extend(bus.filter(|_| children.is_empty()).into_iter().chain([link])),
         }
         facts.retain(|fact| !fact.is_empty());
         Nest { kind, name, facts, mark: self.mark(part), children }

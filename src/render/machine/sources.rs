@@ -1,72 +1,64 @@
-//! Finds the machines in the inputs: in topology files, or else GRAPH prints, or else nvidia-smi's matrices.
+//! Finds the hosts in the inputs: in topology files, or else GRAPH prints, or else nvidia-smi's matrices.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use anyhow::bail;
 
-use crate::model::{Communicator, Job};
-use crate::topo::Topology;
+use crate::model::{Job, Layouts, Member};
+use crate::render::marks::{Mark, Marks};
+use crate::render::subject::Subject;
+use crate::topo::{Gpu, Origin, Topology};
 use crate::types::HostName;
 
-pub const NO_TOPOLOGY: &str = "the inputs describe no machine; give a file from NCCL_TOPO_DUMP_FILE, a log made with \
+const NO_TOPOLOGY: &str = "the inputs describe no machine; give a file from NCCL_TOPO_DUMP_FILE, a log made with \
     NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH, or the output of `nvidia-smi topo -m`";
 
+/// One host of a topology.
 pub struct Source<'a> {
-    pub topology: Cow<'a, Topology>,
-    /// The name of each of its hosts, where that is known.
-    pub names: Vec<Option<HostName>>,
+    pub topology: &'a Topology,
+    pub host: usize,
+    pub name: Option<HostName>,
+    /// The findings of its GPUs, by their index in the topology.
+    pub gpu_marks: BTreeMap<usize, Mark>,
 }
 
 impl<'a> Source<'a> {
-    fn new(topology: Cow<'a, Topology>, first_name: Option<HostName>) -> Self {
-        let mut names = vec![None; topology.hosts.len()];
-        if let [only] = &mut names[..] {
-            *only = first_name;
-        }
-        Self { topology, names }
+    fn all(topology: &'a Topology) -> Vec<Self> {
+        (0..topology.hosts.len())
+            .map(|host| Self { topology, host, name: None, gpu_marks: BTreeMap::new() })
+            .collect()
     }
 
-    /// The hosts of an NVLink domain are told by their GPUs' ranks.
-    fn named_by_ranks(mut self, job: &Job, comm: Option<&Communicator>) -> Self {
-        for gpu in &self.topology.gpus {
-            let member = comm.zip(gpu.rank).and_then(|(comm, rank)| job.member(comm, rank));
-            let member = member.filter(|member| member.bus.is_some() && member.bus == gpu.slot.bus);
-            if let (Some(member), Some(name @ None)) = (member, self.names.get_mut(gpu.slot.host)) {
-                *name = Some(job[job.host_of(member)].clone());
-            }
-        }
-        self
+    /// Notes that a rank ran on one of its GPUs.
+    fn occupy(&mut self, job: &Job, marks: &Marks<'_>, member: &Member, gpu: &Gpu) {
+        self.name = Some(job[job.host_of(member)].clone());
+        self.gpu_marks
+            .insert(gpu.index, job.world_rank(member).map(|rank| marks.of_rank(rank)).unwrap_or_default());
     }
 }
 
 /// Never empty.
-pub fn find<'a>(job: &'a Job, comm: Option<&Communicator>) -> anyhow::Result<Vec<Source<'a>>> {
-    let files = || {
-        let read = job
-            .machines
-            .topologies
-            .iter()
-            .filter_map(|file| Some((file.topology.as_ref().ok()?, &file.host)));
-        read.map(|(topology, host)| {
-            Source::new(Cow::Borrowed(topology), host.clone()).named_by_ranks(job, comm)
-        })
-        .collect()
-    };
-    let matrices = || {
-        let each = job.machines.hosts.iter().filter_map(|readings| {
-            let topology = Topology::from_matrix(readings.topo_matrices.first()?).ok()?;
-            Some(Source::new(Cow::Owned(topology), readings.host.clone()))
+pub fn find<'a>(
+    job: &'a Job,
+    subject: Option<&Subject<'a>>,
+    marks: &Marks<'_>,
+) -> anyhow::Result<Vec<Source<'a>>> {
+    let layouts = subject.map(|subject| Layouts::new(job, subject.run));
+    let described = |from_matrix: bool| {
+        let chosen =
+            job.machines.described().filter(|(_, own)| (own.origin == Origin::Matrix) == from_matrix);
+        let each = chosen.flat_map(|(name, topology)| {
+            let mut sources = of_file(name, topology, marks);
+            for (member, gpu) in layouts.iter().flat_map(|layouts| layouts.occupants(name, topology)) {
+                sources[gpu.slot.host].occupy(job, marks, member, gpu);
+            }
+            sources
         });
-        each.collect()
+        Some(each.collect::<Vec<_>>()).filter(|sources| !sources.is_empty())
     };
-    let finders: [&dyn Fn() -> Vec<Source<'a>>; 3] = [&files, &|| prints(job, comm), &matrices];
-    for finder in finders {
-        let mut sources = finder();
-        sources.retain(|source| !source.topology.cpus.is_empty());
-        if !sources.is_empty() {
-            return Ok(sources);
-        }
+    let printed = || subject.map(prints).filter(|sources| !sources.is_empty());
+    if let Some(sources) = described(false).or_else(printed).or_else(|| described(true)) {
+        return Ok(sources);
     }
     match job.machines.topologies.iter().find_map(|file| Some((&file.file, file.topology.as_ref().err()?))) {
         Some((file, error)) => bail!("{file}: {error}"),
@@ -74,27 +66,41 @@ pub fn find<'a>(job: &'a Job, comm: Option<&Communicator>) -> anyhow::Result<Vec
     }
 }
 
-/// One print for each host, from its lowest rank whose print is whole.
-fn prints<'a>(job: &Job, comm: Option<&Communicator>) -> Vec<Source<'a>> {
-    let mut by_host = BTreeMap::<_, Topology>::new();
-    for member in comm.into_iter().flat_map(|comm| job.members_of(comm)) {
-        let host = job.host_of(member);
-        if by_host.get(&host).is_none_or(|known| known.damage.is_some()) {
-            by_host
-                .extend(member.print.and_then(|print| Some((host, Topology::from_print(&job[print]).ok()?))));
+/// A file's ranks mean something only to the findings that cite it.
+fn of_file<'a>(name: Option<&HostName>, topology: &'a Topology, marks: &Marks<'_>) -> Vec<Source<'a>> {
+    let mut sources = Source::all(topology);
+    if let [only] = &mut sources[..] {
+        only.name = name.cloned();
+    }
+    for gpu in &topology.gpus {
+        let mark = marks.of_rank_in_file(gpu.rank_or_position(), &topology.line.file);
+        sources[gpu.slot.host].gpu_marks.insert(gpu.index, mark);
+    }
+    sources
+}
+
+/// One rank's print speaks for its host, or for its whole NVLink domain.
+fn prints<'a>(subject: &Subject<'a>) -> Vec<Source<'a>> {
+    let (job, mut by_host) = (subject.job, BTreeMap::new());
+    for member in subject.members() {
+        if let Some((print, topology)) = member.print.and_then(|print| Some((print, job.topology_of(print)?)))
+        {
+            by_host.entry(job.host_of(member)).or_insert((print, topology));
         }
     }
-    let source = |(host, topology)| Source::new(Cow::Owned(topology), Some(HostName::clone(&job[host])));
-    let mut sources: Vec<_> =
-        by_host.into_iter().map(|entry| source(entry).named_by_ranks(job, comm)).collect();
-    // Every host of an NVLink domain prints the whole domain.
-    let mut domains = Vec::new();
-    sources.retain(|source| {
-        let mut ranks: Vec<_> = source.topology.gpus.iter().map(|gpu| gpu.rank).collect();
-        ranks.sort_unstable();
-        let is_new = source.names.len() == 1 || !domains.contains(&ranks);
-        domains.extend((source.names.len() > 1 && is_new).then_some(ranks));
-        is_new
-    });
-    sources
+    let any_domain = by_host.values().find(|(_, topology)| topology.hosts.len() > 1);
+    let mut sources = BTreeMap::new();
+    for member in subject.members() {
+        let host = job.host_of(member);
+        let Some(&(print, topology)) = by_host.get(&host).or(any_domain) else { continue };
+        // Hosts that are built alike may print the same text, and are still several.
+        let key = (print, Some(host).filter(|_| topology.hosts.len() == 1));
+        let own = sources.entry(key).or_insert_with(|| Source::all(topology));
+        match (job.gpu_in_print(member, print), &mut own[..]) {
+            (Some(gpu), own) => own[gpu.slot.host].occupy(job, &subject.marks, member, gpu),
+            (None, [only]) => only.name = Some(job[host].clone()),
+            (None, _) => {}
+        }
+    }
+    sources.into_values().flatten().collect()
 }

@@ -64,8 +64,9 @@ fn spans(lanes: &[Lane], cell: i32) -> Vec<Span<'_>> {
 impl Grid {
     pub fn draw(&self) -> anyhow::Result<Figure> {
         let cell = (SIDE / self.rows.len().max(self.columns.len()).max(1) as i32).clamp(7, 52);
-        let cell = if self.columns.len() <= 32 && self.rows.len() <= 16 { cell.max(34) } else { cell };
-        let mut body = self.body(cell)?;
+        let cell = if self.columns.len() <= 32 && self.rows.len() <= 16 { cell.clamp(34, 44) } else { cell };
+        let mut body = self.bands(cell);
+        body.put((0, 0), self.body(cell)?);
         self.overlay(&mut body, cell);
         let (left, top) = (self.row_labels(cell), self.column_labels(cell));
         let (mut figure, corner) = (Figure::default(), (left.width, top.height));
@@ -82,7 +83,11 @@ impl Grid {
             let across = spans(&self.rows, cell).into_iter().map(|span| [(0, span.start), (width, span.end)]);
             let down =
                 spans(&self.columns, cell).into_iter().map(|span| [(span.start, 0), (span.end, height)]);
-            chart.draw_series(across.chain(down).map(|corners| Rectangle::new(corners, faint().mix(0.7))))?;
+            chart.draw_series(
+                across
+                    .chain(down)
+                    .map(|corners| Rectangle::new(corners, faint().mix(if cell < 12 { 0.25 } else { 0.5 }))),
+            )?;
             chart.draw_series(self.cells.iter().map(|(&(row, column), kind)| {
                 let (x, y) = (column as i32 * cell, row as i32 * cell);
                 Rectangle::new([(x + 1, y + 1), (x + cell, y + cell)], rgb(kind.colour).filled())
@@ -92,8 +97,10 @@ impl Grid {
         Ok(figure)
     }
 
-    fn overlay(&self, figure: &mut Figure, cell: i32) {
-        let (width, height) = (figure.width - 1, figure.height - 1);
+    /// What lies under the cells: the rows and columns of hosts that have findings or no lines.
+    fn bands(&self, cell: i32) -> Figure {
+        let (width, height) = (self.columns.len() as i32 * cell, self.rows.len() as i32 * cell);
+        let mut figure = Figure::default();
         for span in spans(&self.rows, cell) {
             let area = Rect::new((0, span.start), (width, span.end - span.start));
             let class = match (span.lanes[0].is_absent, span.mark.stands_out) {
@@ -107,6 +114,10 @@ impl Grid {
             let area = Rect::new((span.start, 0), (span.end - span.start, height));
             figure.group(&span.lanes[0].group, &span.mark, |figure| figure.rect("band", area, 0));
         }
+        figure
+    }
+
+    fn overlay(&self, figure: &mut Figure, cell: i32) {
         for (&(row, column), kind) in &self.cells {
             let area = Rect::new((column as i32 * cell, row as i32 * cell), (cell, cell));
             let (x, y) = area.centre();
@@ -136,7 +147,7 @@ impl Grid {
         let mut spans = spans(&self.rows, cell);
         spans.sort_by_key(|span| !span.mark.stands_out);
         let mut shown = Vec::<(i32, &Span<'_>)>::new();
-        for span in spans.iter().filter(|span| !span.lanes[0].group.is_empty()) {
+        for span in &spans {
             let y = (span.start + span.end) / 2;
             if shown.iter().all(|(other, _)| (other - y).abs() >= LINE + 2) {
                 shown.push((y, span));
@@ -157,8 +168,7 @@ impl Grid {
             figure.text(font(span), Anchor::End, (names, y + 4), &span.lanes[0].group);
         }
         for (row, lane) in (0..).zip(&self.rows).filter(|_| cell >= LINE) {
-            let font = Font::SMALL.alarmed(lane.mark.is_faulty() && lane.group.is_empty());
-            figure.text(font, Anchor::End, (figure.width - 6, row * cell + cell / 2 + 4), &lane.tick);
+            figure.text(Font::SMALL, Anchor::End, (figure.width - 6, row * cell + cell / 2 + 4), &lane.tick);
         }
         figure
     }
@@ -166,7 +176,7 @@ impl Grid {
     /// Ticks stand upright if they are wider than a cell.
     fn column_labels(&self, cell: i32) -> Figure {
         let widest = self.columns.iter().map(|lane| Font::SMALL.width(&lane.tick)).max().unwrap_or(0);
-        let is_upright = widest > cell && cell >= 32;
+        let is_upright = widest > cell && self.rows.len() != self.columns.len() && cell >= LINE;
         let every = if is_upright || widest < cell {
             1
         } else {

@@ -125,28 +125,25 @@ fn host_lanes(subject: &Subject<'_>) -> Vec<(u32, Lane)> {
 }
 
 pub fn of_topology(sources: &[Source<'_>], marks: &Marks<'_>) -> anyhow::Result<Picture> {
-    let topology = &*sources[0].topology;
+    let topology = sources[0].topology;
     let (describer, prediction) =
-        (Describer::new(topology, marks), Prediction::new(topology, Settings::new(Version::NEWEST)));
-    let gpus = describer.gpus(0);
-    let mut nets: Vec<_> = topology.nets_on(0).collect();
+        (Describer::new(&sources[0], marks), Prediction::new(topology, Settings::new(Version::NEWEST)));
+    let gpus = describer.gpus();
+    let mut nets: Vec<_> = topology.nets_on(sources[0].host).collect();
     nets.sort_by_key(|net| net.dev);
     ensure!(
         !gpus.is_empty(),
         "{} names no GPU, so there are no paths; NCCL_TOPO_DUMP_FILE writes one that does",
         topology.line.file
     );
-    let lane = |name: String, group: &str, part| Lane {
-        tick: shorten(&name, 16),
-        name,
-        group: group.to_owned(),
-        mark: describer.mark(part),
-        is_absent: false,
+    let lane = |name: String, part| {
+        let tick = shorten(&name, 16);
+        Lane { group: tick.clone(), tick, name, mark: describer.mark(part), is_absent: false }
     };
-    let rows: Vec<_> =
-        gpus.iter().map(|gpu| lane(gpu_name(topology, gpu), "", Part::Gpu(gpu.index))).collect();
-    let ports = nets.iter().map(|net| lane(net.label(), "NICs", Part::Nic(net.nic)));
-    let mut grid = Grid { columns: rows.iter().cloned().chain(ports).collect(), rows, ..Grid::default() };
+    let of_gpus = || gpus.iter().map(|gpu| lane(gpu_name(topology, gpu), Part::Gpu(gpu.index)));
+    let columns = of_gpus().chain(nets.iter().map(|net| lane(net.label(), Part::Nic(net.nic)))).collect();
+    let rows = of_gpus().map(|lane| Lane { tick: String::new(), ..lane }).collect();
+    let mut grid = Grid { rows, columns, ..Grid::default() };
     for (row, from) in gpus.iter().enumerate() {
         let to_gpus = gpus.iter().map(|to| (to.index != from.index).then(|| prediction.path(from, to).kind));
         let to_nets = nets.iter().map(|net| Some(prediction.to_net(from, net)?.path.kind));
@@ -156,9 +153,7 @@ pub fn of_topology(sources: &[Source<'_>], marks: &Marks<'_>) -> anyhow::Result<
     let mut notes = vec![
         "The best path that the hardware offers; `ncclscope topo` adds what NCCL does with it.".to_owned(),
     ];
-    notes.extend(
-        (sources.len() > 1 || topology.hosts.len() > 1).then(|| "Only the first host is drawn.".to_owned()),
-    );
+    notes.extend((sources.len() > 1).then(|| "Only the first host is drawn.".to_owned()));
     let title = format!("Paths between {} and {}", many(gpus.len(), "GPU"), many(nets.len(), "network port"));
     Ok(Picture {
         title,
@@ -187,8 +182,12 @@ fn path_cell(kind: PathType) -> Cell {
 /// The rows are the first columns, so a cell is an edge between two columns.
 fn dot(grid: &Grid) -> String {
     let node = |(index, lane): (usize, &Lane)| {
-        let label = format!("{}\n{}", lane.name, lane.group);
-        format!("n{index} [{}]\n", looks(label.trim_end(), &label, &lane.mark, lane.is_absent))
+        let label = if lane.name == lane.group {
+            lane.name.clone()
+        } else {
+            format!("{}\n{}", lane.name, lane.group)
+        };
+        format!("n{index} [{}]\n", looks(&label, &label, &lane.mark, lane.is_absent))
     };
     let edge = |((from, to), cell): (&(usize, usize), &Cell)| {
         format!(

@@ -15,6 +15,7 @@ use crate::model::{Channels, Ring};
 use crate::topo::GraphFile;
 
 const MOST_STRIPS: usize = 12;
+const MOST_OPEN_HOSTS: usize = 16;
 
 pub fn of_log(subject: &Subject<'_>, channel: Option<u32>) -> anyhow::Result<Picture> {
     let mut rings = subject.job.rings(subject.comm);
@@ -70,7 +71,7 @@ fn all_channels(each: impl Iterator<Item = Channels>) -> Channels {
 
 /// `rings` is not empty. `logged` is how many of their ranks have lines.
 fn draw(mut rings: Vec<Diagram>, logged: usize) -> Picture {
-    let each_rank = logged <= MOST_RANKS && rings[0].blocks.len() <= MOST_HOSTS;
+    let each_rank = logged <= MOST_RANKS && rings[0].blocks.len() <= MOST_OPEN_HOSTS;
     let mut picture = Picture::default();
     if each_rank {
         rings.iter_mut().for_each(open_all);

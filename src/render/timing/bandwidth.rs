@@ -107,7 +107,7 @@ pub fn draw(curves: &[Curve]) -> anyhow::Result<Figure> {
         .keys
         .extend(curves.iter().zip(COLOURS).map(|(curve, colour)| Key::Line(2, colour, curve.name.clone())));
     Ok(figure.headed(&format!(
-        "nccl-tests bus bandwidth: at most {peak} GB/s, at {}",
+        "nccl-tests bus bandwidth: a peak of {peak} GB/s at {}",
         size_name(peak_size as f64)
     )))
 }

@@ -12,13 +12,13 @@ use crate::render::stroke::Colour;
 use crate::render::subject::Subject;
 
 const COLOURS: [Colour; 8] = [
-    Colour::NAVY,
     Colour::OLIVE,
+    Colour::BROWN,
     Colour::BLUE,
-    Colour::TEAL,
-    Colour::GREEN,
     Colour::GOLD,
-    Colour::PURPLE,
+    Colour::GREEN,
+    Colour::NAVY,
+    Colour::TEAL,
     Colour::GREY,
 ];
 const SIZE: (i32, i32) = (960, 320);
@@ -153,7 +153,11 @@ impl Init {
             let mut mesh = chart.configure_mesh();
             mesh.disable_x_mesh().max_light_lines(0).bold_line_style(faint()).axis_style(faint());
             mesh.y_labels(6).y_desc("seconds").label_style(AXIS_FONT).draw()?;
-            let inset = if bars.len() < 5 { 0.3 } else { 0.1 };
+            let inset = match bars.len() {
+                ..5 => 0.3,
+                5..=80 => 0.1,
+                _ => 0.0,
+            };
             let mut areas = Vec::new();
             for (index, bar) in bars.iter().enumerate() {
                 let (left, right, mut base) = (index as f32 + inset, index as f32 + 1.0 - inset, 0.0);
