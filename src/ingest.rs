@@ -18,7 +18,7 @@ use crate::types::HostName;
 
 /// A block and its events then fit a core's second-level cache.
 pub const BLOCK_SIZE: usize = 256 << 10;
-const BLOCKS_PER_THREAD: usize = 4;
+const BLOCKS_PER_THREAD: usize = 3;
 
 enum Pending {
     Block(OpenInput, mpsc::Receiver<Scanned>),

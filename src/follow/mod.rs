@@ -72,7 +72,7 @@ pub fn follow(
                 let (start, mut fork) = (Instant::now(), intake.ingest.fork());
                 pipes.sources().chain(files.sources()).for_each(|source| source.preview(&mut fork));
                 // The run that was asked for may be yet to start.
-                if let Ok(report) = analysis.report(&load(fork, Vec::new(), &pool)) {
+                if let Ok(report) = analysis.report(&load(fork, Vec::new())) {
                     newsroom.review(report, tell);
                 }
                 intake.has_grown = false;
@@ -86,12 +86,12 @@ pub fn follow(
     }
     pipes.close(&mut intake, stop);
     files.close(&mut intake, stop, tell);
-    Ok(load(intake.ingest, intake.unreadable, &pool))
+    Ok(load(intake.ingest, intake.unreadable))
 }
 
-fn load(ingest: Ingest<'_>, unreadable: Vec<Unreadable>, pool: &ThreadPool) -> Loaded {
+fn load(ingest: Ingest<'_>, unreadable: Vec<Unreadable>) -> Loaded {
     let summary = ingest.finish().into_summary();
-    Loaded::new(pool.install(|| Job::build(summary)), unreadable)
+    Loaded::new(Job::build(summary), unreadable)
 }
 
 /// Keeps repeated work to a small share of the time.

@@ -9,11 +9,11 @@ use super::joining::Loose;
 use super::replay::Replayer;
 use super::statement::Statement;
 use super::{
-    Event, InputInfo, Job, LineCounts, Machines, Member, MemberId, PrintId, Process, ProcessId, Stage,
-    grouping, host_repair, late_links,
+    Event, InputInfo, Job, LineCounts, Machines, Member, MemberId, PrintId, Process, ProcessId, grouping,
+    host_repair, late_links,
 };
 use crate::grammar::{Field, Sign};
-use crate::summary::{Deed, ProcessLog, Recording, Summary, TextId};
+use crate::summary::{ProcessLog, Recording, Summary, TextId};
 use crate::types::{HostName, InputKind, Line, Text};
 
 impl Job {
@@ -28,12 +28,12 @@ impl Job {
             rejects: Vec::new(),
             hosts: Vec::new(),
             processes: Vec::new(),
-            members: Vec::new(),
+            members: Default::default(),
             communicators: Vec::new(),
             runs: Vec::new(),
             prints: Vec::new(),
             machines: Machines::default(),
-            events: Vec::new(),
+            events: Default::default(),
             texts,
         };
         let mut prints = FxHashMap::default();
@@ -113,22 +113,17 @@ impl Job {
             .enumerate()
             .map(|(index, host)| (host.clone(), super::HostId::new(index)))
             .collect();
-        self.events.reserve(logs.iter().map(|log| log.remarks.len()).sum());
         self.processes.reserve(logs.len());
-        let completions = logs
-            .iter()
-            .flat_map(|log| &log.steps)
-            .filter(|step| matches!(step.what, Deed::Lifecycle(line) if line.stage == Stage::Complete));
-        self.members.reserve(completions.count());
         let (mut replayer, mut late) = (Replayer::new(prints), Vec::with_capacity(logs.len()));
         for log in logs {
             let (id, host) = (ProcessId::new(self.processes.len()), host_ids[&log.host]);
-            let (first_member, first_event) = (self.members.len() as u32, self.events.len() as u32);
             let last =
                 log.steps.last().map(|step| step.quote).or(log.remarks.last().map(|remark| remark.quote));
             let replayed = replayer.replay(log.steps);
-            self.members.extend(replayed.members.drain(..).map(|member| Member { process: id, ..member }));
-            self.events.extend(log.remarks.iter().map(|remark| {
+            let members = self
+                .members
+                .add_group(replayed.members.drain(..).map(|member| Member { process: id, ..member }));
+            let events = self.events.add_group(log.remarks.iter().map(|remark| {
                 let mut event = Event::new(statements[remark.fact.0 as usize].clone(), remark);
                 (event.process, event.host) = (Some(id), Some(host));
                 event
@@ -136,19 +131,19 @@ impl Job {
             replayed
                 .calls
                 .iter_mut()
-                .for_each(|calls| calls.member = calls.member.map(|own| MemberId(own.0 + first_member)));
+                .for_each(|calls| calls.member = calls.member.map(|own| MemberId(own.0 + members.start)));
             late.push(replayed.late_links.drain(..).collect::<Vec<_>>());
             self.processes.push(Process {
                 host,
                 pid: log.pid,
                 first: log.first,
-                version: self.events[first_event as usize..].iter().find_map(Event::version),
+                version: self.events.group(&events).iter().find_map(Event::version),
                 calls: replayed.calls.drain(..).collect(),
                 run: 0,
                 last: last.map_or(log.first, |quote| quote.at),
                 launcher: log.launcher,
-                members: first_member..self.members.len() as u32,
-                events: first_event..self.events.len() as u32,
+                members,
+                events,
                 world_ranks: Default::default(),
             });
         }

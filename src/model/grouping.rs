@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::shelves::Shelves;
 use super::{CommId, Communicator, End, Member, MemberId, Process};
 use crate::scan::Origin;
 use crate::types::{Rank, Transport};
@@ -22,7 +23,7 @@ enum Key {
 
 struct Grouper<'a> {
     processes: &'a [Process],
-    members: &'a mut [Member],
+    members: &'a mut Shelves<Member>,
     comms: Vec<Communicator>,
     /// An id may be used again, so each key has its instances in order.
     instances: FxHashMap<(Key, Option<u32>), Vec<CommId>>,
@@ -31,7 +32,7 @@ struct Grouper<'a> {
 }
 
 /// Sets each member's `comm`. `members` are in the order of their processes' first lines.
-pub fn group(processes: &[Process], members: &mut [Member]) -> Vec<Communicator> {
+pub fn group(processes: &[Process], members: &mut Shelves<Member>) -> Vec<Communicator> {
     let occurrences = FxHashMap::with_capacity_and_hasher(members.len(), Default::default());
     let mut grouper =
         Grouper { processes, members, comms: Vec::new(), instances: FxHashMap::default(), occurrences };

@@ -46,8 +46,8 @@ impl Job {
         }
         for (run, loose) in by_run {
             for event in self.identify(run, loose) {
-                self.runs[run].events.entry(event.sign).or_default().push(self.events.len() as u32);
-                self.events.push(event);
+                let indices = self.runs[run].events.entry(event.sign).or_default();
+                indices.extend(self.events.add_group(std::iter::once(event)));
             }
         }
     }

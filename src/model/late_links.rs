@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::shelves::Shelves;
 use super::{Communicator, Link, Member};
 use crate::summary::{LinkRecord, Purpose, Quote};
 use crate::types::Rank;
@@ -19,7 +20,7 @@ const LINKS_WEIGHED: usize = 256;
 pub fn attribute(
     links: Vec<(LinkRecord, Quote)>,
     own: std::ops::Range<usize>,
-    members: &mut [Member],
+    members: &mut Shelves<Member>,
     comms: &[Communicator],
 ) {
     let mut by_rank = FxHashMap::<Rank, Vec<usize>>::default();
@@ -81,7 +82,7 @@ fn is_connected(member: &Member, link: &Link) -> bool {
 }
 
 /// Whether the link fits what is known of the member's rings or trees.
-fn may_be_neighbour(member: &Member, comm: &Communicator, members: &[Member], link: &Link) -> bool {
+fn may_be_neighbour(member: &Member, comm: &Communicator, members: &Shelves<Member>, link: &Link) -> bool {
     let channel = link.channels.end().saturating_sub(1);
     if link.purpose != Purpose::Ring {
         let mut places = member.trees.iter().filter(|place| place.channels.contains(channel));

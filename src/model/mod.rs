@@ -20,6 +20,7 @@ mod process;
 mod replay;
 mod rings;
 mod runs;
+mod shelves;
 mod statement;
 
 use std::ops::Index;
@@ -38,6 +39,8 @@ pub use statement::{Affinity, Interface, LinkLayer, Nic};
 
 pub use crate::scan::{Call, CallKind, Channels, Device, End, Level, Stage, Timings};
 pub use crate::summary::{LineCounts, Position, Quote};
+
+use shelves::Shelves;
 
 use crate::summary::{Reject, TextId, Texts};
 use crate::types::{Evidence, HostName, InputKind, Rank, Text};
@@ -93,13 +96,14 @@ pub struct Job {
     /// Those that NCCL's lines name, and those that only a launcher names.
     pub hosts: Vec<HostName>,
     pub processes: Vec<Process>,
-    pub members: Vec<Member>,
+
     pub communicators: Vec<Communicator>,
     /// Never empty: inputs without a job make one run with no processes.
     pub runs: Vec<Run>,
     pub prints: Vec<Text>,
     pub machines: Machines,
-    events: Vec<Event>,
+    members: Shelves<Member>,
+    events: Shelves<Event>,
     texts: Texts,
 }
 
@@ -140,12 +144,12 @@ impl Job {
 
     /// A process's views of its communicators, oldest first.
     pub fn members_in(&self, process: &Process) -> &[Member] {
-        &self.members[process.members.start as usize..process.members.end as usize]
+        self.members.group(&process.members)
     }
 
     /// What a process itself said.
     pub fn events_of(&self, process: &Process) -> &[Event] {
-        &self.events[process.events.start as usize..process.events.end as usize]
+        self.events.group(&process.events)
     }
 
     /// The rank that a member's GPU has in its run's largest communicator.

@@ -80,7 +80,10 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// The message's event, or nothing if it is too damaged to have one.
+    /// Writes the message's event, and returns nothing if it is too damaged to have one.
+    ///
+    /// Returning the event instead would copy it just after its fields were stored, which stalls the processor for
+    /// a third of a line's time (benchmark: `collectives`).
     #[inline(always)]
     pub fn event(
         &self,
@@ -89,28 +92,35 @@ impl Reader<'_> {
         form: Option<usize>,
         level: Level,
         cut: bool,
-    ) -> Option<Event> {
-        let remark = |sign, form: Option<usize>| Event::Remark {
+        out: &mut Event,
+    ) -> Option<()> {
+        let (sign, form) =
+            match form.map(|index| grammar.lines.form(index)).map(|form| (form.meaning, form.salvage)) {
+                Some((Meaning::Sign(sign), _)) => (sign, form),
+                _ if matches!(level, Level::Warn | Level::Attn) => (Sign::UnknownWarning, None),
+                Some((Meaning::Structure(Structure::Routine), _)) => return Some(()),
+                Some((Meaning::Structure(Structure::Link), _)) => return self.link(routes, out),
+                Some((Meaning::Structure(Structure::Operation), _)) => return self.call(out),
+                Some((Meaning::Structure(kind), salvage)) => {
+                    return self.rare(kind, salvage).map(|event| *out = event);
+                }
+                None if cut || grammar.lines.is_broken_structure(self.message) => return None,
+                None => return Some(()).inspect(|()| *out = Event::Unrecognised),
+            };
+        *out = Event::Remark {
             sign,
             form: form.map(|form| form as u32),
             cut,
             fingerprint: fingerprint(self.message),
         };
-        match form.map(|index| grammar.lines.form(index)).map(|form| (form.meaning, form.salvage)) {
-            Some((Meaning::Sign(sign), _)) => Some(remark(sign, form)),
-            _ if matches!(level, Level::Warn | Level::Attn) => Some(remark(Sign::UnknownWarning, None)),
-            Some((Meaning::Structure(kind), salvage)) => self.structure(kind, salvage, routes),
-            None if cut || grammar.lines.is_broken_structure(self.message) => None,
-            None => Some(Event::Unrecognised),
-        }
+        Some(())
     }
 
-    #[inline(always)]
-    fn structure(&self, kind: Structure, salvaged: bool, routes: &mut Routes) -> Option<Event> {
+    /// The lines that come once for each communicator.
+    #[inline(never)]
+    fn rare(&self, kind: Structure, salvaged: bool) -> Option<Event> {
         Some(match kind {
-            Structure::Routine => Event::Routine,
-            Structure::Link => self.link(routes)?,
-            Structure::Operation => self.call()?,
+            Structure::Routine | Structure::Link | Structure::Operation => Event::Routine,
             Structure::Lifecycle => self.lifecycle(salvaged)?,
             Structure::Layout => {
                 let (rank, nranks) = self.position()?;
@@ -149,7 +159,7 @@ impl Reader<'_> {
     }
 
     #[inline(always)]
-    fn link(&self, routes: &mut Routes) -> Option<Event> {
+    fn link(&self, routes: &mut Routes, out: &mut Event) -> Option<()> {
         let text = self.bytes(Field::Route)?;
         let route = routes.parse(text)?;
         let from = self.rank(Field::From)?;
@@ -173,16 +183,17 @@ impl Reader<'_> {
             gdr: route.gdr,
         };
         let name = route.name.after(self.offset + self.message.offset(text));
-        Some(Event::Link {
+        *out = Event::Link {
             connection,
             channel: self.number(Field::Channel)?,
             name,
             comm: route.comm.and_then(|comm| NonZeroU64::new(comm.0)),
-        })
+        };
+        Some(())
     }
 
     #[inline(always)]
-    fn call(&self) -> Option<Event> {
+    fn call(&self, out: &mut Event) -> Option<()> {
         let call = Call {
             kind: CallKind::named(self.bytes(Field::Op)?),
             count: self.number(Field::Count)?,
@@ -190,7 +201,8 @@ impl Reader<'_> {
             reduction: self.number(Field::Reduction).unwrap_or(u8::MAX),
             root: self.number(Field::Root).unwrap_or(u32::MAX),
         };
-        Some(Event::Call { comm: self.pointer(Field::Comm)?, nranks: self.nranks()?, call })
+        *out = Event::Call { comm: self.pointer(Field::Comm)?, nranks: self.nranks()?, call };
+        Some(())
     }
 
     fn lifecycle(&self, salvaged: bool) -> Option<Event> {

@@ -217,7 +217,12 @@ impl CallKind {
     const COLLECTIVES: u8 = 9;
     pub const COUNT: usize = Self::NAMES.len();
 
+    #[inline(always)]
     pub fn named(name: &[u8]) -> Self {
+        // Comparing with a literal needs no call to `memcmp`, and most calls are of this kind.
+        if name == b"AllReduce" {
+            return Self(0);
+        }
         Self(Self::NAMES.iter().position(|known| known.as_bytes() == name).unwrap_or(Self::COUNT - 1) as u8)
     }
 

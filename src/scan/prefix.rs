@@ -61,10 +61,10 @@ pub struct Prefix {
 }
 
 impl Prefix {
-    /// A hash of `host:pid`, unless the prefix is lost.
+    /// A hash of `host:pid` in the line at `line_start`, unless the prefix is lost.
     #[inline(always)]
-    pub fn identity(&self, text: &[u8]) -> Option<u64> {
-        let (start, mut end, mut hash) = (self.start, self.pid.end as usize, 0u64);
+    pub fn identity(&self, text: &[u8], line_start: usize) -> Option<u64> {
+        let (start, mut end, mut hash) = (line_start + self.start, line_start + self.pid.end as usize, 0u64);
         while end > start {
             let next = end.saturating_sub(8).max(start);
             let product =

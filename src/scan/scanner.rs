@@ -9,7 +9,7 @@ use super::message::{Reader, trim_end};
 use super::prefix::{Mark, Prefix};
 use super::shapes::{Shape, Shapes};
 use super::{Event, Hit, Level, Scanned, Span, Speaker};
-use crate::grammar::{Captures, Grammar};
+use crate::grammar::{Captures, Grammar, Meaning, Structure};
 
 /// Text next to an NCCL message is searched for other programs' messages only if it could hold one.
 const SHORTEST_GLUED_TEXT: usize = 48;
@@ -67,24 +67,20 @@ impl<'a> Scanner<'a> {
     /// Says whether the line's values made sense in the shape; if not, it must be parsed in full.
     #[inline(always)]
     fn known_line(&mut self, line: Range<usize>, shape: &Shape) -> bool {
+        if shape.is_routine {
+            self.speaker(line.start, &shape.prefix);
+            return true;
+        }
         let message = line.start + shape.message.start..line.start + shape.message.end;
         let reader =
             Reader { captures: &shape.captures, message: &self.text[message.clone()], offset: message.start };
-        let Some(event) =
-            reader.event(self.grammar, &mut self.out.routes, Some(shape.form), shape.mark.level, false)
-        else {
+        let index = self.push(line.start, &shape.prefix, shape.mark, shape.message.end);
+        let (routes, event) = (&mut self.out.routes, &mut self.out.hits[index].event);
+        if reader.event(self.grammar, routes, Some(shape.form), shape.mark.level, false, event).is_none() {
+            self.out.hits.pop();
             return false;
-        };
-        let speaker = self.speaker(line.start, &shape.prefix);
-        if !matches!(event, Event::Routine) {
-            self.push(
-                line.start,
-                &Message { prefix: shape.prefix, mark: shape.mark, end: shape.message.end, cut: false },
-                speaker,
-                event,
-                false,
-            );
         }
+        self.out.hits[index].speaker = self.speaker(line.start, &shape.prefix);
         true
     }
 
@@ -103,7 +99,9 @@ impl<'a> Scanner<'a> {
         }
         let whole = self.message(range.start, Message { prefix, mark, end: line.len(), cut: false });
         if let Some((message, form)) = whole.filter(|_| is_plain) {
-            shapes.learn(line, prefix, mark, message, form, &self.captures);
+            let is_routine = mark.level == Level::Info
+                && self.grammar.lines.form(form).meaning == Meaning::Structure(Structure::Routine);
+            shapes.learn(line, Shape::new(prefix, mark, message, form, is_routine, &self.captures));
         }
     }
 
@@ -118,18 +116,15 @@ impl<'a> Scanner<'a> {
         let message = line[raw.mark.message..end].trim_ascii_start();
         let start = end - message.len();
         let form = self.grammar.lines.find(&line[start..], message.len(), raw.cut, &mut self.captures);
-        let event = Reader { captures: &self.captures, message, offset: line_start + start }.event(
-            self.grammar,
-            &mut self.out.routes,
-            form,
-            raw.mark.level,
-            raw.cut,
-        );
+        let (reader, mut event) =
+            (Reader { captures: &self.captures, message, offset: line_start + start }, Event::Routine);
+        let is_read = reader
+            .event(self.grammar, &mut self.out.routes, form, raw.mark.level, raw.cut, &mut event)
+            .is_some();
         let damaged = raw.cut
-            || event.is_none()
+            || !is_read
             || speaker.is_none()
             || form.is_some_and(|form| self.grammar.lines.form(form).salvage);
-        let event = event.unwrap_or(Event::Routine);
         let may_hold_more = match event {
             Event::Unrecognised => true,
             Event::Routine | Event::Remark { .. } => raw.end - start > SHORTEST_SPLICED_MESSAGE,
@@ -138,40 +133,37 @@ impl<'a> Scanner<'a> {
         let holds_more = (damaged || may_hold_more || raw.end - end > SHORTEST_SUFFIX)
             && self.search_asides(line_start + start..line_start + raw.end, line_start);
         if damaged || !matches!(event, Event::Routine) {
-            self.push(line_start, &Message { end, ..raw }, speaker, event, damaged);
+            let index = self.push(line_start, &raw.prefix, raw.mark, end);
+            let hit = &mut self.out.hits[index];
+            (hit.speaker, hit.event, hit.damaged) = (speaker, event, damaged);
         }
         form.filter(|_| !damaged && !holds_more).map(|form| (start..end, form))
     }
 
+    /// Adds a hit with no speaker and no event yet, and returns its index.
     #[inline(always)]
-    fn push(
-        &mut self,
-        line_start: usize,
-        message: &Message,
-        speaker: Option<u32>,
-        event: Event,
-        damaged: bool,
-    ) {
-        let (line, Message { prefix, mark, end, .. }) = (&self.text[line_start..], message);
+    fn push(&mut self, line_start: usize, prefix: &Prefix, mark: Mark, end: usize) -> usize {
+        let line = &self.text[line_start..];
         self.out.hits.push(Hit {
             line: self.out.line_feeds,
-            speaker,
+            speaker: None,
             thread: prefix.thread(line),
             device: prefix.device(line),
             level: mark.level,
             prefix: Span::new(prefix.start..mark.message).after(line_start),
             location: prefix.location.after(line_start),
-            message: Span::new(mark.message..*end).after(line_start),
-            damaged,
-            event,
+            message: Span::new(mark.message..end).after(line_start),
+            damaged: false,
+            event: Event::Routine,
         });
+        self.out.hits.len() - 1
     }
 
     /// Counts a message, for the block and for the process that printed it.
     #[inline(always)]
     fn speaker(&mut self, line_start: usize, prefix: &Prefix) -> Option<u32> {
         self.out.nccl_lines += 1;
-        let identity = prefix.identity(&self.text[line_start..])?;
+        let identity = prefix.identity(self.text, line_start)?;
         // Two of a block's few thousand processes will not have one 64-bit hash.
         let known =
             self.out.speaker_index.find(identity, |&(other, _)| other == identity).map(|&(_, index)| index);

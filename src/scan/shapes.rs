@@ -48,6 +48,8 @@ pub struct Shape {
     /// The message without blanks around it.
     pub message: Range<usize>,
     pub form: usize,
+    /// The line says nothing, whatever its numbers.
+    pub is_routine: bool,
     pub captures: Captures,
 }
 
@@ -68,15 +70,8 @@ impl Shapes {
         Some(&ways[way.saturating_sub(1)])
     }
 
-    pub fn learn(
-        &mut self,
-        line: &[u8],
-        prefix: Prefix,
-        mark: Mark,
-        message: Range<usize>,
-        form: usize,
-        captures: &Captures,
-    ) {
+    pub fn learn(&mut self, line: &[u8], mut shape: Shape) {
+        let Shape { prefix, message, captures, .. } = &shape;
         if !(LANES..LONGEST).contains(&line.len()) {
             return;
         }
@@ -105,24 +100,31 @@ impl Shapes {
         }
         self.by_length.resize_with(LONGEST, Vec::new);
         let ways = &mut self.by_length[line.len()];
-        let mut chunks = if ways.len() == WAYS {
-            ways.pop().map(|shape| shape.chunks).unwrap_or_default()
-        } else {
-            Vec::new()
-        };
+        ways.truncate(WAYS - 1);
         let lanes = |ranges: &[[u8; LONGEST]; 2], start: usize| {
             ranges.each_ref().map(|bytes| std::array::from_fn(|lane| bytes[start + lane]))
         };
-        chunks.clear();
-        chunks.extend(
+        shape.chunks.extend(
             starts(line.len())
                 .map(|start| Chunk { first: lanes(&first, start), reach: lanes(&reach, start) }),
         );
-        ways.push(Box::new(Shape { chunks, prefix, mark, message, form, captures: captures.clone() }));
+        ways.push(Box::new(shape));
     }
 }
 
 impl Shape {
+    /// [`Shapes::learn`] completes it with its line.
+    pub fn new(
+        prefix: Prefix,
+        mark: Mark,
+        message: Range<usize>,
+        form: usize,
+        is_routine: bool,
+        captures: &Captures,
+    ) -> Self {
+        Self { chunks: Vec::new(), prefix, mark, message, form, is_routine, captures: captures.clone() }
+    }
+
     #[inline(always)]
     fn admits(&self, line: &[u8]) -> bool {
         let mut rest = line;

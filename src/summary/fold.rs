@@ -142,18 +142,17 @@ impl Reading {
     ) -> u32 {
         let host = speaker.host.of(text);
         let hash = speaker.identity;
-        let same = |&(other, index): &(u64, u32)| {
-            let process = &recording.processes[index as usize];
-            other == hash && process.pid == speaker.pid && process.host.as_str().as_bytes() == host
-        };
-        let index = self.known.find(hash, same).map(|&(_, index)| index).unwrap_or_else(|| {
-            let launcher =
-                Label::launcher(speaker.lead.of(text)).map(|label| store.texts.intern(label.as_bytes()));
-            let first = self.next.after(speaker.first.0, speaker.first.1);
-            let index = self.begin(recording, (store.host(host), speaker.pid, hash), launcher, first);
-            self.known.insert_unique(hash, (hash, index), |&(hash, _)| hash);
-            index
-        });
+        let index =
+            self.known.find(hash, |&(other, _)| other == hash).map(|&(_, index)| index).unwrap_or_else(
+                || {
+                    let launcher = Label::launcher(speaker.lead.of(text))
+                        .map(|label| store.texts.intern(label.as_bytes()));
+                    let first = self.next.after(speaker.first.0, speaker.first.1);
+                    let index = self.begin(recording, (store.host(host), speaker.pid, hash), launcher, first);
+                    self.known.insert_unique(hash, (hash, index), |&(hash, _)| hash);
+                    index
+                },
+            );
         recording.processes[index as usize].lines += u64::from(speaker.lines);
         index
     }

@@ -124,7 +124,7 @@ impl Folder<'_> {
         let fact = self.store.fact(sign, Some(hit.level), form, hit.message.of(self.text), location);
         let quote = self.quote(hit, self.store.facts[fact.0 as usize].message);
         let remarks = &mut self.log().remarks;
-        grow(remarks, 12);
+        grow(remarks, 13);
         remarks.push(Remark {
             fact,
             sign,
@@ -234,7 +234,7 @@ impl Folder<'_> {
         let steps = &mut self.log().steps;
         let index = steps.len();
         if index < MOST_STEPS {
-            grow(steps, 9);
+            grow(steps, 10);
             steps.push(step);
         }
         index
@@ -269,6 +269,6 @@ impl Folder<'_> {
 /// starts at what one communicator needs, moves once for the usual few, and grows by halves from there.
 fn grow<T>(list: &mut Vec<T>, for_one: usize) {
     if list.len() == list.capacity() {
-        list.reserve_exact(if list.is_empty() { for_one } else { (list.len() / 2).max(2 * for_one) });
+        list.reserve_exact(if list.is_empty() { for_one } else { (list.len() / 2).max(for_one * 8 / 5) });
     }
 }
