@@ -183,7 +183,7 @@ impl Block {
         let (list, count) = (rank_list(self.ranks()), self.ranks().count() + self.unseated);
         let faulty = self.seats.iter().filter(|seat| seat.host_mark.is_faulty()).map(|seat| &seat.host);
         match faulty.collect::<BTreeSet<_>>().len() {
-            some if some > 0 && self.is_fold() => {
+            some if some > 0 && some < self.hosts.len() => {
                 format!("{} on {some} of {}", self.mark.caption(), self.hosts.len())
             }
             _ if self.mark.is_faulty() => self.mark.caption(),

@@ -108,7 +108,7 @@ fn row(job: &Job, marks: &Marks<'_>, process: &Process, member: Option<&Member>)
         process.pid,
         member.and_then(|member| member.nvml.or(member.device)).map(|device| device.index()),
         member.and_then(|member| member.bus).map(|bus| bus.to_string()).unwrap_or_default(),
-        plain(&host_list(&nics.iter().map(|nic| nic.as_str().into()).collect::<Vec<_>>())),
+        plain(host_list(&nics.iter().map(|nic| nic.as_str().into()).collect::<Vec<_>>())),
         transports.collect::<Vec<_>>().join(" "),
         cores.unwrap_or_default(),
         member.and_then(|member| member.timings).map(|timings| timings.total),

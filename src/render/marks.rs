@@ -15,7 +15,7 @@ const FEW_RANKS: usize = 16;
 /// The findings about one thing in a picture.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Mark {
-    /// By index in the report, with the rule's name unless it is a note.
+    /// By index in the report, with the rule's name if it makes this red.
     findings: BTreeMap<usize, Option<&'static str>>,
     /// One of them blames few others.
     pub stands_out: bool,
@@ -77,18 +77,31 @@ pub struct Marks<'a> {
     findings: Vec<(usize, &'a Finding)>,
     hosts: FxHashMap<&'a HostName, Mark>,
     ranks: BTreeMap<Rank, Mark>,
+    /// The rules that blame every host, and so mark none.
+    pub everywhere: Vec<&'static str>,
 }
 
 impl<'a> Marks<'a> {
     /// `run` counts from 1.
     pub fn new(report: &'a Report, run: usize) -> Self {
         let mut marks = Self::default();
-        for &index in report.runs.iter().filter(|own| own.number == run).flat_map(|run| &run.findings) {
-            let finding = &report.findings[index];
-            let mark = Mark::new(index, finding);
+        let Some(run) = report.runs.iter().find(|own| own.number == run) else { return marks };
+        marks.findings = run.findings.iter().map(|&index| (index, &report.findings[index])).collect();
+        let is_everywhere =
+            |finding: &Finding| run.hosts.iter().all(|host| finding.hosts.binary_search(host).is_ok());
+        let has_culprit = marks.faults().any(|fault| !fault.hosts.is_empty() && !is_everywhere(fault));
+        for &(index, finding) in &marks.findings {
+            let mut mark = Mark::new(index, finding);
+            // Red on every host would hide the one that has a finding of its own.
+            if mark.is_faulty()
+                && run.hosts.len() > if has_culprit { 1 } else { FEW_HOSTS }
+                && is_everywhere(finding)
+            {
+                mark = Mark { findings: [(index, None)].into(), stands_out: false };
+                marks.everywhere.push(finding.rule);
+            }
             finding.hosts.iter().for_each(|host| marks.hosts.entry(host).or_default().add(&mark));
             finding.ranks.iter().for_each(|&rank| marks.ranks.entry(rank).or_default().add(&mark));
-            marks.findings.push((index, finding));
         }
         marks
     }

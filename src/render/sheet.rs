@@ -24,7 +24,13 @@ pub struct Picture {
 }
 
 impl Picture {
-    pub fn with_faults(self, marks: &Marks<'_>) -> Self {
+    pub fn with_faults(mut self, marks: &Marks<'_>) -> Self {
+        if !marks.everywhere.is_empty() {
+            self.notes.insert(
+                0,
+                format!("Found on every host, and so marked on none: {}.", marks.everywhere.join(", ")),
+            );
+        }
         let faults = marks.faults().map(|fault| (fault.rule, shorten(&fault.summary, LONGEST_SUMMARY)));
         Self { faults: faults.collect(), ..self }
     }
@@ -62,7 +68,7 @@ fn findings(faults: &[(&str, String)], width: i32) -> Vec<Figure> {
         let mut line = Figure::default();
         line.sign((0, 1));
         line.put((22, 0), Figure::label(Font::NAME.class("alarm"), rule));
-        let x = line.width + 4;
+        let x = line.width + 8;
         line.put((x, 0), Figure::paragraph(Font::BODY, summary, width - x));
         line
     };

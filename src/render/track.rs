@@ -7,12 +7,14 @@ use super::font::Font;
 
 const WIDEST_ROW: i32 = 1120;
 const ROW_GAP: i32 = 30;
+const LONG_TRACK: usize = 20;
 /// Between a turn of the track and the link that closes the ring.
 const LANE: i32 = 18;
 
 /// Every hop joins two neighbouring blocks, but for the one that closes a ring.
 pub fn draw(diagram: &Diagram) -> Figure {
-    let labels = diagram.hops.iter().flat_map(|hop| hop.wire.route.nic_labels());
+    let common = common_nics(diagram);
+    let labels = diagram.hops.iter().filter(|_| common.is_none()).flat_map(|hop| hop.wire.route.nic_labels());
     let gap = labels.map(|label| Font::SMALL.width(&label) + 22).fold(44, i32::max);
     let widths: Vec<_> =
         diagram.blocks.iter().map(|block| Placed::new(block, Entry::Left).area.width).collect();
@@ -27,11 +29,26 @@ pub fn draw(diagram: &Diagram) -> Figure {
         top = placed.iter().map(|one| one.area.bottom()).fold(top, i32::max) + ROW_GAP;
         stops.extend(placed.into_iter().map(|placed| Stop { placed, row: number }));
     }
-    let track = Track { stops, turns: (left - gap + 2, left + span + gap - 2), bottom: top - ROW_GAP / 2 };
+    let track = Track {
+        stops,
+        names_nics: common.is_none(),
+        turns: (left - gap + 2, left + span + gap - 2),
+        bottom: top - ROW_GAP / 2,
+    };
     let mut figure = Figure::new(left + span + gap, track.bottom - 8);
     track.stops.iter().for_each(|stop| stop.placed.draw(&mut figure));
     diagram.hops.iter().for_each(|hop| track.draw_hop(&mut figure, diagram, hop));
+    if let Some(nics) = common {
+        figure.put_below(12, Figure::label(Font::BODY, &format!("Every link between hosts uses {nics}.")));
+    }
     figure
+}
+
+/// On a long track, NICs that all links share are named once.
+fn common_nics(diagram: &Diagram) -> Option<String> {
+    let mut labels = diagram.hops.iter().flat_map(|hop| hop.wire.route.nic_labels());
+    let first = labels.next().filter(|first| !first.is_empty() && diagram.hops.len() > LONG_TRACK)?;
+    labels.all(|label| label == first).then_some(first)
 }
 
 fn row_width(widths: &[i32], gap: i32) -> i32 {
@@ -117,6 +134,7 @@ impl Stop<'_> {
 
 struct Track<'a> {
     stops: Vec<Stop<'a>>,
+    names_nics: bool,
     /// Where it turns on the left and on the right.
     turns: (i32, i32),
     bottom: i32,
@@ -143,7 +161,8 @@ impl Track<'_> {
             (false, false) => turn(self.turns.0),
         };
         link(figure, &diagram.hop_tooltip(hop), hop.wire.route.stroke, &points);
-        let [sender, receiver] = hop.wire.route.nic_labels();
+        let [sender, receiver] =
+            if self.names_nics { hop.wire.route.nic_labels() } else { Default::default() };
         if sender == receiver && from.row == to.row && !closes {
             let (left, right) = if out_right { (from, to) } else { (to, from) };
             let x = (left.placed.area.right() + right.placed.area.x) / 2;

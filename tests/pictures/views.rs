@@ -33,6 +33,15 @@ fn red_means_a_finding() {
 }
 
 #[test]
+fn a_finding_on_every_host_does_not_hide_the_host_with_its_own() {
+    let log = Job { is_faulty: |_| true, ..Job::new(8, 1) }.log();
+    let svg =
+        draw("ring", &(log + "gpu0005:100:100 [0] enqueue.cc:47 NCCL WARN Cuda failure 'out of memory'\n"));
+    assert_eq!(svg.red.iter().filter(|label| label.starts_with("gpu")).collect::<Vec<_>>(), ["gpu0005"]);
+    assert!(svg.says("Found on every host, and so marked on none: gdr-"));
+}
+
+#[test]
 fn the_bytes_do_not_depend_on_the_run_or_the_threads() {
     for view in VIEWS {
         let [one, four] =
@@ -154,6 +163,14 @@ fn with_nothing_to_draw_it_says_what_to_collect() {
 fn markup_in_a_log_stays_text() {
     assert!(draw("ring", &with_markup()).has("<b>&\"x\\N"));
     assert!(run("render ring --format dot", &with_markup()).stdout.contains(r#"label="NET <b>&amp;\"x\\N""#));
+}
+
+#[test]
+fn a_huge_communicator_with_one_logged_rank_is_drawn() {
+    let log = Job { is_logged: |host| host == 0, ..Job::new(1 << 19, 8) }.log();
+    for view in VIEWS {
+        assert!(draw(view, &log).says("4,194,304 ranks, 8 of them in this log"), "{view}");
+    }
 }
 
 #[test]

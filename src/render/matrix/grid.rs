@@ -176,7 +176,7 @@ impl Grid {
     /// Ticks stand upright if they are wider than a cell.
     fn column_labels(&self, cell: i32) -> Figure {
         let widest = self.columns.iter().map(|lane| Font::SMALL.width(&lane.tick)).max().unwrap_or(0);
-        let is_upright = widest > cell && self.rows.len() != self.columns.len() && cell >= LINE;
+        let is_upright = widest + 6 > cell && self.rows.len() != self.columns.len() && cell >= LINE;
         let every = if is_upright || widest < cell {
             1
         } else {

@@ -24,6 +24,8 @@ const COLOURS: [Colour; 8] = [
 const SIZE: (i32, i32) = (960, 320);
 const MOST_BARS: usize = 128;
 const MOST_NAMED: usize = 5;
+/// Of two ranks, neither is the odd one.
+const FEWEST: usize = 3;
 /// Longer than any init; keeps a damaged number from flattening the chart.
 const MOST_SECONDS: f32 = 1e6;
 /// An outlier's total or a phase of it is off the median by this many seconds, this share of the median total,
@@ -90,9 +92,9 @@ impl Init {
         let excess = |&index: &usize| {
             (0..9).map(|phase| off(&samples[index], phase) / limits[phase]).fold(0.0, f32::max)
         };
-        // Of two ranks, neither is the odd one.
+
         let mut outliers: Vec<_> =
-            (0..samples.len()).filter(|index| samples.len() > 2 && excess(index) > 1.0).collect();
+            (0..samples.len()).filter(|index| samples.len() >= FEWEST && excess(index) > 1.0).collect();
         outliers.sort_by(|a, b| excess(b).total_cmp(&excess(a)));
         Self { samples, medians, outliers }
     }
@@ -134,6 +136,7 @@ impl Init {
             )
         };
         let last = match self.outliers.len() {
+            0 if self.samples.len() < FEWEST => None,
             0 => Some(format!("No rank stands out from the median of {:.2} s.", self.medians[8])),
             count => (count > MOST_NAMED).then(|| format!("and {} more outliers", count - MOST_NAMED)),
         };

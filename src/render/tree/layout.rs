@@ -69,7 +69,7 @@ pub fn draw(tree: &Diagram) -> Figure {
     let mut placed: Vec<_> = tree.blocks.iter().map(|block| Placed::new(block, Entry::Top)).collect();
     let (lefts, width) = columns(&placed, &up);
     let is_labelled = tree.hops.iter().any(|hop| !hop.wire.route.nic_label().is_empty());
-    let drop = if is_labelled { 38 } else { 32 };
+    let drop = if is_labelled { 44 } else { 32 };
     let step = placed.iter().map(|one| one.area.height).max().unwrap_or(0) + drop;
     for (index, one) in placed.iter_mut().enumerate() {
         *one = one.at((lefts[index], depths[index] as i32 * step));
