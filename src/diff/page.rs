@@ -4,9 +4,9 @@ use anstyle::Style;
 
 use super::{Aspect, Comparison, Difference, Outline, Value};
 use crate::finding::Severity;
-use crate::report::{Page, TextOptions, Verdict, place, severity_style, verdict_style};
+use crate::report::{Page, TextOptions, Verdict, prose, quotation, severity_style, verdict_style};
 use crate::types::Evidence;
-use crate::types::words::{counted, printable};
+use crate::types::words::counted;
 
 /// A changed tuner changes the choice at every size.
 const ALGORITHMS_SHOWN: usize = 4;
@@ -50,35 +50,22 @@ fn entry(page: &mut Page, difference: &Difference, verbose: bool) {
 pub fn markdown(comparison: &Comparison) -> String {
     let mut text = format!("## {}: {}\n\n", comparison.word(), comparison.count());
     for (label, side) in comparison.sides() {
-        text += &format!("- **{label}** {}\n", escaped(&side.sentence()));
+        text += &format!("- **{label}** {}\n", prose(&side.sentence()));
     }
     for difference in &comparison.differences {
         text += &format!(
             "\n### {}: {}\n\n{}\n",
             difference.severity,
             difference.tag(),
-            escaped(&difference.summary)
+            prose(&difference.summary)
         );
-        // Indented code has no fence that a line of the log could close.
-        let quote = |line: &Evidence| format!("    {}  {}\n", printable(&place(line)), printable(&line.text));
-        let quotes: String = difference.lines().map(quote).collect();
-        if !quotes.is_empty() {
-            text += &format!("\n{quotes}");
-        }
+        text += &quotation(&difference.lines().collect::<Vec<_>>());
         for remedy in difference.fix.iter().flat_map(|fix| fix.lines()) {
-            text += &format!("\nFix: {}\n", escaped(remedy));
+            text += &format!("\nFix: {}\n", prose(remedy));
         }
     }
     comparison.footer().for_each(|(label, aspects)| text += &format!("\n**{label}** {aspects}\n"));
     text
-}
-
-fn escaped(text: &str) -> String {
-    let mut escaped = String::new();
-    for c in printable(text).chars() {
-        escaped.extend("\\`*_[]<>|&~#@!$".contains(c).then_some('\\').into_iter().chain([c]));
-    }
-    escaped
 }
 
 impl Comparison {

@@ -41,6 +41,11 @@ impl Documents {
     }
 
     fn add(&mut self, root: &Path, Stream { name, head, reader, .. }: Stream<'_>) -> io::Result<()> {
+        if crate::store::is_summary(head) {
+            return Err(io::Error::other(
+                "a summary cannot be redacted; redact its logs, and summarize the copies",
+            ));
+        }
         if is_binary(head) {
             self.omissions.push(format!("{name}, which is not text"));
             return Ok(());

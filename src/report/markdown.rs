@@ -93,7 +93,7 @@ fn list(items: &[(&str, String)]) -> String {
 }
 
 /// Lines in a fence that none of them can close.
-fn quotation(lines: &[&Evidence]) -> String {
+pub fn quotation(lines: &[&Evidence]) -> String {
     let body: String = lines
         .iter()
         .map(|line| format!("{}\n", printable(&format!("{}  {}", place(line), line.text))))
@@ -104,7 +104,7 @@ fn quotation(lines: &[&Evidence]) -> String {
 }
 
 /// Text for the middle of a line. Code spans stay, since all in them is text; other markup is escaped.
-fn prose(text: &str) -> String {
+pub fn prose(text: &str) -> String {
     let text = printable(text);
     let pieces: Vec<_> = text.split('`').collect();
     if pieces.len() % 2 == 0 || text.contains("``") {

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub use facts::{CommunicatorFacts, InputFacts, JobFacts, LineFacts};
 pub use machines::{GpuFacts, MachineFacts};
-pub(crate) use markdown::{fields, footnotes, markdown};
+pub(crate) use markdown::{fields, footnotes, markdown, prose, quotation};
 pub(crate) use page::{Page, TextOptions, place, severity_style, verdict_style};
 pub(crate) use text::{finding_text, text};
 

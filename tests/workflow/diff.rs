@@ -98,10 +98,22 @@ fn machines_differ_in_hardware_and_not_in_identity() {
 }
 
 #[test]
+fn a_summary_stands_for_its_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let summary = folder.path().join("good.ncclsum");
+    assert_eq!(run(&format!("summarize {HEALTHY} -o {}", summary.display())).status, 0);
+    let names = |good: &str| {
+        column(&run(&format!("diff --format json {good} {IB_DISABLED}")).json()["differences"], "summary")
+    };
+    assert_eq!(names(&summary.to_string_lossy()), names(HEALTHY));
+    run(&format!("redact {}", summary.display())).assert_refused("redact its logs");
+}
+
+#[test]
 fn markdown_keeps_input_as_text() {
     let log = unpacked(HEALTHY).replace("environment to lo", "environment to <b>x");
     let page = run_on(&format!("diff --format markdown {HEALTHY} -"), log).stdout;
-    assert!(page.contains(r"NCCL\_SOCKET\_IFNAME: was lo, is \<b\>x"), "{page}");
+    assert!(page.contains(r"NCCL_SOCKET_IFNAME: was lo, is \<b\>x"), "{page}");
 }
 
 #[test]
