@@ -119,9 +119,11 @@ pub fn find(documents: &[Document], job: &Job, given: &[String]) -> Found {
     for text in texts() {
         hits(&SURE, text).for_each(|hit| found.add(hit.text));
         // After the `%` of an IPv6 address comes an interface.
-        hits(&PROBABLE, text)
-            .filter(|hit| !hit.before.ends_with(b"%"))
-            .for_each(|hit| found.add_list(hit.text, looks_like_a_host));
+        let probable = hits(&PROBABLE, text).filter(|hit| !hit.before.ends_with(b"%")).map(|hit| hit.text);
+        probable
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .for_each(|list| found.add_list(list, looks_like_a_host));
         hits(&DOTTED, text).filter(|hit| is_qualified(hit.text)).for_each(|hit| found.add(hit.text));
     }
     let stems: BTreeSet<_> =
@@ -166,7 +168,13 @@ impl Found {
                 starts.map(|start| &hit.text[start..]).find(|name| is_relative(name)).map(HostName::from),
             );
         }
-        for hosts in hits(&LIST, text).filter_map(|hit| expand_hosts(hit.text).ok()) {
+        // A log may repeat a long list on every line.
+        let lists: BTreeSet<_> = hits(&LIST, text).map(|hit| hit.text).collect();
+        let may_be_hosts = |list: &&str| {
+            let start = list.split(|c: char| c == '[' || c.is_ascii_digit()).next().unwrap_or(list);
+            stems.range(start.to_owned()..).next().is_some_and(|stem| stem.starts_with(start))
+        };
+        for hosts in lists.into_iter().filter(may_be_hosts).filter_map(|list| expand_hosts(list).ok()) {
             if hosts
                 .iter()
                 .any(|host| is_relative(host.as_str()) || (hosts.len() > 1 && self.hosts.contains(host)))

@@ -101,13 +101,9 @@ impl Hosts {
     }
 
     pub fn replace(&self, sheet: &mut Sheet, ledger: &mut Ledger) {
+        let mut lists = FxHashMap::default();
         sheet.replace(&LIST, |hit| {
-            let hosts = expand_hosts(hit.text)
-                .ok()
-                .filter(|hosts| hosts.len() > 1 || hit.text.contains("[0") && !hit.text.contains("[0]"))?;
-            let known = hosts.iter().all(|host| self.aliases.contains_key(host.as_str()));
-            let aliases = hosts.iter().filter(|_| known).filter_map(|host| self.alias(host.as_str(), ledger));
-            Some(host_list(&aliases.map(|alias| alias.as_str().into()).collect::<Vec<_>>())).filter(|_| known)
+            lists.entry(hit.text.to_owned()).or_insert_with(|| self.list(hit.text, ledger)).clone()
         });
         sheet.replace(&DOTTED, |hit| {
             let (host, domain) =
@@ -118,6 +114,20 @@ impl Hosts {
         let found = found.filter_map(|found| Hit::at(sheet.text(), found.range()));
         let edits = found.filter_map(|hit| Some((hit.range(), self.anywhere(&hit, ledger)?))).collect();
         sheet.apply(edits);
+    }
+
+    fn list(&self, list: &str, ledger: &mut Ledger) -> Option<String> {
+        let (start, _) = list.split_once('[')?;
+        self.names.range(start.to_owned()..).next().filter(|name| name.starts_with(start))?;
+        let hosts = expand_hosts(list).ok()?;
+        // `gpu[1]` is an index.
+        let is_index = hosts.len() == 1 && list.len() == start.len() + 3;
+        if is_index || !hosts.iter().all(|host| self.aliases.contains_key(host.as_str())) {
+            return None;
+        }
+        let aliases =
+            hosts.iter().filter_map(|host| Some(self.alias(host.as_str(), ledger)?.as_str().into()));
+        Some(host_list(&aliases.collect::<Vec<_>>()))
     }
 
     fn anywhere(&self, hit: &Hit<'_>, ledger: &mut Ledger) -> Option<String> {
