@@ -7,8 +7,25 @@ use std::time::{Duration, Instant};
 use crate::finding::{Confidence, Depth, Finding, Severity};
 use crate::report::Report;
 
-/// Rules whose findings a later line can take back, however sure they are of the lines so far.
-const WAIT_FOR_EVERY_LINE: &[&str] = &["topo-file-invalid"];
+/// Rules that compare hosts, whose majority is not yet known, or that judge a file that may be half written.
+const NEED_ALL_INPUT: &[&str] = &[
+    "mnnvl-clique-split",
+    "net-transport-differs-between-hosts",
+    "nic-missing",
+    "nvlink-missing",
+    "pcie-link-degraded",
+    "setting-differs-between-hosts",
+    "topo-file-invalid",
+];
+/// Rules that, unless they are certain, go by a line that was not printed.
+const INFER_FROM_ABSENCE: &[&str] = &[
+    "cpu-binding-remote",
+    "cpu-unbound",
+    "mnnvl-unused",
+    "nvls-unused",
+    "setting-unknown",
+    "transport-unexpected",
+];
 
 #[derive(Debug)]
 pub enum News<'a> {
@@ -87,9 +104,21 @@ impl Newsroom {
 
 /// Whether lines that are yet to come could take the finding back.
 pub fn rests_on_absence(finding: &Finding) -> bool {
-    let is_inferred = finding.confidence < Confidence::Certain;
-    match finding.severity {
-        Severity::Error => finding.depth == Depth::Silence || finding.confidence == Confidence::Possible,
-        Severity::Warning | Severity::Note => is_inferred || WAIT_FOR_EVERY_LINE.contains(&finding.rule),
+    match (finding.severity, finding.confidence) {
+        (_, Confidence::Possible) => true,
+        (Severity::Error, _) => finding.depth == Depth::Silence,
+        (_, Confidence::Likely) if INFER_FROM_ABSENCE.contains(&finding.rule) => true,
+        _ => NEED_ALL_INPUT.contains(&finding.rule),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rules_that_wait_exist() {
+        let mut names = NEED_ALL_INPUT.iter().chain(INFER_FROM_ABSENCE);
+        assert_eq!(names.find(|name| crate::rules::named(name).is_none()), None);
     }
 }

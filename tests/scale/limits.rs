@@ -1,0 +1,102 @@
+//! Hostile input gets a refusal or a counted skip, under a cap on memory.
+
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use assert_cmd::Command;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::{PROGRAM, Run, column, folder_of, sample};
+
+const PREFIX: &str = "gpu01:7:7 [0] NCCL INFO";
+
+/// Runs with at most 2 GiB of address space. Every test checks the outcome, so a crash fails it.
+fn capped_in(folder: impl AsRef<Path>, line: &str, input: impl Into<Vec<u8>>) -> Run {
+    let mut command = Command::new("sh");
+    command.current_dir(folder).args(["-c", "ulimit -v 2097152; exec \"$@\"", "sh", PROGRAM]);
+    Run::of(command.args(line.split(' ')).write_stdin(input))
+}
+
+fn analyze(input: impl Into<Vec<u8>>) -> Run {
+    capped_in(".", "analyze --threads 2 --format json", input)
+}
+
+fn init(rank: u32, nranks: u32) -> String {
+    format!("{PREFIX} comm 0x1 rank {rank} nranks {nranks} cudaDev 0 busId 1000 commId 0x5 - Init COMPLETE\n")
+}
+
+#[test]
+fn an_overlong_line_is_counted_and_the_rest_read() {
+    let report = analyze("x".repeat(17 << 20) + "\n" + &init(0, 1)).json();
+    assert_eq!((&report["lines"]["skipped"], &report["job"]["processes"]), (&1.into(), &1.into()));
+}
+
+#[test]
+fn an_absurd_communicator_is_a_damaged_line() {
+    let report = analyze(init(0, i32::MAX as u32)).json();
+    assert_eq!((&report["lines"]["damaged"], &report["communicators"]), (&1.into(), &serde_json::json!([])));
+}
+
+#[test]
+fn communicators_of_the_largest_size_cost_only_their_lines() {
+    let log: String = (0..2000).map(|id| init(0, 1 << 22).replace("0x5", &format!("0x5{id}"))).collect();
+    assert_eq!(analyze(log).json()["communicators"].as_array().unwrap().len(), 2000);
+}
+
+#[test]
+fn an_absurd_cpu_range_binds_nobody() {
+    let log = format!("{PREFIX} Setting affinity for GPU 0 to 0-4000000000\n{}", init(0, 1));
+    let run = capped_in(".", "show ranks --format json", log);
+    assert_eq!(run.json().as_array().unwrap().len(), 1);
+    assert!(!run.json().to_string().contains("4000000000"));
+}
+
+#[test]
+fn deep_xml_is_refused() {
+    let run = capped_in(".", "topo -", format!("<system version=\"1\">{}", "<pci>".repeat(100_000)));
+    assert!(run.status == 2 && run.stderr.contains("64"), "{}", run.stderr);
+}
+
+#[test]
+fn entities_are_never_expanded() {
+    let entity = |level: u32| format!("<!ENTITY e{level} \"{}\">", format!("&e{};", level - 1).repeat(10));
+    let entities: String = (1..12).map(entity).collect();
+    let xml = format!(
+        "<!DOCTYPE system [<!ENTITY e0 \"ha\">{entities}]>\n\
+         <system version=\"1\"><cpu numaid=\"0\" vendor=\"&e11;\">&e11;</cpu></system>"
+    );
+    let run = capped_in(".", "trim -", xml);
+    assert!(matches!(run.status, 0 | 2) && !String::from_utf8(run.stdout).unwrap().contains("haha"));
+}
+
+#[test]
+fn a_tree_with_a_cycle_is_shown() {
+    let rank = |own: u32, other: u32| {
+        format!("{PREFIX} Trees [0] {other}/-1/-1->{own}->{other}\n{}", init(own, 2)).replace(":7:7", &format!(":{other}7:9"))
+    };
+    let run = capped_in(".", "show trees --format json", rank(0, 1) + &rank(1, 0));
+    assert_eq!((run.status, run.json().as_array().unwrap().is_empty()), (0, false));
+}
+
+#[test]
+fn a_symlink_loop_is_named_and_the_rest_read() {
+    let folder = folder_of(&[("logs/job.log", &sample("captured/jobs/mismatch"))]);
+    symlink(".", folder.path().join("logs/again")).unwrap();
+    symlink("itself", folder.path().join("logs/itself")).unwrap();
+    let run = capped_in(&folder, "analyze logs --threads 2 --format json", "");
+    assert_eq!(column(&run.json()["unreadable"], "path"), ["logs/again", "logs/itself"]);
+    assert_eq!((run.status, &run.json()["verdict"]), (2, &"failed".into()));
+}
+
+#[test]
+fn archives_nest_only_so_deep() {
+    let gzip = |bytes: Vec<u8>, _| {
+        let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+        packer.write_all(&bytes).and_then(|()| packer.finish()).unwrap()
+    };
+    assert_eq!(analyze((0..6).fold(init(0, 1).into(), gzip)).json()["job"]["processes"], 1);
+    let run = analyze((0..7).fold(init(0, 1).into(), gzip));
+    assert!(run.status == 2 && run.stderr.contains("nested more than 6 deep"), "{}", run.stderr);
+}
