@@ -1,7 +1,9 @@
 //! Lists the files of a folder.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Unreadable;
@@ -36,7 +38,18 @@ pub fn files_in(path: &Path) -> Vec<Result<PathBuf, Unreadable>> {
     if !path.is_dir() {
         return vec![Ok(path.to_owned())];
     }
-    let entries = WalkDir::new(path).follow_links(true).into_iter().filter_entry(may_hold_logs);
+    // Links can reach one folder by any number of paths. It is read once, by its own name if it has one here.
+    let mut folders = FxHashSet::default();
+    let mut is_new = |entry: &DirEntry| {
+        entry.path().metadata().map_or(true, |meta| folders.insert((meta.dev(), meta.ino())))
+    };
+    let entries = WalkDir::new(path)
+        .follow_links(true)
+        .sort_by(|a, b| {
+            (a.path_is_symlink(), a.path().as_os_str()).cmp(&(b.path_is_symlink(), b.path().as_os_str()))
+        })
+        .into_iter()
+        .filter_entry(|entry| may_hold_logs(entry) && (!entry.file_type().is_dir() || is_new(entry)));
     let mut files: Vec<_> = entries
         .filter_map(|entry| match entry {
             Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),

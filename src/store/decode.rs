@@ -19,6 +19,7 @@ use crate::types::{HostName, Line, Rank, Text};
 
 /// The longest are a line of a document and a `=== System` print.
 const LONGEST_RECORD: u64 = 128 << 20;
+const MOST_FILES: usize = 1 << 20;
 /// As the scanner has it.
 const LONGEST_HOST: usize = 255;
 
@@ -107,6 +108,9 @@ impl Reader<'_> {
         match record {
             Record::Text(text) => self.texts.push(self.merger.text(&text)),
             Record::Fact(fact) => self.fact(fact)?,
+            Record::File(_) if self.contents.files.len() == MOST_FILES => {
+                return Err("it holds too many files");
+            }
             Record::File(file) => self.contents.files.push((recording(&file)?, host(&file.node)?)),
             Record::Process(process) => self.begin_process(process)?,
             Record::Remark(remark) => {

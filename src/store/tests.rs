@@ -23,7 +23,10 @@ fn step(what: &str) -> String {
 
 #[test]
 fn a_newer_format_is_refused_whatever_follows_its_number() {
-    assert!(refusal(&["{\"ncclscope_summary\":2\0binary"]).contains("format 2, and this ncclscope reads up to format 1"));
+    assert!(
+        refusal(&["{\"ncclscope_summary\":2\0binary"])
+            .contains("format 2, and this ncclscope reads up to format 1")
+    );
 }
 
 #[test]
@@ -52,15 +55,23 @@ fn records_that_are_lost_or_out_of_place_are_noticed() {
 #[test]
 fn indices_and_sizes_are_checked() {
     let layout = |rank, nranks| {
-        step(&format!(r#"{{"layout":{{"comm":1,"rank":{rank},"nranks":{nranks},"nodes":1,"local_ranks":1,"mnnvl":false}}}}"#))
+        step(&format!(
+            r#"{{"layout":{{"comm":1,"rank":{rank},"nranks":{nranks},"nodes":1,"local_ranks":1,"mnnvl":false}}}}"#
+        ))
     };
     for (record, why) in [
         (step(r#"{"topology":1}"#), "a text that is not there"),
-        (r#"{"remark":{"fact":0,"count":1,"quote":[1,0,0,0],"last_offset":0}}"#.into(), "a fact that is not there"),
+        (
+            r#"{"remark":{"fact":0,"count":1,"quote":[1,0,0,0],"last_offset":0}}"#.into(),
+            "a fact that is not there",
+        ),
         (layout(8, 8), "out of range"),
         (layout(0, i32::MAX), "out of range"),
         (step(r#"{"ring-list":{"channels":[1,0],"ranks":[]}}"#), "rank 0"),
-        (step(r#"{"calls":{"comm":1,"nranks":2,"totals":[],"collectives":5,"history":0,"kept":[]}}"#), "out of order"),
+        (
+            step(r#"{"calls":{"comm":1,"nranks":2,"totals":[],"collectives":5,"history":0,"kept":[]}}"#),
+            "out of order",
+        ),
         (PROCESS.replace("\"lines\":1", "\"lines\":18446744073709551615"), "too large"),
     ] {
         assert!(refusal(&[HEADER, FILE, PROCESS, &record, r#"{"end":3}"#]).contains(why), "{record}");
@@ -72,7 +83,10 @@ fn the_hash_of_calls_never_changes() {
     let mut log = CallLog::new(Pointer(1), 2);
     let names = "AllReduce AllGather ReduceScatter Broadcast Reduce AlltoAll AllToAll Gather Scatter Send";
     for (count, name) in (1000..).zip(names.split(' ')) {
-        log.add(Call { kind: CallKind::named(name.as_bytes()), count, datatype: 7, reduction: 1, root: 3 }, 1);
+        log.add(
+            Call { kind: CallKind::named(name.as_bytes()), count, datatype: 7, reduction: 1, root: 3 },
+            1,
+        );
     }
     assert_eq!((log.collectives, log.history), (9, 592_611_860));
 }

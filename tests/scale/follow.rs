@@ -25,7 +25,8 @@ impl Watcher {
     fn start(folder: impl AsRef<Path>, line: &str) -> Self {
         let mut command = Command::new(PROGRAM);
         command.current_dir(folder).args(line.split(' '));
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (stderr, (sender, lines)) = (BufReader::new(child.stderr.take().unwrap()), mpsc::channel());
         thread::spawn(move || stderr.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
         Self { child, lines, stderr: String::new() }
@@ -62,7 +63,11 @@ impl Watcher {
         let mut stdout = Vec::new();
         self.child.stdout.take().into_iter().for_each(|mut pipe| _ = pipe.read_to_end(&mut stdout).unwrap());
         let status = self.child.wait().unwrap().code().unwrap();
-        Run { status, stdout, stderr: self.lines.iter().fold(self.stderr.clone(), |all, line| all + &line + "\n") }
+        Run {
+            status,
+            stdout,
+            stderr: self.lines.iter().fold(self.stderr.clone(), |all, line| all + &line + "\n"),
+        }
     }
 }
 
@@ -186,7 +191,8 @@ fn tee_outlives_the_analysis() {
     let script = "ulimit -c 0; ulimit -f 0; exec \"$0\" analyze --tee --follow 2>errors";
     let job = sample("captured/jobs/far-cores") + &job;
     let mut command = assert_cmd::Command::new("sh");
-    let output = command.current_dir(&folder).args(["-c", script, PROGRAM]).write_stdin(&*job).output().unwrap();
+    let output =
+        command.current_dir(&folder).args(["-c", script, PROGRAM]).write_stdin(&*job).output().unwrap();
     assert_eq!((output.status.success(), output.stdout == job.as_bytes()), (false, true));
     assert_eq!(fs::read(folder.path().join("errors")).unwrap(), b"");
 }

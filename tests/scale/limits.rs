@@ -55,7 +55,11 @@ fn an_absurd_cpu_range_binds_nobody() {
 
 #[test]
 fn deep_xml_is_refused() {
-    let run = capped_in(".", "topo -", format!("<system version=\"1\">{}", "<pci>".repeat(100_000)));
+    let run = capped_in(
+        ".",
+        "topo -",
+        format!("<system version=\"1\"><cpu numaid=\"0\">{}", "<pci>".repeat(100_000)),
+    );
     assert!(run.status == 2 && run.stderr.contains("64"), "{}", run.stderr);
 }
 
@@ -74,20 +78,34 @@ fn entities_are_never_expanded() {
 #[test]
 fn a_tree_with_a_cycle_is_shown() {
     let rank = |own: u32, other: u32| {
-        format!("{PREFIX} Trees [0] {other}/-1/-1->{own}->{other}\n{}", init(own, 2)).replace(":7:7", &format!(":{other}7:9"))
+        format!("{PREFIX} Trees [0] {other}/-1/-1->{own}->{other}\n{}", init(own, 2))
+            .replace(":7:7", &format!(":{other}7:9"))
     };
     let run = capped_in(".", "show trees --format json", rank(0, 1) + &rank(1, 0));
     assert_eq!((run.status, run.json().as_array().unwrap().is_empty()), (0, false));
 }
 
 #[test]
-fn a_symlink_loop_is_named_and_the_rest_read() {
+fn symlink_loops_end_and_the_rest_is_read_once() {
     let folder = folder_of(&[("logs/job.log", &sample("captured/jobs/mismatch"))]);
     symlink(".", folder.path().join("logs/again")).unwrap();
     symlink("itself", folder.path().join("logs/itself")).unwrap();
     let run = capped_in(&folder, "analyze logs --threads 2 --format json", "");
-    assert_eq!(column(&run.json()["unreadable"], "path"), ["logs/again", "logs/itself"]);
+    assert_eq!(column(&run.json()["unreadable"], "path"), ["logs/itself"]);
+    assert_eq!(column(&run.json()["inputs"], "path"), ["logs/job.log"]);
     assert_eq!((run.status, &run.json()["verdict"]), (2, &"failed".into()));
+}
+
+#[test]
+fn a_folder_with_a_billion_paths_is_read_once() {
+    let folder = folder_of(&[("30/job.log", &init(0, 1))]);
+    for level in 0..30 {
+        let here = folder.path().join(level.to_string());
+        std::fs::create_dir(&here).unwrap();
+        ["a", "b"].iter().for_each(|link| symlink(format!("../{}", level + 1), here.join(link)).unwrap());
+    }
+    let report = capped_in(&folder, "analyze 0 --threads 2 --format json", "").json();
+    assert_eq!(column(&report["inputs"], "path"), [format!("0/{}job.log", "a/".repeat(30))]);
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn sample(name: &str) -> String {
 /// The lines of each host of a job in which the second lacks a NIC.
 fn two_hosts() -> [String; 2] {
     let text = sample("simulated/jobs/one-host-missing-nic");
-    let is_first = |line: &&str| line.starts_with("node01:");
+    let is_first = |line: &&str| line.starts_with("gpu01:");
     let (first, second): (String, String) = text.split_inclusive('\n').partition(is_first);
     [first, second]
 }

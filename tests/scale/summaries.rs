@@ -21,7 +21,9 @@ fn summarized_nodes() -> TempDir {
 /// The file was written by 0.1.0 and must never be written again.
 #[test]
 fn format_1_is_still_read() {
-    let run = |line: &str| run_in(".", &format!("{line} samples/composed/summaries/format-1.ncclsum --format json"), "");
+    let run = |line: &str| {
+        run_in(".", &format!("{line} samples/composed/summaries/format-1.ncclsum --format json"), "")
+    };
     let report = run("analyze").json();
     assert_eq!(column(&report["unreadable"], "path"), ["absent.log"]);
     assert_eq!(column(&report["runs"], "verdict"), ["failed", "degraded", "healthy"]);
@@ -40,7 +42,8 @@ fn commands_print_for_a_summary_what_they_print_for_its_inputs() {
     let inputs = "samples/simulated/jobs/healthy-pcie-1x8-graph.log.gz samples/composed/archives";
     let summary = run_in(".", &format!("summarize {inputs}"), "").stdout;
     for command in ["analyze --format json", "show links", "show ranks", "show trees", "show env"] {
-        let (direct, stored) = (run_in(".", &format!("{command} {inputs}"), ""), run_in(".", command, &*summary));
+        let (direct, stored) =
+            (run_in(".", &format!("{command} {inputs}"), ""), run_in(".", command, &*summary));
         assert!(direct.stdout.len() > 20, "{command}: {}", direct.stderr);
         assert_eq!(String::from_utf8(stored.stdout), String::from_utf8(direct.stdout));
     }
@@ -48,7 +51,8 @@ fn commands_print_for_a_summary_what_they_print_for_its_inputs() {
 
 #[test]
 fn one_path_on_two_nodes_is_two_files() {
-    let report = run_in(summarized_nodes(), "analyze nodes --format json", "").json();
+    let folder = summarized_nodes();
+    let report = run_in(&folder, "analyze nodes --format json", "").json();
     assert_eq!(column(&report["inputs"], "path"), ["a:nccl.log", "b:nccl.log"]);
     assert_eq!(column(&report["findings"][0]["evidence"], "file"), ["b:nccl.log", "a:nccl.log"]);
     assert_eq!(report["findings"][0]["rule"], "nic-missing");
@@ -56,7 +60,9 @@ fn one_path_on_two_nodes_is_two_files() {
 
 #[test]
 fn tracebacks_of_equal_size_on_two_nodes_are_both_kept() {
-    let error = |rank| format!("[rank{rank}]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n");
+    let error = |rank| {
+        format!("[rank{rank}]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n")
+    };
     let summaries = [1, 2].map(|rank| run_in(".", &format!("summarize --name n{rank}"), error(rank)).stdout);
     let report = run_in(".", "analyze --format json", summaries.concat()).json();
     assert_eq!(report["findings"][0]["ranks"], serde_json::json!([1, 2]));
@@ -67,7 +73,8 @@ fn summaries_are_found_in_archives_and_count_once() {
     let folder = summarized_nodes();
     let mut archive = tar::Builder::new(Vec::new());
     archive.append_dir_all("copy", folder.path().join("nodes")).unwrap();
-    let (archive, once) = (archive.into_inner().unwrap(), run_in(&folder, "analyze nodes --format json", "").json());
+    let (archive, once) =
+        (archive.into_inner().unwrap(), run_in(&folder, "analyze nodes --format json", "").json());
     assert_eq!(run_in(&folder, "analyze --format json", &*archive).json(), once);
     assert_eq!(run_in(&folder, "analyze nodes - nodes/a.ncclsum --format json", archive).json(), once);
 }
@@ -77,7 +84,10 @@ fn a_shared_file_that_grew_between_two_nodes_counts_once() {
     let log = sample("captured/jobs/mismatch");
     let summarize = |node: &str, text: &str| run_in(".", &format!("summarize --name {node}"), text).stdout;
     let both = [summarize("a", &log[..log.len() / 5]), summarize("b", &log)].concat();
-    assert_eq!(run_in(".", "analyze --format json", both).json(), run_in(".", "analyze --format json", log).json());
+    assert_eq!(
+        run_in(".", "analyze --format json", both).json(),
+        run_in(".", "analyze --format json", log).json()
+    );
 }
 
 #[test]
