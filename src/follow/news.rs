@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::finding::{Confidence, Depth, Finding, Severity};
-use crate::report::Report;
+use crate::report::{Report, place};
 
 /// Rules that compare hosts, whose majority is not yet known, or that judge a file that may be half written.
 const NEED_ALL_INPUT: &[&str] = &[
@@ -65,9 +65,9 @@ impl Newsroom {
         let symptom = self.latest.iter().find_map(|finding| finding.consequences.first());
         if let Some(symptom) = symptom.filter(|_| !self.has_told_failure) {
             self.has_told_failure = true;
-            let (file, line) = (&symptom.evidence.file, symptom.evidence.line);
+            let place = place(&symptom.evidence);
             tell(News::Notice(format!(
-                "{} ({file}:{line}); naming the cause waits for the end of input or --stall",
+                "{} ({place}); naming the cause waits for the end of input or --stall",
                 symptom.summary
             )));
         }
