@@ -8,6 +8,7 @@ use super::support::links::LinkSurvey;
 use super::support::symptoms;
 use crate::grammar::Sign;
 use crate::model::{Communicator, Event, HostId, Job, Member, Process, Run};
+use crate::types::words::clip;
 use crate::types::{Evidence, Rank};
 
 /// What the user wants to know beyond whether the job is healthy.
@@ -132,6 +133,12 @@ impl<'a> Case<'a> {
 
     /// An event's own words, without its prefix.
     pub fn words(&self, event: &Event) -> &'a str {
-        crate::types::words::clip(self.job.text(event.quote.message).trim(), 200)
+        let text = self.job.text(event.quote.message);
+        // PyTorch's logger ends its prefix with `file.cpp:line]`.
+        let own = text
+            .split_once(".cpp:")
+            .and_then(|(_, rest)| rest.split_once("] "))
+            .filter(|_| event.level().is_none());
+        clip(own.map_or(text, |(_, own)| own).trim(), 200)
     }
 }

@@ -1,0 +1,68 @@
+//! Runs the binary, for every test crate.
+
+#![allow(dead_code, reason = "each test crate uses its own part")]
+
+use std::io::Read;
+
+use assert_cmd::Command;
+use assert_cmd::cargo::cargo_bin_cmd;
+use serde_json::Value;
+
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON: {}", self.stderr))
+    }
+
+    #[track_caller]
+    pub fn assert_refused(&self, reason: &str) {
+        assert!(self.status == 2 && self.stderr.contains(reason), "{}: {}", self.status, self.stderr);
+    }
+}
+
+/// A command line whose words hold no spaces.
+pub fn command(line: &str) -> Command {
+    let mut command = cargo_bin_cmd!("ncclscope");
+    command.args(line.split(' '));
+    command
+}
+
+pub fn run(line: &str) -> Run {
+    Run::of(&mut command(line))
+}
+
+pub fn run_on(line: &str, input: impl AsRef<[u8]>) -> Run {
+    Run::of(command(line).write_stdin(input.as_ref()))
+}
+
+/// A sample's text, decompressed if its name says so.
+pub fn text_of(path: &str) -> String {
+    let (mut file, mut text) = (std::fs::File::open(path).unwrap(), String::new());
+    if path.ends_with(".gz") {
+        flate2::read::GzDecoder::new(file).read_to_string(&mut text)
+    } else {
+        file.read_to_string(&mut text)
+    }
+    .unwrap();
+    text
+}
+
+/// One field of each object in an array, as text.
+pub fn column(rows: &Value, field: &str) -> Vec<String> {
+    rows.as_array().unwrap().iter().map(|row| row[field].to_string().replace('"', "")).collect()
+}

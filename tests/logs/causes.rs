@@ -1,0 +1,99 @@
+//! The root cause and the culprit, among echoes and look-alikes.
+
+use crate::common::text_of;
+use crate::{analyze, gist, rule_sample};
+
+/// Four hosts with a rank each, up and connected over InfiniBand.
+fn working_job() -> String {
+    rule_sample("rank-straggler.near-miss")
+        .lines()
+        .filter(|line| line.contains(" NCCL INFO "))
+        .map(|line| format!("{line}\n"))
+        .collect()
+}
+
+fn warn(rank: u32, message: &str) -> String {
+    format!("node0{}:410{rank}:410{rank} [0] net.cc:1 NCCL WARN {message}\n", rank + 1)
+}
+
+fn timeouts(ranks: &[u32]) -> String {
+    let all = rule_sample("rank-straggler.near-miss");
+    let own = |line: &&str| ranks.iter().any(|rank| line.starts_with(&format!("[rank{rank}]")));
+    all.lines().filter(own).map(|line| format!("{line}\n")).collect()
+}
+
+fn after_start(rest: &[&str]) -> String {
+    gist(&analyze(working_job() + &rest.concat()))
+}
+
+const RETRIES: &str = "NET/IB: Got completion from peer 10.0.0.3<4000> with status=12 opcode=0 len=0 vendor err 129 (Recv) hca mlx5_0";
+
+#[test]
+fn captured_failures_name_the_planted_culprit() {
+    let expected = [
+        ("straggler", "failed; rank-straggler node04 3;"),
+        ("rank-killed", "failed; rank-died node02 1;"),
+        ("mismatch", "failed; collective-mismatch node02 1;"),
+        ("rank-absent", "failed; rank-never-joined 2"),
+    ];
+    for (name, start) in expected {
+        let found = gist(&analyze(text_of(&format!("samples/captured/jobs/{name}.log.gz"))));
+        assert!(found.starts_with(start), "{name}: {found}");
+    }
+}
+
+#[test]
+fn the_cause_wins_wherever_its_line_stands() {
+    let cause = warn(2, "Cuda failure 2 'out of memory'");
+    let echoes = warn(0, RETRIES) + &timeouts(&[1, 3]);
+    assert_eq!(after_start(&[&cause, &echoes]), "failed; cuda-out-of-memory node03 2");
+    assert_eq!(after_start(&[&echoes, &cause]), "failed; cuda-out-of-memory node03 2");
+    assert_eq!(analyze(working_job() + &echoes + &cause).findings[0].consequences.len(), 2);
+}
+
+#[test]
+fn a_dead_peer_is_not_a_network_fault() {
+    let killed = "srun: error: node03: task 2: Killed\n";
+    assert_eq!(after_start(&[&warn(0, RETRIES), &warn(1, RETRIES), killed]), "failed; rank-died node03 2");
+    assert_eq!(after_start(&[&warn(0, RETRIES), &warn(1, RETRIES)]), "failed; ib-peer-unreachable node03");
+}
+
+#[test]
+fn many_silent_ranks_are_nobody_s_fault() {
+    assert_eq!(after_start(&[&timeouts(&[0, 1])]), "failed; collective-timeout");
+}
+
+#[test]
+fn an_exception_after_a_timeout_is_an_echo() {
+    let exception = "[rank1]: Traceback (most recent call last):\n[rank1]: ValueError: loss is nan\n";
+    assert_eq!(after_start(&[&timeouts(&[0, 1, 2, 3]), exception]), "failed; collective-timeout");
+}
+
+#[test]
+fn teardown_noise_is_no_failure() {
+    let noise = warn(0, "socketProgress: Connection closed by remote peer node02<4000>")
+        + &warn(1, "Cuda failure 'driver shutting down'");
+    assert_eq!(after_start(&[&noise]), "healthy");
+}
+
+#[test]
+fn an_error_that_a_retry_overcame_is_harmless() {
+    let report = analyze(rule_sample("duplicate-gpu.near-miss"));
+    assert_eq!(
+        (gist(&report).as_str(), report.harmless[0].why.as_str()),
+        ("healthy", "a later init of the same process succeeded")
+    );
+}
+
+#[test]
+fn pytorch_s_last_error_is_enough_without_nccl_debug() {
+    let log = "[rank3]: torch.distributed.DistBackendError: NCCL error in: a.cpp:9, unhandled system error, NCCL version 2.21.5\n\
+               [rank3]: Last error:\n[rank3]: Error while creating shared memory segment /dev/shm/nccl-x (size 9637888)\n";
+    assert_eq!(gist(&analyze(log)), "failed; shm-too-small");
+}
+
+#[test]
+fn a_job_that_is_still_starting_is_not_healthy_or_failed() {
+    let starting: String = working_job().lines().take(20).map(|line| format!("{line}\n")).collect();
+    assert_eq!(gist(&analyze(starting)), "inconclusive");
+}

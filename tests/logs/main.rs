@@ -1,0 +1,35 @@
+//! `analyze`, `show` and `explain` on logs, and the docs' commands.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bad_input;
+mod causes;
+mod docs;
+mod forms;
+mod model;
+mod rules;
+
+use ncclscope::{Analysis, Input, Report};
+
+fn analyze(log: impl Into<Vec<u8>>) -> Report {
+    Analysis::new().input(Input::bytes("job.log", log)).run().unwrap()
+}
+
+/// The verdict, then each finding above a note with those it blames.
+fn gist(report: &Report) -> String {
+    let loud = report.findings.iter().filter(|finding| finding.severity > ncclscope::Severity::Note);
+    let findings = loud.map(|finding| {
+        let culprits = finding
+            .hosts
+            .iter()
+            .map(ToString::to_string)
+            .chain(finding.ranks.iter().map(ToString::to_string));
+        format!("; {}{}", finding.rule, culprits.map(|culprit| format!(" {culprit}")).collect::<String>())
+    });
+    format!("{}{}", report.verdict, findings.collect::<String>())
+}
+
+fn rule_sample(name: &str) -> String {
+    common::text_of(&format!("samples/composed/rules/{name}.log"))
+}
