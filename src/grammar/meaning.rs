@@ -138,6 +138,11 @@ impl Sign {
         (Self::CudaFailure..=Self::OtherError).contains(&self)
     }
 
+    /// Every healthy process prints such lines, so their order says nothing.
+    pub fn is_everyday(self) -> bool {
+        self <= Self::PluginNotFound
+    }
+
     /// Another process or thread failed first.
     pub fn is_echo(self) -> bool {
         matches!(self, Self::PeerClosed | Self::Echo)

@@ -194,9 +194,9 @@ impl Job {
             }
         }
         for run in &mut self.runs {
-            run.events
-                .values_mut()
-                .for_each(|indices| indices.sort_by_key(|&index| self.events[index as usize].at()));
+            for (_, indices) in run.events.iter_mut().filter(|(sign, _)| !sign.is_everyday()) {
+                indices.sort_by_cached_key(|&index| self.events[index as usize].at());
+            }
             let mut votes = BTreeMap::<_, usize>::new();
             for event in run
                 .events

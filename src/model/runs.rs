@@ -22,7 +22,7 @@ pub struct Run {
     pub version: Option<Version>,
     /// For each input, from its first line there to its last step.
     pub(super) spans: BTreeMap<u32, (Position, Position)>,
-    /// Indices of the job's events, in the order of their lines.
+    /// Indices of the job's events: process by process for everyday signs, and otherwise in the order of their lines.
     pub(super) events: BTreeMap<Sign, Vec<u32>>,
 }
 

@@ -1,13 +1,13 @@
 //! What a rule is given: one run, and all that is known of the machines.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashSet;
 
 use super::support::links::LinkSurvey;
 use super::support::symptoms;
 use crate::grammar::Sign;
-use crate::model::{Communicator, Event, HostId, Job, Member, Process, Run};
+use crate::model::{Affinity, Communicator, Event, HostId, Job, Member, Process, Run};
 use crate::types::words::clip;
 use crate::types::{Evidence, Rank};
 
@@ -20,6 +20,9 @@ pub struct Questions {
     pub site: super::Expectations,
 }
 
+/// A GPU at work, and the affinity that was logged for it.
+pub type WorkerAffinity<'a> = (&'a Member, Option<(&'a Affinity, &'a Event)>);
+
 #[derive(Debug)]
 pub struct Case<'a> {
     pub questions: &'a Questions,
@@ -27,12 +30,20 @@ pub struct Case<'a> {
     pub run: &'a Run,
     /// A line that shows that the run failed.
     pub failure: Option<&'a Event>,
-    links: OnceCell<LinkSurvey<'a>>,
+    links: OnceLock<LinkSurvey<'a>>,
+    affinities: OnceLock<Vec<WorkerAffinity<'a>>>,
 }
 
 impl<'a> Case<'a> {
     pub fn new(job: &'a Job, run: &'a Run, questions: &'a Questions) -> Self {
-        Self { questions, job, run, failure: symptoms::failure(job, run), links: OnceCell::new() }
+        Self {
+            questions,
+            job,
+            run,
+            failure: symptoms::failure(job, run),
+            links: OnceLock::new(),
+            affinities: OnceLock::new(),
+        }
     }
 
     pub fn processes(&self) -> impl Iterator<Item = &'a Process> + Clone + use<'a> {
@@ -71,7 +82,7 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// In the order of their lines.
+    /// In the order of their lines; everyday signs come process by process.
     pub fn seen(&self, sign: Sign) -> impl DoubleEndedIterator<Item = &'a Event> + Clone + use<'a> {
         self.job.seen(self.run, sign)
     }
@@ -110,6 +121,13 @@ impl<'a> Case<'a> {
 
     pub fn links(&self) -> &LinkSurvey<'a> {
         self.links.get_or_init(|| LinkSurvey::new(self))
+    }
+
+    pub fn affinities(&self) -> impl Iterator<Item = WorkerAffinity<'a>> {
+        self.affinities
+            .get_or_init(|| self.workers().map(|member| (member, self.job.affinity(member))).collect())
+            .iter()
+            .copied()
     }
 
     pub fn name(&self, host: HostId) -> &'a str {

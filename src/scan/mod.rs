@@ -86,6 +86,24 @@ pub struct Hit {
     pub event: Event,
 }
 
+impl Hit {
+    const BLANK: Self = {
+        let nowhere = Span { start: 0, end: 0 };
+        Self {
+            line: 0,
+            speaker: None,
+            thread: 0,
+            device: None,
+            level: Level::Info,
+            prefix: nowhere,
+            location: nowhere,
+            message: nowhere,
+            damaged: false,
+            event: Event::Routine,
+        }
+    };
+}
+
 /// Everything in one block. Its lists are recycled.
 #[derive(Debug, Default)]
 pub struct Scanned {

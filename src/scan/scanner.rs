@@ -144,19 +144,16 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn push(&mut self, line_start: usize, prefix: &Prefix, mark: Mark, end: usize) -> usize {
         let line = &self.text[line_start..];
-        self.out.hits.push(Hit {
-            line: self.out.line_feeds,
-            speaker: None,
-            thread: prefix.thread(line),
-            device: prefix.device(line),
-            level: mark.level,
-            prefix: Span::new(prefix.start..mark.message).after(line_start),
-            location: prefix.location.after(line_start),
-            message: Span::new(mark.message..end).after(line_start),
-            damaged: false,
-            event: Event::Routine,
-        });
-        self.out.hits.len() - 1
+        let index = self.out.hits.len();
+        // Filled where it lies, for the reason that `Reader::event` gives.
+        self.out.hits.push(Hit::BLANK);
+        let hit = &mut self.out.hits[index];
+        (hit.line, hit.level) = (self.out.line_feeds, mark.level);
+        (hit.thread, hit.device) = (prefix.thread(line), prefix.device(line));
+        hit.prefix = Span::new(prefix.start..mark.message).after(line_start);
+        hit.location = prefix.location.after(line_start);
+        hit.message = Span::new(mark.message..end).after(line_start);
+        index
     }
 
     /// Counts a message, for the block and for the process that printed it.

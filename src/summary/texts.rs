@@ -42,7 +42,8 @@ struct Extent {
 
 #[derive(Debug, Clone)]
 pub struct Texts {
-    chunks: Vec<String>,
+    /// Always UTF-8. It is checked again on the way out, since far more is stored than is ever read.
+    chunks: Vec<Vec<u8>>,
     extents: Vec<Extent>,
     interned: HashTable<(u64, TextId)>,
 }
@@ -50,7 +51,7 @@ pub struct Texts {
 impl Default for Texts {
     fn default() -> Self {
         Self {
-            chunks: vec![String::new()],
+            chunks: vec![Vec::new()],
             extents: vec![Extent { chunk: 0, start: 0, end: 0 }],
             interned: HashTable::new(),
         }
@@ -59,20 +60,25 @@ impl Default for Texts {
 
 impl Texts {
     pub fn get(&self, id: TextId) -> &str {
+        str::from_utf8(self.bytes(id)).unwrap_or_default()
+    }
+
+    fn bytes(&self, id: TextId) -> &[u8] {
         let Extent { chunk, start, end } = self.extents[id.0.get() as usize - 1];
         &self.chunks[chunk as usize][start as usize..end as usize]
     }
 
     /// Stores text that is unlikely to come again.
     pub fn add(&mut self, bytes: &[u8]) -> TextId {
-        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+        let repaired = (!bytes.is_ascii()).then(|| String::from_utf8_lossy(bytes));
+        let text = repaired.as_ref().map_or(bytes, |text| text.as_bytes());
         if self.chunks.last().is_none_or(|chunk| chunk.len() + text.len() > chunk.capacity()) {
-            self.chunks.push(String::with_capacity(CHUNK_BYTES.max(text.len())));
+            self.chunks.push(Vec::with_capacity(CHUNK_BYTES.max(text.len())));
         }
         let index = self.chunks.len() - 1;
         let chunk = &mut self.chunks[index];
         let start = chunk.len() as u32;
-        chunk.push_str(&text);
+        chunk.extend_from_slice(text);
         self.extents.push(Extent { chunk: index as u32, start, end: chunk.len() as u32 });
         TextId(NonZeroU32::MIN.saturating_add(self.extents.len() as u32 - 1))
     }
@@ -83,7 +89,7 @@ impl Texts {
             return TextId::EMPTY;
         }
         let hash = fingerprint(bytes);
-        let same = |id| self.get(id).as_bytes() == bytes || self.get(id) == String::from_utf8_lossy(bytes);
+        let same = |id| self.bytes(id) == bytes || self.get(id) == String::from_utf8_lossy(bytes);
         if let Some(&(_, id)) = self.interned.find(hash, |&(other, id)| other == hash && same(id)) {
             return id;
         }

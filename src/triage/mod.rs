@@ -8,11 +8,13 @@ mod harmless;
 
 use std::cmp::Reverse;
 
+use rayon::prelude::*;
+
 use crate::config::Adjustment;
 use crate::finding::{Finding, Severity};
 use crate::model::{Job, Run};
 use crate::report::{Adjusted, Harmless, Unchecked, Verdict};
-use crate::rules::{self, Case, Outcome, Questions};
+use crate::rules::{self, Case, Outcome, Questions, Rule};
 use crate::types::HostName;
 
 /// What the rules make of one run.
@@ -36,11 +38,22 @@ impl Judgement {
     }
 }
 
+/// A small job is judged faster than threads start.
+fn outcomes(case: &Case<'_>) -> Vec<(&'static Rule, Outcome)> {
+    const LARGE_JOB: usize = 2048;
+    let (rules, apply) = (rules::all().collect::<Vec<_>>(), |rule: &'static Rule| (rule, (rule.check)(case)));
+    if case.run.processes.len() < LARGE_JOB {
+        rules.into_iter().map(apply).collect()
+    } else {
+        rules.into_par_iter().with_max_len(1).map(apply).collect()
+    }
+}
+
 pub fn judge(job: &Job, run: &Run, questions: &Questions, adjustments: &[Adjustment]) -> Judgement {
     let case = Case::new(job, run, questions);
     let (mut findings, mut unchecked, mut any_judged) = (Vec::new(), Vec::new(), false);
-    for rule in rules::all() {
-        match (rule.check)(&case) {
+    for (rule, outcome) in outcomes(&case) {
+        match outcome {
             Outcome::Judged(found) => {
                 // A rule that only recognized a remark has not checked the job's health.
                 any_judged |= found.is_empty() || run.processes.is_empty();

@@ -28,8 +28,8 @@ Kubernetes: CPU Manager policy static, with Topology Manager policy single-numa-
 
 fn check(case: &Case<'_>) -> Outcome {
     let (mut stated, mut silent, mut witnesses) = (Vec::new(), Vec::new(), BTreeMap::new());
-    for member in case.workers() {
-        match case.job.affinity(member) {
+    for (member, logged) in case.affinities() {
+        match logged {
             Some((affinity, line)) if affinity.chosen.is_empty() => {
                 stated.extend(
                     affinity.near.as_ref().filter(|near| !near.is_empty()).map(|_| (member, affinity, line)),

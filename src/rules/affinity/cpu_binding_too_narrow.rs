@@ -24,10 +24,8 @@ const NARROW: usize = 2;
 
 fn check(case: &Case<'_>) -> Outcome {
     let mut sharers = BTreeMap::<(HostId, &CpuSet), Vec<(&Member, &Event)>>::new();
-    for member in case.workers() {
-        if let Some((cores, line)) =
-            case.job.affinity(member).and_then(|(affinity, line)| Some((usable(affinity)?, line)))
-        {
+    for (member, logged) in case.affinities() {
+        if let Some((cores, line)) = logged.and_then(|(affinity, line)| Some((usable(affinity)?, line))) {
             sharers.entry((case.job.host_of(member), cores)).or_default().push((member, line));
         }
     }

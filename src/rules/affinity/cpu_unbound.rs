@@ -20,8 +20,8 @@ fn check(case: &Case<'_>) -> Outcome {
         !affinity.chosen.is_empty() && both.is_some_and(|(near, allowed)| !allowed.is_subset(near))
     };
     let unbound: Vec<_> = case
-        .workers()
-        .filter_map(|member| case.job.affinity(member))
+        .affinities()
+        .filter_map(|(_, logged)| logged)
         .filter(|(affinity, _)| floats(affinity))
         .map(|(_, line)| line)
         .collect();
