@@ -113,7 +113,11 @@ fn splices_invent_no_host_and_no_value() {
     let report = analyze(log + &splices.join("\n") + "\n");
     assert_eq!((report.job.hosts.len(), report.job.processes, report.job.gdr), (4, 4, false));
     assert_eq!(report.job.nccl_versions, ["2.28.9"]);
-    assert_eq!(report.lines.damaged, analyze(clean()).lines.damaged + 5);
+    assert_eq!(
+        report.lines.damaged,
+        analyze(clean()).lines.damaged + 6,
+        "the last line has two damaged messages"
+    );
 }
 
 #[test]
