@@ -26,13 +26,13 @@ static PROBABLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?: (?i: (?:\b|_) (?: host(?:s|name|names|list)? | node_?(?:name|list) | firstnode | rdzv.endpoint
                                | master(?:.addr(?:ess)?)? | head.node ) ) \\?["']? (?:\ *[=:]\ *|\ ) \[? \\?["']?
-              | \ -[Hw]\  | \bon\ node\  | \bnodes\  | \b(?:tcp|ssh|c10d|etcd):// | \[pod/ | The\ node\ ' | \b\d{5,}\.
+              | \ -[Hw]\  | \bon\ node\  | \bnodes\  | \b(?:tcp|ssh|c10d|etcd):// | \[pod/ | The\ node\ '
             ) ( (?: [A-Za-z0-9.-] | _[A-Za-z] | \[[\d,-]+\] | (?::\d+)?,\b )+ )
         | \[ ([\w.-]+) : \ * \d+ \ * (?::\d+:\ *\d+)? \]
         | ([\w.-]+) (?: :\ rank\ \d+\ (?:died|exited) | :\ Test\ (?:NCCL|CUDA|HIP)\  | \ pid\ \d+:\ Test | \ kernel:\  | <\d+> )
         | :\d\d(?:[.+][\d:+]+)?\ ([\w.-]+)\ [\w-]+\[\d+\]:
         | ^ ([A-Za-z][\w.-]*) :\ [\w-]+:\d+:\d+\ \[
-        | \b (ip-\d+-\d+-\d+-\d+)"#,
+        | \b\d{5,}\. ([A-Za-z][\w-]*) | \b (ip-\d+-\d+-\d+-\d+)"#,
     )
 });
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::host_search::{DOTTED, Found, LIST, is_numa_node};
 use super::ledger::{Kind, Ledger};
-use super::sheet::{Edit, Hit, Sheet, hits, pattern};
+use super::sheet::{Edit, HIDDEN, Hit, Sheet, hits, pattern};
 use crate::model::Job;
 use crate::types::{HostName, expand_hosts, host_list};
 
@@ -139,8 +139,7 @@ impl Hosts {
         let has_digit = name.contains(|c: char| c.is_ascii_digit());
         let is_host = if !has_letter && name.len() < SHORTEST_PIECE {
             false
-        } else if name.len() > 2 && matches!(hit.after, [b':', b'0'..=b'9', b'0'..=b'9', ..]) {
-            // The start of a prefix that was cut short.
+        } else if name.len() > 2 && starts_a_cut_prefix(hit) {
             true
         } else if (!has_digit && name.len() < 3)
             || EVERYDAY_WORDS.contains(&name.to_ascii_lowercase().as_str())
@@ -155,6 +154,11 @@ impl Hosts {
 
 fn domain_alias(domain: &str, ledger: &mut Ledger) -> String {
     ledger.alias(Kind::Domain, domain, |number| format!("site{number}.example"))
+}
+
+/// A process id follows, or the next line's host where the id was to come.
+fn starts_a_cut_prefix(hit: &Hit<'_>) -> bool {
+    matches!(hit.after, [HIDDEN, ..] | [b':', HIDDEN, ..] | [b':', b'0'..=b'9', b'0'..=b'9' | HIDDEN, ..])
 }
 
 fn stands_for_a_host(hit: &Hit<'_>) -> bool {

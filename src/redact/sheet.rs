@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex::bytes::{Regex, RegexBuilder};
 
 /// Stands for replaced text. Inputs have no such bytes left, and no pattern may match one.
-const HIDDEN: u8 = 0;
+pub const HIDDEN: u8 = 0;
 
 pub struct Sheet {
     text: Vec<u8>,

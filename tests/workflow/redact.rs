@@ -78,6 +78,15 @@ fn spliced_names_are_replaced_and_still_repaired() {
 }
 
 #[test]
+fn a_short_name_is_replaced_in_a_cut_prefix_and_after_a_clock() {
+    let line = "pika:77:77 [0] NCCL INFO Connected all rings\n";
+    let copy =
+        run_on("redact", format!("{}topika{line}topika:{line}topika:7{line}12345.67{line}", line.repeat(20)))
+            .stdout;
+    assert!(!copy.contains("pika") && !copy.contains("host02"), "{copy}");
+}
+
+#[test]
 fn addresses_keep_their_class_and_their_subnet() {
     assert_redacts(&[
         (
