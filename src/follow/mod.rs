@@ -11,8 +11,6 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use rayon::ThreadPool;
-
 use crate::analysis::{Analysis, AnalysisError, Loaded};
 use crate::ingest::Ingest;
 use crate::input::{Input, Unreadable};
