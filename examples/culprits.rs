@@ -1,6 +1,6 @@
 //! Prints each finding of a job with the hosts at fault.
 //!
-//! `cargo run --example culprits -- samples/simulated/runs/one-host-no-gdr.log.gz`
+//! `cargo run --example culprits -- samples/simulated/jobs/one-host-no-gdr.log.gz`
 
 use std::error::Error;
 

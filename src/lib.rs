@@ -50,7 +50,6 @@
 //! `#[non_exhaustive]`. The wording of messages may change in any release.
 
 #![warn(missing_docs)]
-#![allow(dead_code, unused_imports)]
 
 mod analysis;
 mod cli;

@@ -40,7 +40,7 @@ jobs:
           cp "$RUNNER_TEMP/venv/bin/ncclscope" LICENSE README.md "$NAME"
           program=$NAME/ncclscope
           test "$("$program" --version)" = "ncclscope ${GITHUB_REF_NAME#v}"
-          "$program" analyze samples/simulated/runs/healthy-h100-2x8.log.gz
+          "$program" analyze samples/simulated/jobs/healthy-h100-2x8.log.gz
           "$program" man -o "$NAME/ncclscope.1"
           "$program" completions bash -o "$NAME/completions/ncclscope.bash"
           "$program" completions zsh -o "$NAME/completions/_ncclscope"

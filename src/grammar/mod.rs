@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock};
 pub use asides::{AsideMatch, Asides};
 pub use captures::Captures;
 pub use field::{Field, Fields};
-pub use lines::{LineForm, Lines};
+pub use lines::Lines;
 pub use meaning::{Meaning, Sign, Structure};
 
 use file::{FORMAT, GrammarFile, Header};

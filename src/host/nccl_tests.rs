@@ -71,15 +71,6 @@ impl Benchmark {
     pub fn is_separate_runs(&self) -> bool {
         self.ranks.len() > 1 && self.ranks.iter().all(|rank| rank.value.rank == Rank(0))
     }
-
-    /// The highest bus bandwidth in the table, in GB/s.
-    pub fn peak_bus_bandwidth(&self) -> Option<Fact<f64>> {
-        let peak = |row: &Fact<BenchmarkRow>| {
-            row.value.timings().map(|timing| timing.bus_bandwidth).fold(0.0, f64::max)
-        };
-        let row = self.rows.iter().max_by(|a, b| peak(a).total_cmp(&peak(b)))?;
-        Some(Fact { value: peak(row), evidence: row.evidence.clone() })
-    }
 }
 
 impl BenchmarkRow {

@@ -268,7 +268,9 @@ fn benchmark_tables_are_kept_apart_behind_prefixes() {
     let runs = readings(&text).benchmarks;
     assert_eq!(runs.len(), 2);
     for run in runs {
-        assert_eq!((run.ranks[0].value.host.as_str(), value(&run.peak_bus_bandwidth())), ("n1", Some(2.2)));
+        assert_eq!(run.ranks[0].value.host.as_str(), "n1");
+        let bandwidths: Vec<f64> = run.rows[0].value.timings().map(|timing| timing.bus_bandwidth).collect();
+        assert_eq!(bandwidths, [2.0, 2.2]);
         assert_eq!(
             run.rows[0].value.timings().map(|timing| timing.wrong).collect::<Vec<_>>(),
             [Some(3), None]

@@ -16,6 +16,8 @@ const NEWEST_WEIGHED: usize = 24;
 /// A peer's channels are connected together, so only a member's latest links can show that it has them.
 const LINKS_WEIGHED: usize = 256;
 
+type Test<'a> = &'a dyn Fn(&Member, &Communicator) -> bool;
+
 /// Gives each of a process's late links to one of its members, `own` among `members`.
 pub fn attribute(
     links: Vec<(LinkRecord, Quote)>,
@@ -39,7 +41,7 @@ pub fn attribute(
             }
             None => candidates.extend(own.clone().filter(|&index| members[index].rank == link.own)),
         }
-        let tests: [&dyn Fn(&Member, &Communicator) -> bool; 7] = [
+        let tests: [Test<'_>; 7] = [
             &|_, comm| comm.nranks.is_none_or(|size| link.peer.0 < size),
             &|member, _| member.quote.at <= quote.at && member.end.is_none_or(|(_, end)| end > quote.at),
             &|_, comm| {

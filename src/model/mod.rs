@@ -29,7 +29,7 @@ use std::sync::Arc;
 pub use communicator::{Communicator, Edge, LinkGraph};
 pub use event::Event;
 pub use layouts::{Layouts, Seat};
-pub use machines::{Machines, TopologyFile};
+pub use machines::Machines;
 pub use member::{Calls, Link, Member};
 pub use portrait::{Portrait, Subject};
 pub use process::Process;

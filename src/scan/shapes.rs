@@ -3,7 +3,7 @@
 //! Nearly every line of a large log is an earlier line with other numbers. A shape is a line whose digits may
 //! be any digits, and checking one is a few vector comparisons. Values are still read from the new line, and a
 //! line that fits no shape is parsed in full, so the cache never changes a result. It makes the benchmark's
-//! `collectives` three times as fast.
+//! `collectives` about twice as fast.
 
 use std::ops::Range;
 
@@ -55,6 +55,7 @@ pub struct Shape {
 
 #[derive(Debug, Default)]
 pub struct Shapes {
+    #[expect(clippy::vec_box, reason = "shapes are large, and are swapped on the hot path")]
     by_length: Vec<Vec<Box<Shape>>>,
 }
 

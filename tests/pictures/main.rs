@@ -12,8 +12,8 @@ use assert_cmd::cargo::cargo_bin_cmd;
 
 use svg::Svg;
 
-const NO_GDR: &str = "samples/simulated/runs/one-host-no-gdr.log.gz";
-const HEALTHY: &str = "samples/simulated/runs/healthy-h100-2x8.log.gz";
+const NO_GDR: &str = "samples/simulated/jobs/one-host-no-gdr.log.gz";
+const HEALTHY: &str = "samples/simulated/jobs/healthy-h100-2x8.log.gz";
 
 struct Run {
     status: i32,

@@ -12,9 +12,9 @@ use assert_cmd::Command;
 use assert_cmd::cargo::cargo_bin_cmd;
 use serde_json::Value;
 
-const HEALTHY: &str = "samples/simulated/runs/healthy-h100-2x8.log.gz";
-const NO_GDR: &str = "samples/simulated/runs/one-host-no-gdr.log.gz";
-const IB_DISABLED: &str = "samples/simulated/runs/ib-disable.log.gz";
+const HEALTHY: &str = "samples/simulated/jobs/healthy-h100-2x8.log.gz";
+const NO_GDR: &str = "samples/simulated/jobs/one-host-no-gdr.log.gz";
+const IB_DISABLED: &str = "samples/simulated/jobs/ib-disable.log.gz";
 const CRASH: &str = "samples/composed/site/crash.log";
 
 struct Run {

@@ -31,18 +31,20 @@ fn check(case: &Case<'_>) -> Outcome {
     let nics = nics_behind(case, first);
     let device =
         if let [only] = nics[..] { format!(" -d {}", shell_word(&only.name)) } else { String::new() };
+    let own = first.host.map_or("that host", |host| case.name(host));
+    let between = format!("between {own} and {}", peer.unwrap_or("its peer"));
     let finding = RULE.error(Depth::Network, Likely, summary).cite(case.quotes(errors.iter().copied()));
     let finding = match (first.sign, mixed_layers(case)) {
         (Sign::FabricError, _) => finding
             .alternative("the peer had exited")
-            .confirm("`fi_pingpong` between the two hosts")
+            .confirm(format!("`fi_pingpong` {between}"))
             .fix("on EFA, let the security group allow all traffic to and from itself, and keep the hosts in one subnet"),
         (_, Some((rarer, list))) => {
             let strays: Vec<_> = list.nics().iter().filter(|nic| nic.layer == Some(rarer)).map(|nic| nic.name.as_str()).collect();
             let on_strays = errors.iter().copied().filter(|line| nics_behind(case, line).iter().all(|nic| nic.layer == Some(rarer)));
             finding
                 .detail(format!("the job uses InfiniBand and RoCE ports together; the odd ones are {}", strays.join(", ")))
-                .confirm(format!("`ib_write_bw{device}` between the two hosts"))
+                .confirm(format!("`ib_write_bw{device}` {between}"))
                 .fix(format!("NCCL_IB_HCA={}", shell_word(&format!("^={}", strays.join(",")))))
                 .cite([case.quote(list)])
                 .blame(Culprits::of_events(case, on_strays))
@@ -50,7 +52,7 @@ fn check(case: &Case<'_>) -> Outcome {
         _ => finding
             .detail(completion(first).unwrap_or_else(|| case.words(first).to_owned()))
             .alternative(if is_late(case) { "the job had been running, so the peer may have died or its link flapped" } else { "the peer had exited" })
-            .confirm(format!("`ib_write_bw{device}` between the two hosts"))
+            .confirm(format!("`ib_write_bw{device}` {between}"))
             .fix("repair routing or MTU between those NICs, or leave stray NICs out with NCCL_IB_HCA"),
     };
     Outcome::judged([finding.blame(Culprits::of_hosts(case, common))])

@@ -25,7 +25,6 @@ pub enum Reason {
 /// The hosts on which no RDMA link has GPUDirect RDMA, for one reason.
 #[derive(Debug)]
 pub struct Lack {
-    pub hosts: Vec<HostId>,
     pub culprits: Culprits,
     /// A link without it, the reason, and a link with it on another host.
     pub evidence: Vec<Evidence>,
@@ -69,6 +68,6 @@ pub fn lack(case: &Case<'_>, wanted: Reason) -> Option<Lack> {
         .chain(reason(host).1.cloned())
         .chain(elsewhere.map(|link| case.quote_link(link)))
         .collect();
-    let hosts: Vec<_> = lacking.iter().map(|&(host, _)| host).collect();
-    Some(Lack { culprits: Culprits::of_hosts(case, hosts.iter().copied()), hosts, evidence })
+    
+    Some(Lack { culprits: Culprits::of_hosts(case, lacking.iter().map(|&(host, _)| host)), evidence })
 }

@@ -23,7 +23,7 @@ DMA-BUF.",
 fn check(case: &Case<'_>) -> Outcome {
     let reasons = [
         (Reason::NicUnable, Certain, "NCCL finds that the NICs cannot reach GPU memory"),
-        (Reason::OddHost, Likely, "other hosts of the job have it"),
+        (Reason::OddHost, Likely, "the job's other hosts use it, and this one logs no DMA-BUF support"),
     ];
     Outcome::if_found(reasons.into_iter().filter_map(|(reason, confidence, why)| {
         let lack = lack(case, reason)?;

@@ -64,7 +64,7 @@ fn as_nccl_says(case: &Case<'_>) -> Option<Finding> {
     let first = case
         .seen(Sign::NetDeviceCount)
         .next()
-        .filter(|_| case.links().with(|links| links.rdma()).len() > 0)?;
+        .filter(|_| !case.links().with(|links| links.rdma()).is_empty())?;
     let culprits = Culprits::of_ranks(
         case,
         case.seen(Sign::NetDeviceCount)
