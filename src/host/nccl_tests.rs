@@ -170,7 +170,9 @@ fn failure(text: &str) -> Option<BenchmarkFailure> {
 
 /// Size, count and type; perhaps an operator and a root; then four columns, once or twice.
 fn table_row(text: &str) -> Option<BenchmarkRow> {
-    let mut fields = text.split_whitespace().peekable();
+    // A row is written in three parts, and mpirun may put its `[1,0]<stdout>:` before each.
+    let untagged = text.split_whitespace().filter_map(|field| field.split('[').next());
+    let mut fields = untagged.filter(|field| !field.is_empty()).peekable();
     let bytes = fields.next()?.parse().ok()?;
     fields.next()?.parse::<u64>().ok()?;
     fields.next().filter(|kind| kind.starts_with(char::is_alphabetic))?;

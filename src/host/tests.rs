@@ -257,6 +257,15 @@ fn ras_text_and_json_name_the_rank_behind() {
 }
 
 #[test]
+fn a_benchmark_row_may_hold_mpirun_tags() {
+    let text = "[1,0]<stdout>:# nThread 1 nGpus 1\n\
+                [1,0]<stdout>: 8 2 float sum -1[1,0]<stdout>: 9.5 1.00 2.00 0[1,0]<stdout>: 9.6 1.10 2.20 0\n";
+    let runs = readings(text).benchmarks;
+    let bandwidths: Vec<f64> = runs[0].rows[0].value.timings().map(|timing| timing.bus_bandwidth).collect();
+    assert_eq!(bandwidths, [2.0, 2.2]);
+}
+
+#[test]
 fn benchmark_tables_are_kept_apart_behind_prefixes() {
     let run = "# nThread 1 nGpus 1\n#  Rank  0 Group  0 Pid 9 on n1.lan device  0 [0x18] NVIDIA H200\n\
                # size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n\

@@ -68,6 +68,6 @@ pub fn lack(case: &Case<'_>, wanted: Reason) -> Option<Lack> {
         .chain(reason(host).1.cloned())
         .chain(elsewhere.map(|link| case.quote_link(link)))
         .collect();
-    
+
     Some(Lack { culprits: Culprits::of_hosts(case, lacking.iter().map(|&(host, _)| host)), evidence })
 }
