@@ -3,6 +3,8 @@
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
 use std::io::Read;
+use std::path::Path;
+use std::process::ExitStatus;
 
 use assert_cmd::Command;
 use assert_cmd::cargo::cargo_bin_cmd;
@@ -11,18 +13,20 @@ use serde_json::Value;
 pub struct Run {
     pub status: i32,
     pub stdout: String,
+    /// Standard output as it was written.
+    pub bytes: Vec<u8>,
     pub stderr: String,
 }
 
 impl Run {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self {
-            status: output.status.code().unwrap(),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        }
+        Self::new(output.status, output.stdout, String::from_utf8_lossy(&output.stderr).into_owned())
+    }
+
+    pub fn new(status: ExitStatus, bytes: Vec<u8>, stderr: String) -> Self {
+        let stdout = String::from_utf8_lossy(&bytes).into_owned();
+        Self { status: status.code().expect(&stderr), stdout, bytes, stderr }
     }
 
     pub fn json(&self) -> Value {
@@ -51,9 +55,10 @@ pub fn run_on(line: &str, input: impl AsRef<[u8]>) -> Run {
 }
 
 /// A sample's text, decompressed if its name says so.
-pub fn text_of(path: &str) -> String {
+pub fn text_of(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
     let (mut file, mut text) = (std::fs::File::open(path).unwrap(), String::new());
-    if path.ends_with(".gz") {
+    if path.extension().is_some_and(|extension| extension == "gz") {
         flate2::read::GzDecoder::new(file).read_to_string(&mut text)
     } else {
         file.read_to_string(&mut text)

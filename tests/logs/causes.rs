@@ -37,7 +37,7 @@ fn captured_failures_name_the_planted_culprit() {
         ("rank-absent", "failed; rank-never-joined 2"),
     ];
     for (name, start) in expected {
-        let found = gist(&analyze(text_of(&format!("samples/captured/jobs/{name}.log.gz"))));
+        let found = gist(&analyze(text_of(format!("samples/captured/jobs/{name}.log.gz"))));
         assert!(found.starts_with(start), "{name}: {found}");
     }
 }

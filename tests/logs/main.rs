@@ -31,5 +31,5 @@ fn gist(report: &Report) -> String {
 }
 
 fn rule_sample(name: &str) -> String {
-    common::text_of(&format!("samples/composed/rules/{name}.log"))
+    common::text_of(format!("samples/composed/rules/{name}.log"))
 }

@@ -4,13 +4,13 @@ use serde_json::json;
 
 use crate::chromium::Chromium;
 use crate::logs::{Job, with_markup};
-use crate::{NO_GDR, draw, run};
+use crate::{NO_GDR, draw, run_on};
 
 const RANKS: &str = "#ranks td:nth-child(1)";
 
 fn report(log: &str) -> Chromium {
     let mut browser = Chromium::start();
-    browser.open(&run("analyze --format html", log).stdout);
+    browser.open(&run_on("analyze --format html", log).stdout);
     browser
 }
 
@@ -59,7 +59,7 @@ fn markup_in_a_log_is_shown_and_not_run() {
     assert!(browser.texts("img, b").is_empty());
     assert_eq!(browser.complaints(), [""; 0]);
 
-    browser.open(&run("analyze --format html", "hello\n").stdout);
+    browser.open(&run_on("analyze --format html", "hello\n").stdout);
     assert_eq!(browser.complaints(), [""; 0]);
 }
 

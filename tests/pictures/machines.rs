@@ -1,6 +1,6 @@
 //! The views of topology and graph files.
 
-use crate::{draw, run};
+use crate::{draw, run_on};
 
 const TOPOLOGIES: &str = "samples/simulated/topo";
 
@@ -73,6 +73,6 @@ fn a_graph_file_gives_rings() {
 
 #[test]
 fn dot_nests_the_devices() {
-    let dot = run(&format!("render topo {TOPOLOGIES}/hgx-h100.xml --format dot"), "").stdout;
+    let dot = run_on(&format!("render topo {TOPOLOGIES}/hgx-h100.xml --format dot"), "").stdout;
     assert_eq!(["subgraph cluster", "NVLink ×18"].map(|part| dot.matches(part).count()), [1 + 2 + 8, 8]);
 }

@@ -1,14 +1,14 @@
 //! The views of a log.
 
 use crate::logs::{Job, with_markup};
-use crate::{HEALTHY, NO_GDR, draw, run};
+use crate::{HEALTHY, NO_GDR, draw, run_on};
 
 const VIEWS: [&str; 4] = ["ring", "tree", "matrix", "timing"];
 
 #[test]
 fn the_readme_picture_is_current() {
     let command = format!("render ring {NO_GDR}");
-    let is_current = run(&command, "").stdout == std::fs::read_to_string("docs/images/ring.svg").unwrap();
+    let is_current = run_on(&command, "").stdout == std::fs::read_to_string("docs/images/ring.svg").unwrap();
     assert!(is_current, "run: cargo run -- {command} -o docs/images/ring.svg");
 }
 
@@ -150,7 +150,7 @@ fn with_nothing_to_draw_it_says_what_to_collect() {
         ("ring --comm 0x9", &log, "show comms"),
         ("timing --channel 0", &log, "--channel is for"),
     ] {
-        let done = run(&format!("render {arguments}"), input);
+        let done = run_on(&format!("render {arguments}"), input);
         assert!(
             done.status == 2 && done.stdout.is_empty() && done.stderr.contains(advice),
             "{arguments}: {}",
@@ -162,7 +162,9 @@ fn with_nothing_to_draw_it_says_what_to_collect() {
 #[test]
 fn markup_in_a_log_stays_text() {
     assert!(draw("ring", &with_markup()).has("<b>&\"x\\N"));
-    assert!(run("render ring --format dot", &with_markup()).stdout.contains(r#"label="NET <b>&amp;\"x\\N""#));
+    assert!(
+        run_on("render ring --format dot", with_markup()).stdout.contains(r#"label="NET <b>&amp;\"x\\N""#)
+    );
 }
 
 #[test]
@@ -175,8 +177,8 @@ fn a_huge_communicator_with_one_logged_rank_is_drawn() {
 
 #[test]
 fn dot_has_the_hosts_as_clusters_and_every_link() {
-    let dot =
-        run("render ring --format dot", &Job { is_faulty: |host| host == 1, ..Job::new(2, 2) }.log()).stdout;
+    let dot = run_on("render ring --format dot", Job { is_faulty: |host| host == 1, ..Job::new(2, 2) }.log())
+        .stdout;
     assert!(dot.starts_with("digraph ") && dot.contains(r#"graph [label="gpu0001\n(!) gdr-"#), "{dot}");
     assert_eq!(
         [" -> ", "label=\"P2P\"", "label=\"NET mlx5_0\""].map(|part| dot.matches(part).count()),

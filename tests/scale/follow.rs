@@ -62,12 +62,8 @@ impl Watcher {
     fn output(mut self) -> Run {
         let mut stdout = Vec::new();
         self.child.stdout.take().into_iter().for_each(|mut pipe| _ = pipe.read_to_end(&mut stdout).unwrap());
-        let status = self.child.wait().unwrap().code().unwrap();
-        Run {
-            status,
-            stdout,
-            stderr: self.lines.iter().fold(self.stderr.clone(), |all, line| all + &line + "\n"),
-        }
+        let status = self.child.wait().unwrap();
+        Run::new(status, stdout, self.lines.iter().fold(self.stderr.clone(), |all, line| all + &line + "\n"))
     }
 }
 
@@ -167,11 +163,11 @@ fn a_compressed_pipe_is_read_too() {
 fn tee_changes_no_byte_and_reports_elsewhere() {
     let job = [sample("captured/jobs/mismatch").as_bytes(), b"\xff\0\r\x1b[1m no line ending"].concat();
     let run = run_in(".", "analyze --tee", &*job);
-    assert_eq!((run.status, run.stdout == job), (3, true));
-    assert_eq!(run.stderr.as_bytes(), run_in(".", "analyze", &*job).stdout);
+    assert_eq!((run.status, run.bytes == job), (3, true));
+    assert_eq!(run.stderr.as_bytes(), run_in(".", "analyze", &*job).bytes);
     let folder = folder_of(&[]);
     let run = run_in(&folder, "analyze --tee -o report", &*job);
-    assert_eq!((run.stdout == job, run.stderr.as_str()), (true, ""));
+    assert_eq!((run.bytes == job, run.stderr.as_str()), (true, ""));
     assert!(fs::read_to_string(folder.path().join("report")).unwrap().starts_with("FAILED"));
 }
 
@@ -180,7 +176,7 @@ fn tee_passes_everything_on_after_bad_usage() {
     let job = "step\n".repeat(200_000);
     for flags in ["--no-such-flag", "--grammar absent.toml", "-o absent/report"] {
         let run = run_in(".", &format!("analyze --tee {flags}"), &*job);
-        assert_eq!((run.status, run.stdout == job.as_bytes()), (2, true), "{flags}");
+        assert_eq!((run.status, run.bytes == job.as_bytes()), (2, true), "{flags}");
     }
 }
 
@@ -214,5 +210,5 @@ fn tee_reports_on_ctrl_c_and_goes_on_passing_output() {
     kill_process(Pid::from_child(&watcher.child), Signal::INT).unwrap();
     watcher.await_text("FAILED");
     watcher.write("last words\n");
-    assert!(watcher.end_input().stdout.ends_with(b"-2.\nlast words\n"));
+    assert!(watcher.end_input().bytes.ends_with(b"-2.\nlast words\n"));
 }

@@ -72,7 +72,7 @@ fn entities_are_never_expanded() {
          <system version=\"1\"><cpu numaid=\"0\" vendor=\"&e11;\">&e11;</cpu></system>"
     );
     let run = capped_in(".", "trim -", xml);
-    assert!(matches!(run.status, 0 | 2) && !String::from_utf8(run.stdout).unwrap().contains("haha"));
+    assert!(matches!(run.status, 0 | 2) && !run.stdout.contains("haha"));
 }
 
 #[test]

@@ -1,37 +1,21 @@
 //! Summaries, running jobs, the cluster scripts and the limits, through the binary.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod follow;
 mod kubectl;
 mod limits;
 mod summaries;
 
 use std::fs;
-use std::io::Read;
 use std::path::Path;
 
 use assert_cmd::Command;
-use serde_json::Value;
 use tempfile::TempDir;
 
+use common::{Run, column, text_of};
+
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ncclscope");
-
-struct Run {
-    status: i32,
-    stdout: Vec<u8>,
-    stderr: String,
-}
-
-impl Run {
-    fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
-        Self { status: output.status.code().expect(&stderr), stdout: output.stdout, stderr }
-    }
-
-    fn json(&self) -> Value {
-        serde_json::from_slice(&self.stdout).unwrap_or_else(|_| panic!("no JSON: {}", self.stderr))
-    }
-}
 
 /// Runs a command line, whose words hold no spaces, in `folder`.
 fn run_in(folder: impl AsRef<Path>, line: &str, input: impl Into<Vec<u8>>) -> Run {
@@ -40,10 +24,7 @@ fn run_in(folder: impl AsRef<Path>, line: &str, input: impl Into<Vec<u8>>) -> Ru
 
 /// The text of a gzipped sample, such as `captured/jobs/mismatch`.
 fn sample(name: &str) -> String {
-    let mut text = String::new();
-    let file = fs::File::open(format!("samples/{name}.log.gz")).unwrap();
-    flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
-    text
+    text_of(format!("samples/{name}.log.gz"))
 }
 
 /// The lines of each host of a job in which the second lacks a NIC.
@@ -62,9 +43,4 @@ fn folder_of(files: &[(&str, &str)]) -> TempDir {
         fs::write(path, text).unwrap();
     }
     folder
-}
-
-/// One text field of each object in an array.
-fn column<'v>(rows: &'v Value, field: &str) -> Vec<&'v str> {
-    rows.as_array().unwrap().iter().map(|row| row[field].as_str().unwrap()).collect()
 }

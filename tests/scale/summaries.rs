@@ -40,12 +40,12 @@ fn format_1_is_still_read() {
 #[test]
 fn commands_print_for_a_summary_what_they_print_for_its_inputs() {
     let inputs = "samples/simulated/jobs/healthy-pcie-1x8-graph.log.gz samples/composed/archives";
-    let summary = run_in(".", &format!("summarize {inputs}"), "").stdout;
+    let summary = run_in(".", &format!("summarize {inputs}"), "").bytes;
     for command in ["analyze --format json", "show links", "show ranks", "show trees", "show env"] {
         let (direct, stored) =
             (run_in(".", &format!("{command} {inputs}"), ""), run_in(".", command, &*summary));
         assert!(direct.stdout.len() > 20, "{command}: {}", direct.stderr);
-        assert_eq!(String::from_utf8(stored.stdout), String::from_utf8(direct.stdout));
+        assert_eq!(stored.stdout, direct.stdout);
     }
 }
 
@@ -63,7 +63,7 @@ fn tracebacks_of_equal_size_on_two_nodes_are_both_kept() {
     let error = |rank| {
         format!("[rank{rank}]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.\n")
     };
-    let summaries = [1, 2].map(|rank| run_in(".", &format!("summarize --name n{rank}"), error(rank)).stdout);
+    let summaries = [1, 2].map(|rank| run_in(".", &format!("summarize --name n{rank}"), error(rank)).bytes);
     let report = run_in(".", "analyze --format json", summaries.concat()).json();
     assert_eq!(report["findings"][0]["ranks"], serde_json::json!([1, 2]));
 }
@@ -82,7 +82,7 @@ fn summaries_are_found_in_archives_and_count_once() {
 #[test]
 fn a_shared_file_that_grew_between_two_nodes_counts_once() {
     let log = sample("captured/jobs/mismatch");
-    let summarize = |node: &str, text: &str| run_in(".", &format!("summarize --name {node}"), text).stdout;
+    let summarize = |node: &str, text: &str| run_in(".", &format!("summarize --name {node}"), text).bytes;
     let both = [summarize("a", &log[..log.len() / 5]), summarize("b", &log)].concat();
     assert_eq!(
         run_in(".", "analyze --format json", both).json(),
@@ -109,7 +109,7 @@ fn a_damaged_or_missing_summary_is_named_and_the_rest_analyzed() {
 #[test]
 fn what_a_node_could_not_read_reaches_the_report() {
     let summary = run_in(".", "summarize absent.log --name gpu07", "");
-    let run = run_in(".", "analyze", summary.stdout);
+    let run = run_in(".", "analyze", summary.bytes);
     assert_eq!((summary.status, run.status), (2, 2));
     assert!(run.stderr.contains("absent.log") && run.stderr.contains("on gpu07"), "{}", run.stderr);
 }

@@ -1,18 +1,18 @@
 //! `check`. What loads and what does not was found by giving such files to NCCL's parser.
 
-use crate::{column, run, sample, skeleton};
+use crate::{column, run_on, sample, skeleton};
 
 const GOOD: &str = "<system version=\"1\">\n  <cpu numaid=\"0\" arch=\"arm64\">\n    \
                     <pci busid=\"0008:01:00.0\" class=\"0x030200\"/>\n  </cpu>\n</system>\n";
 
 /// The line at which a release refuses a file.
 fn refusal(xml: &str, version: &str) -> Option<u64> {
-    let report = run(&format!("check --format json --nccl {version}"), xml).json();
+    let report = run_on(&format!("check --format json --nccl {version}"), xml).json();
     (report["loads"] == false).then(|| report["findings"][0]["evidence"][0]["line"].as_u64().unwrap())
 }
 
 fn loud_rules(xml: &str) -> Vec<String> {
-    let done = run("check --format json", xml);
+    let done = run_on("check --format json", xml);
     let findings = &done.json()["findings"];
     let rules = column(findings, "rule").into_iter().zip(column(findings, "severity"));
     let loud: Vec<_> = rules.filter(|(_, severity)| severity != "note").map(|(rule, _)| rule).collect();

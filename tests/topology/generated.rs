@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::{column, run};
+use crate::{column, run_on};
 
 #[derive(Debug, Clone)]
 enum Device {
@@ -88,15 +88,15 @@ proptest! {
 
     #[test]
     fn trimming_twice_changes_nothing(dump in dumps(), mode in prop_oneof![Just("trim"), Just("trim --keep-links"), Just("trim --exact")]) {
-        let once = run(mode, &dump);
+        let once = run_on(mode, &dump);
         prop_assert_eq!(once.status, 0);
-        prop_assert_eq!(run(mode, &once.stdout).stdout, once.stdout);
+        prop_assert_eq!(run_on(mode, &once.stdout).stdout, once.stdout);
     }
 
     #[test]
     fn check_accepts_what_trim_writes(dump in dumps(), version in prop_oneof![Just("2.21.5"), Just("2.27.7"), Just("2.32.3")]) {
-        let trimmed = run("trim", &dump).stdout;
-        let checked = run(&format!("check --format json --nccl {version}"), &trimmed).json();
+        let trimmed = run_on("trim", &dump).stdout;
+        let checked = run_on(&format!("check --format json --nccl {version}"), &trimmed).json();
         prop_assert_eq!(&checked["loads"], true);
         prop_assert_eq!(column(&checked["findings"], "summary"), Vec::<String>::new());
     }
@@ -105,7 +105,7 @@ proptest! {
     fn no_two_ranks_share_a_core(dump in dumps()) {
         prop_assume!(dump.contains("<gpu"));
         let mut taken = HashSet::new();
-        for cores in column(&run("place --format json", &dump).json()["ranks"], "cores") {
+        for cores in column(&run_on("place --format json", &dump).json()["ranks"], "cores") {
             let (first, last) = cores.split_once('-').unwrap_or((&cores, &cores));
             prop_assert!((first.parse::<u32>().unwrap()..=last.parse().unwrap()).all(|core| taken.insert(core)));
         }
@@ -116,7 +116,7 @@ proptest! {
         let (bytes, start) = (dump.as_bytes(), at.index(dump.len()));
         let damaged = [&bytes[..start], junk.as_bytes(), &bytes[(start + cut).min(bytes.len())..]].concat();
         for command in ["topo", "trim", "check", "place --gpus 1"] {
-            prop_assert!(run(command, &damaged).status <= 2);
+            prop_assert!(run_on(command, &damaged).status <= 2);
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Topologies beside logs and host tools' output.
 
-use crate::{column, run};
+use crate::{column, run_on};
 
 const GRAPH_LOG: &str = "samples/composed/topo/graph.log";
 const RULES: &str = "samples/composed/rules";
 
 /// Each finding as `rule [hosts] [ranks]`.
 fn findings(arguments: &str, input: &str) -> Vec<String> {
-    let report = run(&format!("analyze --format json {arguments}"), input).json();
+    let report = run_on(&format!("analyze --format json {arguments}"), input).json();
     let [rules, hosts, ranks] = ["rule", "hosts", "ranks"].map(|field| column(&report["findings"], field));
     (0..rules.len()).map(|index| format!("{} {} {}", rules[index], hosts[index], ranks[index])).collect()
 }
@@ -18,7 +18,7 @@ fn read(path: &str) -> String {
 
 #[test]
 fn a_log_gives_ranks_numbers_names_cores_and_settings() {
-    let report = run(&format!("topo {GRAPH_LOG} --rank 1 --format json"), "").json();
+    let report = run_on(&format!("topo {GRAPH_LOG} --rank 1 --format json"), "").json();
     let gpu = ["rank", "dev", "cores", "nearest_nets"].map(|field| column(&report["gpus"], field).concat());
     assert_eq!(gpu, ["1", "3", "0-15", "[mlx5_1]"]);
     assert_eq!(report["nccl"], "2.30.7");
@@ -60,7 +60,7 @@ fn a_level_is_too_tight_only_for_pairs_that_could_do_better() {
 
 #[test]
 fn a_matrix_is_a_topology() {
-    let placement = run("place samples/composed/host/topo-m.txt --gpus 2 --format json", "").json();
+    let placement = run_on("place samples/composed/host/topo-m.txt --gpus 2 --format json", "").json();
     assert_eq!(placement["cuda_visible_devices"], "2,3");
     assert_eq!(column(&placement["ranks"], "cores"), ["8-11,24-27", "12-15,28-31"]);
 }
@@ -68,16 +68,18 @@ fn a_matrix_is_a_topology() {
 #[test]
 fn only_partitions_are_offered() {
     let inputs = "samples/composed/host/topo-m.txt samples/composed/host/fmpm.txt";
-    assert!(run(&format!("place {inputs} --gpus 2"), "").stderr.contains("nvidia-smi -q"));
+    assert!(run_on(&format!("place {inputs} --gpus 2"), "").stderr.contains("nvidia-smi -q"));
     let with_ids = format!("place {inputs} samples/composed/host/smi-fabric-ready.txt --format json");
-    assert_eq!(run(&format!("{with_ids} --gpus 2 --among 0-2"), "").json()["cuda_visible_devices"], "0,1");
+    assert_eq!(run_on(&format!("{with_ids} --gpus 2 --among 0-2"), "").json()["cuda_visible_devices"], "0,1");
     assert!(
-        run(&format!("{with_ids} --gpus 2 --among 1,2"), "").stderr.contains("no Fabric Manager partition")
+        run_on(&format!("{with_ids} --gpus 2 --among 1,2"), "")
+            .stderr
+            .contains("no Fabric Manager partition")
     );
 }
 
 #[test]
 fn inputs_without_a_topology_say_what_to_collect() {
-    let done = run(&format!("topo {RULES}/cpu-unbound.fires.log"), "");
+    let done = run_on(&format!("topo {RULES}/cpu-unbound.fires.log"), "");
     assert!(done.status == 2 && done.stderr.contains("NCCL_TOPO_DUMP_FILE"));
 }

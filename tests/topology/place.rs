@@ -3,21 +3,22 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::{column, run, sample, skeleton};
+use crate::{column, run_on, sample, skeleton};
 
 #[test]
 fn the_set_with_the_best_worst_link_wins() {
-    let chosen = |options: &str| run(&format!("place --format json {options}"), sample("dgx1-v100")).json();
+    let chosen =
+        |options: &str| run_on(&format!("place --format json {options}"), sample("dgx1-v100")).json();
     assert_eq!(chosen("--gpus 2")["cuda_visible_devices"], "0,3");
     assert_eq!(chosen("--gpus 4 --among 1-7")["cuda_visible_devices"], "4,5,6,7");
     for options in ["--gpus 9", "--gpus 3 --among 0,1", "--among 8", "--gpus 0"] {
-        assert_eq!(run(&format!("place {options}"), sample("dgx1-v100")).status, 2, "{options}");
+        assert_eq!(run_on(&format!("place {options}"), sample("dgx1-v100")).status, 2, "{options}");
     }
 }
 
 #[test]
 fn behind_nvswitches_only_numa_and_nics_matter() {
-    let placement = run("place --format json --gpus 4 --among 1-7", sample("hgx-h100")).json();
+    let placement = run_on("place --format json --gpus 4 --among 1-7", sample("hgx-h100")).json();
     assert_eq!(placement["cuda_visible_devices"], "4,5,6,7");
     assert!(placement["notes"][0].as_str().unwrap().starts_with("All 35 sets are linked equally well"));
 }
@@ -25,7 +26,10 @@ fn behind_nvswitches_only_numa_and_nics_matter() {
 #[test]
 fn sibling_threads_stay_together_and_busy_gpus_keep_their_share() {
     let cores = |options: &str| {
-        column(&run(&format!("place --format json {options}"), sample("dgx1-v100")).json()["ranks"], "cores")
+        column(
+            &run_on(&format!("place --format json {options}"), sample("dgx1-v100")).json()["ranks"],
+            "cores",
+        )
     };
     assert_eq!(cores("--gpus 2"), ["0-9,40-49", "10-19,50-59"]);
     assert_eq!(cores("--among 1,2"), ["5-9,45-49", "10-14,50-54"]);
@@ -33,7 +37,7 @@ fn sibling_threads_stay_together_and_busy_gpus_keep_their_share() {
 
 #[test]
 fn tied_nics_are_spread() {
-    let placement = run("place --format json", sample("gb200-tray")).json();
+    let placement = run_on("place --format json", sample("gb200-tray")).json();
     assert_eq!(column(&placement["ranks"], "nic"), ["mlx5_0", "mlx5_1", "mlx5_2", "mlx5_3"]);
 }
 
@@ -46,7 +50,7 @@ fn run_script(format: &str) -> String {
         std::fs::write(folder.path().join(name), body).unwrap();
         std::fs::set_permissions(folder.path().join(name), std::fs::Permissions::from_mode(0o755)).unwrap();
     }
-    let script = run(&format!("place --format {format} -- train it's;$HOME"), skeleton()).stdout;
+    let script = run_on(&format!("place --format {format} -- train it's;$HOME"), skeleton()).stdout;
     let path = format!("{}:/usr/bin:/bin", folder.path().display());
     let output = Command::new("/bin/sh")
         .env_clear()

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use crate::{column, run, sample};
+use crate::{column, run_on, sample};
 
 #[test]
 fn paths_are_those_that_nccl_finds() {
     let answers = std::fs::read_to_string("samples/simulated/topo/answers.txt").unwrap();
     for line in answers.lines().filter(|line| !line.starts_with('#')) {
         let words: Vec<_> = line.split(' ').collect();
-        let report = run(&format!("topo --format json --nccl {}", words[1]), sample(words[0])).json();
+        let report = run_on(&format!("topo --format json --nccl {}", words[1]), sample(words[0])).json();
         let (table, keys, fields) = match words[2] {
             "gpu" => ("gpu_gpu", ["from_rank", "to_rank"], &["type", "bw", "p2p"][..]),
             _ => ("gpu_net", ["rank", "net_dev"], &["type", "bw", "final_type", "gdr"][..]),
@@ -30,7 +30,7 @@ fn paths_are_those_that_nccl_finds() {
 fn text_fits_eighty_columns() {
     for name in ["dgx1-v100", "hgx-a100", "gb200-2-trays", "gh200-quad", "l40s-2socket-switch-nics"] {
         for command in ["topo", "topo --rank 1", "place", "place --gpus 2", "trim --list"] {
-            let done = run(command, sample(name));
+            let done = run_on(command, sample(name));
             let widest = done.stdout.lines().map(|line| line.chars().count()).max();
             assert!(widest.is_some_and(|width| width <= 80), "{command} {name}:\n{}", done.stdout);
         }
@@ -39,17 +39,17 @@ fn text_fits_eighty_columns() {
 
 #[test]
 fn one_rank_of_a_domain() {
-    let report = run("topo --rank 6 --format json", sample("gb200-2-trays")).json();
+    let report = run_on("topo --rank 6 --format json", sample("gb200-2-trays")).json();
     assert_eq!(column(&report["gpus"], "cores"), ["72-143"]);
     assert_eq!(column(&report["gpus"], "nearest_nets"), ["[mlx5_2,mlx5_3]"]);
-    assert!(run("topo --rank 8", sample("gb200-2-trays")).stderr.contains("0-7"));
+    assert!(run_on("topo --rank 8", sample("gb200-2-trays")).stderr.contains("0-7"));
 }
 
 #[test]
 fn settings_that_do_nothing_are_named() {
-    let ignored = run("topo --set NCCL_P2P_LEVEL=NODE", sample("hgx-h100"));
+    let ignored = run_on("topo --set NCCL_P2P_LEVEL=NODE", sample("hgx-h100"));
     assert!(ignored.status == 0 && ignored.stderr.contains("changes nothing"));
-    let misspelt = run("topo --set NCCL_P2P_LEVL=PIX", sample("hgx-h100"));
+    let misspelt = run_on("topo --set NCCL_P2P_LEVL=PIX", sample("hgx-h100"));
     assert!(misspelt.status == 2 && misspelt.stderr.contains("did you mean NCCL_P2P_LEVEL"));
 }
 
@@ -57,7 +57,7 @@ fn settings_that_do_nothing_are_named() {
 fn names_from_the_file_cannot_steer_the_terminal() {
     let hostile = sample("hgx-h100").replace("mlx5_0", "mlx5_0\u{7}\u{9b}2J");
     for command in ["topo", "topo --rank 0", "place", "check"] {
-        let printed = run(command, &hostile).stdout;
+        let printed = run_on(command, &hostile).stdout;
         assert!(printed.contains("mlx5_0") && !printed.contains(['\u{7}', '\u{9b}']), "{command}");
     }
 }

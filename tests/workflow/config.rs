@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, column, command, run, unpacked};
+use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, column, command, run, text_of};
 
 /// Runs `analyze` on a log, in a folder whose `ncclscope.toml` holds `settings`.
 fn in_site(settings: impl AsRef<[u8]>, line: &str, log: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("ncclscope.toml"), settings).unwrap();
-    Run::of(command(line).current_dir(&folder).write_stdin(unpacked(log)))
+    Run::of(command(line).current_dir(&folder).write_stdin(text_of(log)))
 }
 
 /// The status, the verdict, the root cause and the findings above a note.

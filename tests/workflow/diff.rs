@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, column, run, run_on, unpacked};
+use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, column, run, run_on, text_of};
 
 fn against_healthy(log: String) -> Run {
     run_on(&format!("diff --format json {HEALTHY} -"), log)
@@ -32,7 +32,7 @@ fn the_setting_that_disables_ib_leads_its_effects() {
 
 #[test]
 fn names_ids_addresses_and_line_order_are_no_differences() {
-    let log = unpacked(HEALTHY);
+    let log = text_of(HEALTHY);
     let mut lines: Vec<_> = log.lines().collect();
     lines.sort_by_key(|line| std::cmp::Reverse(line.split(':').nth(1)));
     let changes =
@@ -45,7 +45,7 @@ fn names_ids_addresses_and_line_order_are_no_differences() {
 
 #[test]
 fn what_one_side_does_not_log_is_not_compared() {
-    let log = unpacked(HEALTHY);
+    let log = text_of(HEALTHY);
     let kept = log.lines().filter(|line| !line.contains(" via ") && !line.contains("set by environment"));
     let outcome = against_healthy(kept.collect::<Vec<_>>().join("\n"));
     assert_eq!(outcome.status, 0);
@@ -54,7 +54,7 @@ fn what_one_side_does_not_log_is_not_compared() {
 
 #[test]
 fn a_new_version_matters_and_a_cure_does_not() {
-    let outcome = against_healthy(unpacked(HEALTHY).replace("2.30.7", "2.29.2"));
+    let outcome = against_healthy(text_of(HEALTHY).replace("2.30.7", "2.29.2"));
     assert_eq!(column(&outcome.json()["differences"], "summary"), ["NCCL: was 2.30.7, is 2.29.2"]);
     assert_eq!(outcome.status, 1);
     assert_eq!(run(&format!("diff {NO_GDR} {HEALTHY}")).status, 0);
@@ -111,7 +111,7 @@ fn a_summary_stands_for_its_log() {
 
 #[test]
 fn markdown_keeps_input_as_text() {
-    let log = unpacked(HEALTHY).replace("environment to lo", "environment to <b>x");
+    let log = text_of(HEALTHY).replace("environment to lo", "environment to <b>x");
     let page = run_on(&format!("diff --format markdown {HEALTHY} -"), log).stdout;
     assert!(page.contains(r"NCCL_SOCKET_IFNAME: was lo, is \<b\>x"), "{page}");
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::{CRASH, HEALTHY, NO_GDR, column, run, run_on, unpacked};
+use crate::{CRASH, HEALTHY, NO_GDR, column, run, run_on, text_of};
 
 /// What must be the same for an original and its copy.
 fn judgement(path: &Path) -> String {
@@ -175,5 +175,5 @@ fn files_are_renamed_packed_and_never_overwritten() {
     );
     run(&format!("redact {HEALTHY} -o {root}/copy.gz"));
     let plain = fs::read_to_string(folder.path().join("out/nccl.host02.log")).unwrap();
-    assert!(unpacked(folder.path().join("copy.gz")) == plain);
+    assert!(text_of(folder.path().join("copy.gz")) == plain);
 }
