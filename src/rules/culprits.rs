@@ -62,6 +62,7 @@ impl Culprits {
     /// As the subject of what a process does: `a process on node02` if no rank is known.
     pub fn as_actor(&self) -> String {
         match (self.ranks.is_empty(), self.hosts.len()) {
+            (true, 0) => "a process".to_owned(),
             (true, 1) => format!("a process on {self}"),
             (true, 2..) => format!("processes on {self}"),
             _ => self.to_string(),
@@ -73,7 +74,7 @@ impl Culprits {
     }
 }
 
-/// `rank 3 on node02`, `ranks 0-15 on gpu[01-02]`, `gpu[01-02]`, or `a process` if nothing is known.
+/// `rank 3 on node02`, `ranks 0-15 on gpu[01-02]`, `gpu[01-02]`, or `an unnamed host` if nothing is known.
 impl fmt::Display for Culprits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let short = |list: String, count, noun| {
@@ -84,7 +85,7 @@ impl fmt::Display for Culprits {
         let ranks =
             short(format!("{noun} {}", rank_list(self.ranks.iter().copied())), self.ranks.len(), "rank");
         match (self.ranks.is_empty(), self.hosts.is_empty()) {
-            (true, true) => f.write_str("a process"),
+            (true, true) => f.write_str("an unnamed host"),
             (true, false) => f.write_str(&hosts),
             (false, true) => f.write_str(&ranks),
             (false, false) => write!(f, "{ranks} on {hosts}"),

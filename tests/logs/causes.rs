@@ -97,3 +97,37 @@ fn a_job_that_is_still_starting_is_not_healthy_or_failed() {
     let starting: String = working_job().lines().take(20).map(|line| format!("{line}\n")).collect();
     assert_eq!(gist(&analyze(starting)), "inconclusive");
 }
+
+#[test]
+fn other_frameworks_pass_on_nccl_s_reason() {
+    for line in [
+        "horovod.common.exceptions.HorovodInternalError: ncclCommInitRank failed: unhandled system error",
+        "tensorflow.python.framework.errors_impl.InternalError: NCCL: unhandled system error. Set NCCL_DEBUG=WARN",
+        "OSError: (External) NCCL error(2), unhandled system error.",
+    ] {
+        let summary = &analyze(format!("{line}\n")).findings[0].summary;
+        assert_eq!(summary, "NCCL failed on an unnamed host: unhandled system error");
+    }
+}
+
+#[test]
+fn an_uncorrectable_error_is_the_hardware_s_fault() {
+    let report = analyze("[rank3]: RuntimeError: CUDA error: uncorrectable ECC error encountered\n");
+    assert_eq!(
+        report.findings[0].summary,
+        "rank 3 hit a hardware fault: uncorrectable ECC error encountered"
+    );
+}
+
+#[test]
+fn a_traceback_that_torch_compile_logs_was_handled() {
+    for record in [
+        "W1010 10:10:10.123000 77 torch/_dynamo/convert_frame.py:1125]",
+        "E1010 10:10:10.1 77 torch/_subclasses/fake_tensor.py:20] [0/0]",
+    ] {
+        let logged = format!(
+            "[rank0]:{record} Traceback (most recent call last):\n[rank0]:{record} RuntimeError: no such op\n"
+        );
+        assert_eq!(after_start(&[&logged]), "healthy");
+    }
+}

@@ -49,6 +49,10 @@ fn check(case: &Case<'_>) -> Outcome {
             format!("raised {name}{}{reason}", if reason.is_empty() { "" } else { ": " }),
             "fix that exception; its traceback stands just above the cited line",
         ),
+        None if reason.contains("uncorrectable") => (
+            format!("hit a hardware fault: {reason}"),
+            "drain that rank's host, and look for the Xid in its dmesg; the application is not at fault",
+        ),
         None => (
             format!("hit a CUDA error: {reason}"),
             "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer; if it follows one GPU, check that host's dmesg for an Xid",
