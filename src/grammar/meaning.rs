@@ -112,6 +112,7 @@ pub enum Sign {
     MigDevice,
     Finished,
     Traceback,
+    ExceptionIgnored,
     Exception,
     LastError,
     NcclException,

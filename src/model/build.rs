@@ -178,7 +178,12 @@ impl Job {
             let assigned_host = recording.assigned_host.as_ref().and_then(|name| self.host_named(name));
             let loose = recording.asides.iter().map(|aside| {
                 let mut event = Event::new(statements[aside.remark.fact.0 as usize].clone(), &aside.remark);
-                (event.rank, event.tagged) = (aside.world_rank, aside.world_rank.is_some());
+                event.rank = aside.world_rank;
+                // torchrun can put `[rankN]:` before every line, but leaves no space after it.
+                event.tagged = aside.world_rank.is_some_and(|rank| {
+                    event.sign != Sign::Exception
+                        || self.text(event.quote.message).contains(&format!("[rank{rank}]: "))
+                });
                 Loose { event, launcher: aside.launcher, assigned_host }
             });
             loose.collect::<Vec<_>>()

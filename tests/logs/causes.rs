@@ -131,3 +131,20 @@ fn a_traceback_that_torch_compile_logs_was_handled() {
         assert_eq!(after_start(&[&logged]), "healthy");
     }
 }
+
+#[test]
+fn an_exception_that_python_ignored_is_no_cause() {
+    let traceback = "Traceback (most recent call last):\nAssertionError: can only test a child process\n";
+    let (notice, stuck) = ("Exception ignored in: <function Loader.__del__>\n", timeouts(&[0, 1, 2, 3]));
+    assert_eq!(after_start(&[notice, traceback, &stuck]), "failed; collective-timeout");
+    let real = "Traceback (most recent call last):\nKeyError: 'caption'\n";
+    let report = analyze(working_job() + notice + traceback + real + &stuck);
+    assert!(report.findings[0].summary.contains("KeyError"), "{}", report.findings[0].summary);
+}
+
+#[test]
+fn a_launcher_s_rank_prefix_does_not_make_an_exception_fatal() {
+    let printed = |tag: &str| format!("{tag}Traceback (most recent call last):\n{tag}OSError: busy\n");
+    assert_eq!(after_start(&[&printed("[rank1]:")]), "healthy");
+    assert_eq!(after_start(&[&printed("[rank1]:[rank1]: ")]), "failed; rank-application-error node02 1");
+}

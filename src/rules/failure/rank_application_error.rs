@@ -20,6 +20,7 @@ error or a timeout first. A traceback in a job that shows no sign of failing is 
 
 fn check(case: &Case<'_>) -> Outcome {
     let mut errors = case.errors(&[Sign::Exception, Sign::CudaException]);
+    drop_ignored(case, &mut errors);
     if errors.is_empty() {
         return Outcome::Idle;
     }
@@ -65,6 +66,23 @@ fn check(case: &Case<'_>) -> Outcome {
         format!("{} {what}", culprits.as_actor()),
     );
     Outcome::judged([finding.fix(fix).cite([case.quote(first)]).cite(case.quotes(errors)).blame(culprits)])
+}
+
+/// The furthest that a traceback's last line is taken to stand from its first, in bytes.
+const LONGEST_TRACEBACK: u64 = 16 << 10;
+
+/// Drops each exception that Python only printed: one from a destructor, a finalizer or a log handler.
+fn drop_ignored(case: &Case<'_>, errors: &mut Vec<&Event>) {
+    let mut notices: Vec<_> = case.seen(Sign::ExceptionIgnored).map(Event::at).collect();
+    notices.sort_unstable();
+    let mut used = None;
+    errors.retain(|line| {
+        let at = line.at();
+        let notice = notices[..notices.partition_point(|notice| *notice < at)].last().copied();
+        let is_near = notice
+            .is_some_and(|notice| notice.input == at.input && at.offset - notice.offset < LONGEST_TRACEBACK);
+        line.tagged || !is_near || std::mem::replace(&mut used, notice) == notice
+    });
 }
 
 /// An exception from nobody in particular, after which the job brought up a communicator, was handled.
