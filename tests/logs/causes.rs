@@ -148,3 +148,13 @@ fn a_launcher_s_rank_prefix_does_not_make_an_exception_fatal() {
     assert_eq!(after_start(&[&printed("[rank1]:")]), "healthy");
     assert_eq!(after_start(&[&printed("[rank1]:[rank1]: ")]), "failed; rank-application-error node02 1");
 }
+
+#[test]
+fn a_flat_topology_explains_missing_gpudirect_in_one_finding() {
+    let rules = "samples/composed/rules";
+    let report = crate::common::run(&format!(
+        "analyze --format json {rules}/gdr-off.fires.log {rules}/topology-flat-virtual.fires.xml"
+    ));
+    let found = crate::common::column(&report.json()["findings"], "rule");
+    assert_eq!((report.status, found), (1, vec!["topology-flat-virtual".to_owned()]));
+}

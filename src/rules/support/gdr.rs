@@ -1,10 +1,12 @@
 //! Why a host's RDMA links lack GPUDirect RDMA.
 
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashMap;
 
 use super::links::Logged;
 use crate::grammar::{Field, Sign};
-use crate::model::{Event, HostId};
+use crate::model::{Event, HostId, Layouts};
 use crate::rules::Case;
 use crate::rules::culprits::Culprits;
 use crate::types::Evidence;
@@ -54,11 +56,19 @@ pub fn lack(case: &Case<'_>, wanted: Reason) -> Option<Lack> {
     let near = first_on_hosts(&mut case.seen(Sign::GdrPairEnabled));
     let dma_buf = first_on_hosts(&mut case.seen(Sign::DmaBuf));
     let unsupported = first_on_hosts(&mut case.seen(Sign::GdrUnsupported));
+    let is_flat = LazyCell::new(|| {
+        let topologies = Layouts::new(case.job, case.run).topologies();
+        !topologies.is_empty()
+            && topologies.iter().all(|(_, topology)| topology.flat_virtual_sign().is_some())
+    });
     let reason = |host: &HostId| match (forbidden.get(host), unable.get(host), too_far.get(host)) {
         (line @ Some(_), ..) => (Reason::Setting, line),
         (_, line @ Some(_), _) => (Reason::NicUnable, line),
         (.., line @ Some(_)) if !near.contains_key(host) => (Reason::Distance, line),
         _ if elsewhere.is_some() && !dma_buf.contains_key(host) => (Reason::OddHost, None),
+        _ if !unsupported.contains_key(host) && !near.contains_key(host) && *is_flat => {
+            (Reason::Distance, None)
+        }
         _ => (Reason::Unknown, unsupported.get(host)),
     };
     lacking.retain(|(host, _)| reason(host).0 == wanted);
