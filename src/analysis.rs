@@ -173,7 +173,7 @@ impl Analysis {
     pub(crate) fn load(&self) -> Result<Loaded, AnalysisError> {
         let pool = self.pool()?;
         let (gathered, unreadable) = self.gather(&pool);
-        Ok(Loaded::new(Model::build(gathered.into_summary()), unreadable))
+        Ok(Loaded::new(pool.install(|| Model::build(gathered.into_summary())), unreadable))
     }
 
     /// The runs to report on, with their numbers.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::field::{Field, Fields, Shape};
-use crate::types::digits::{decimal, hexadecimal};
+use crate::types::digits::{Digits, Window};
 
 const FIELDS: usize = Field::ALL.len();
 const _: () = assert!(FIELDS <= u64::BITS as usize, "`Progress::present` has one bit a field");
@@ -40,19 +40,26 @@ impl Captures {
         message.get(self.span(field)?)
     }
 
-    /// The value of a decimal or hexadecimal field, if it is there and fits `T`. A negative number wraps.
+    /// Where the digits of a decimal or hexadecimal field stand. `(nil)` and a negative number have none.
+    #[inline]
+    pub fn digits(&self, field: Field, message: &[u8]) -> Option<Digits> {
+        let Range { start, end } = self.span(field)?;
+        match message.get(start..end)? {
+            [b'(' | b'-', ..] => None,
+            [b'0', b'x', _, ..] => Digits::at(start + 2..end),
+            _ => Digits::at(start..end),
+        }
+    }
+
+    /// The value of such a field, if it is there and fits `T`. `(nil)` is 0, and a negative number wraps.
     #[inline(always)]
-    pub fn number<T: TryFrom<u64>>(&self, field: Field, message: &[u8]) -> Option<T> {
+    pub fn number<T: TryFrom<u64>>(&self, field: Field, message: &Window) -> Option<T> {
         let Range { start, end } = self.span(field)?;
         let value = match (field.shape(), *message.get(start)?) {
             (Shape::Hex, b'(') => 0,
-            (Shape::Hex, _) if end - start > 2 && message[start + 1] == b'x' => {
-                hexadecimal(message, start + 2..end)
-            }
-            (Shape::Hex, _) => hexadecimal(message, start..end),
-            (_, digit) if end - start == 1 => (digit & 0xf).into(),
-            (_, b'-') => decimal(message, start + 1..end).wrapping_neg(),
-            _ => decimal(message, start..end),
+            (Shape::Hex, _) => self.digits(field, message)?.hexadecimal(message),
+            (_, b'-') => Digits::at(start + 1..end)?.decimal(message).wrapping_neg(),
+            _ => Digits::at(start..end)?.decimal(message),
         };
         T::try_from(value).ok()
     }
@@ -76,7 +83,7 @@ impl Captures {
     }
 
     #[inline]
-    fn span(&self, field: Field) -> Option<Range<usize>> {
+    pub fn span(&self, field: Field) -> Option<Range<usize>> {
         let (start, end) = self.spans[field as usize];
         (self.progress.present >> field as usize & 1 == 1).then_some(start as usize..end as usize)
     }

@@ -44,6 +44,8 @@ pub struct Sieve {
     xml: Option<InputKind>,
     kept: Text,
     bytes: usize,
+    /// The number of the line at which the next block starts.
+    next_line: u32,
     /// Up to this line, XML's reader or a host tool's wants every line.
     wanted_until: u64,
     /// The same for the readers of a job's tools, which say when they are done.
@@ -78,6 +80,7 @@ impl Sieve {
             xml,
             kept: Text::new(name, ""),
             bytes: 0,
+            next_line: 1,
             wanted_until,
             jobs_until: 0,
             refused: 0,
@@ -85,8 +88,9 @@ impl Sieve {
         }
     }
 
-    /// `first_line` is the number of the block's first line.
-    pub fn add(&mut self, scanned: &Scanned, first_line: u32) {
+    pub fn add(&mut self, scanned: &Scanned) {
+        let first_line = self.next_line;
+        self.next_line = first_line.saturating_add(scanned.line_feeds);
         let mut markers = &scanned.markers[..];
         let block = scanned.block.bytes();
         let mut after_gap = 0;

@@ -29,6 +29,12 @@ impl Block {
         &self.buffer[..self.len]
     }
 
+    /// The text, and `more` bytes of no meaning after it.
+    pub fn padded(&mut self, more: usize) -> &[u8] {
+        self.room_for(more);
+        &self.buffer[..self.len + more]
+    }
+
     /// Lets `rewrite` shorten the text in place; it returns the new length.
     pub fn shorten(&mut self, rewrite: impl FnOnce(&mut [u8]) -> usize) {
         self.len = rewrite(&mut self.buffer[..self.len]);

@@ -3,28 +3,28 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attribution::{self, JobKey, Material};
+use super::attribution::{self, Material};
 use super::documents::{Contents, Unnamed};
 use super::parsed_message::ParsedMessage;
-use super::replay::Replayer;
-use super::{
-    CommRank, CommRankId, Documents, Event, Host, HostId, InputInfo, LineCounts, Model, PrintId, Process,
-    ProcessId, grouping, host_repair, late_links,
-};
+use super::processes::Shared;
+use super::{Documents, Event, Host, InputInfo, LineCounts, Model, PrintId, host_repair};
 use crate::grammar::{Field, MessageKind};
 use crate::host::{Readings, merge_by_host};
 use crate::summary::{ForeignRecord, InputLog, ProcessLog, Summary, TextId};
 use crate::types::{HostName, InputKind, Line, Text};
 
+const MESSAGES_AT_ONCE: usize = 4096;
+
 impl Model {
-    /// Call it on the thread that folded the summary, whose allocator can then reuse the steps' memory.
+    /// A large job is built on the current pool.
     pub fn build(mut summary: Summary) -> Self {
         summary.settle();
         let Summary { texts, messages, mut input_logs } = summary;
         let messages: Vec<_> =
-            messages.into_iter().map(|message| Arc::new(ParsedMessage::new(message))).collect();
+            messages.into_par_iter().with_min_len(MESSAGES_AT_ONCE).map(|message| Arc::new(ParsedMessage::new(message))).collect();
         let mut model = Self {
             inputs: Vec::new(),
             lines: LineCounts::default(),
@@ -49,11 +49,15 @@ impl Model {
         }
 
         let jobs = attribution::job_keys(&model.inputs);
-        let logs = input_logs.into_iter().flat_map(|log| log.processes).collect();
+        let logs = input_logs.into_iter().map(|log| log.processes).reduce(|mut all, mut more| {
+            all.append(&mut more);
+            all
+        });
+        let logs = logs.unwrap_or_default();
         let repaired = host_repair::repair(logs, model.lines.damaged > 0, &jobs);
         model.lines.damaged += repaired.lines;
         model.add_hosts(&repaired.logs, &materials, readings);
-        model.add_processes(repaired.logs, &prints, &messages, &jobs);
+        model.add_processes(repaired.logs, &Shared { prints: &prints, messages: &messages, jobs: &jobs });
         model.attribute(&repaired.sightings, materials);
         model.finish_runs();
         model.place_recordings();
@@ -136,7 +140,7 @@ impl Model {
         }
         let events = materials.iter().flat_map(|material| &material.events);
         let benchmarks = materials.iter().flat_map(|material| &material.of_job.benchmarks);
-        let mut names: FxHashSet<_> = logs.iter().map(|log| log.host.clone()).collect();
+        let mut names: FxHashSet<_> = logs.chunk_by(|a, b| a.host == b.host).map(|logs| logs[0].host.clone()).collect();
         names.extend(events.filter_map(|event| event.text(Field::Host)).map(HostName::short));
         names.extend(benchmarks.flat_map(|table| &table.ranks).map(|rank| rank.value.host.clone()));
         names.extend(materials.iter().filter_map(|material| material.stated_host.clone()));
@@ -163,67 +167,6 @@ impl Model {
                 self.hosts[host.index()].topologies.push(index);
             }
         }
-    }
-
-    fn add_processes(
-        &mut self,
-        logs: Vec<ProcessLog>,
-        prints: &FxHashMap<TextId, PrintId>,
-        messages: &[Arc<ParsedMessage>],
-        jobs: &[JobKey],
-    ) {
-        let host_ids: FxHashMap<_, _> = self
-            .hosts
-            .iter()
-            .enumerate()
-            .map(|(index, host)| (host.name.clone(), HostId::new(index)))
-            .collect();
-        self.processes.reserve(logs.len());
-        let mut replayer = Replayer::new(prints);
-        let mut late = Vec::with_capacity(logs.len());
-        for log in logs {
-            let id = ProcessId::new(self.processes.len());
-            let host = host_ids[&log.host];
-            let last = log
-                .steps
-                .last()
-                .map(|step| step.quote)
-                .or(log.occurrences.last().map(|occurrence| occurrence.quote));
-            let replayed = replayer.replay(log.steps);
-            let members = self
-                .members
-                .add_group(replayed.members.drain(..).map(|member| CommRank { process: id, ..member }));
-            let events = self.events.add_group(log.occurrences.iter().map(|occurrence| {
-                let mut event = Event::new(messages[occurrence.message_id.0 as usize].clone(), occurrence);
-                event.process = Some(id);
-                event.host = Some(host);
-                event
-            }));
-            for calls in &mut replayed.calls {
-                calls.member = calls.member.map(|own| CommRankId(own.0 + members.start));
-            }
-            late.push(late_links::Late {
-                links: replayed.late_links.drain(..).collect(),
-                peer_links: std::mem::take(&mut replayed.peer_links),
-            });
-            self.processes.push(Process {
-                host,
-                pid: log.pid,
-                first: log.first,
-                version: self.events.group(&events).iter().find_map(Event::version),
-                calls: replayed.calls.drain(..).collect(),
-                job: jobs[log.first.input as usize],
-                time: log.time,
-                run: 0,
-                last: last.map_or(log.first, |quote| quote.at),
-                launcher: log.launcher,
-                members,
-                events,
-                world_ranks: Default::default(),
-            });
-        }
-        self.communicators = grouping::group(&self.processes, &mut self.members);
-        late_links::attribute(late, &self.processes, &mut self.members, &self.communicators);
     }
 
     fn finish_runs(&mut self) {

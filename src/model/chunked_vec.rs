@@ -38,6 +38,18 @@ impl<T> ChunkedVec<T> {
         first as u32..self.len() as u32
     }
 
+    /// Returns by how much the indices of `other` have risen.
+    pub fn append(&mut self, other: Self) -> u32 {
+        let (items, chunks) = (self.len() as u32, self.chunks.len() as u32);
+        self.chunks.extend(other.chunks.into_iter().map(|(first, chunk)| (first + items, chunk)));
+        self.chunk_of.extend(other.chunk_of.into_iter().map(|chunk| chunk + chunks));
+        items
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.chunks.iter().flat_map(|(_, chunk)| chunk)
+    }
+
     /// `indices` are those that [`ChunkedVec::add_group`] returned.
     pub fn group(&self, indices: &Range<u32>) -> &[T] {
         if indices.is_empty() {

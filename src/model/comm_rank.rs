@@ -3,6 +3,8 @@
 use std::ops::Deref;
 use std::sync::OnceLock;
 
+use thin_vec::ThinVec;
+
 use super::{
     Channels, CommId, CommRankId, Device, End, Model, Position, PrintId, ProcessId, Quote, Stage, Timings,
 };
@@ -11,36 +13,38 @@ use crate::summary::{CallLog, LinkRecord, LoggedCall, PeerLinks, Purpose, TextId
 use crate::types::{BusId, Evidence, Rank};
 
 #[derive(Debug)]
+// What passes over all members look at stands together, which spares them cache misses (benchmark: `most ranks`).
+#[repr(C)]
 pub struct CommRank {
+    pub(super) origin: Origin,
     pub process: ProcessId,
     pub comm: CommId,
     pub rank: Rank,
+    pub(super) nranks: Option<u32>,
+    /// Its first line.
+    pub quote: Quote,
+    pub complete: Option<Quote>,
     /// CUDA's number for the GPU.
     pub device: Option<Device>,
     /// nvidia-smi's number for it.
     pub nvml: Option<Device>,
-    pub bus: Option<BusId>,
-    /// Its first line.
-    pub quote: Quote,
     /// `Init START` was seen. NCCL prints it from 2.18.3.
     pub started: bool,
-    pub complete: Option<Quote>,
-    /// Destroyed or aborted.
-    pub end: Option<(Stage, Quote)>,
+    /// Of an all-to-all's links to other hosts, only examples of each route; see [`CommRank::all_links`].
+    pub links: Vec<Link>,
+    pub trees: Box<[TreePlace]>,
+    pub(super) further_links: Option<Box<FurtherLinks>>,
+    pub ring_places: ThinVec<RingPlace>,
+    /// Rank 0's listings, which NCCL cuts short.
+    pub ring_lists: ThinVec<(Channels, Box<[Rank]>)>,
+    pub bus: Option<BusId>,
     pub layout: Option<(Layout, Quote)>,
     pub channels: Option<(ChannelCounts, Quote)>,
     pub timings: Option<Timings>,
-    pub trees: Box<[TreePlace]>,
-    pub ring_places: Vec<RingPlace>,
-    /// Rank 0's listings, which NCCL cuts short.
-    pub ring_lists: Vec<(Channels, Box<[Rank]>)>,
-    /// Of an all-to-all's links to other hosts, only examples of each route; see [`CommRank::all_links`].
-    pub links: Vec<Link>,
-    pub(super) further_links: Option<Box<FurtherLinks>>,
+    /// Destroyed or aborted.
+    pub end: Option<(Stage, Quote)>,
     pub print: Option<PrintId>,
-    pub(super) nranks: Option<u32>,
     pub(super) pointer: Option<Pointer>,
-    pub(super) origin: Origin,
     /// For a split, the parent's index among this process's members.
     pub(super) parent: Option<u32>,
 }
@@ -77,8 +81,8 @@ pub struct Calls {
 impl CommRank {
     pub(super) fn new(rank: Rank, quote: Quote, device: Option<Device>) -> Self {
         Self {
-            process: ProcessId(0),
-            comm: CommId(u32::MAX),
+            process: ProcessId::new(0),
+            comm: CommId::new(usize::MAX),
             rank,
             device,
             nvml: None,
@@ -91,8 +95,8 @@ impl CommRank {
             channels: None,
             timings: None,
             trees: Box::default(),
-            ring_places: Vec::new(),
-            ring_lists: Vec::new(),
+            ring_places: ThinVec::new(),
+            ring_lists: ThinVec::new(),
             links: Vec::new(),
             further_links: None,
             print: None,

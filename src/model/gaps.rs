@@ -1,6 +1,6 @@
 //! Finds why a run's log may lack lines that were printed, so that their absence proves nothing.
 
-use super::{CommRank, Model, Process, ProcessId, Quote, Run};
+use super::{CommRank, Event, Model, Process, ProcessId, Quote, Run};
 use crate::grammar::MessageKind;
 
 /// More than one damaged or lost line in so many is a mangled log, not a spliced one.
@@ -55,31 +55,13 @@ impl Model {
     /// A line that is out of order, if half of these processes have one.
     pub(super) fn disorder(&self, processes: impl ExactSizeIterator<Item = ProcessId>) -> Option<Quote> {
         let count = processes.len();
-        let mut late = processes.filter_map(|id| self.late_line(&self[id]));
+        let mut late = processes.filter(|&id| self[id].has_late_line);
         let first = late.next()?;
-        ((late.count() + 1) * 2 >= count).then_some(first)
+        self.late_line(&self[first]).filter(|_| (late.count() + 1) * 2 >= count)
     }
 
-    /// A line of a process's start that stands after its first trees or links, as sorting or reversing leaves it.
-    fn late_line(&self, process: &Process) -> Option<Quote> {
-        let late_in_init = |member: &CommRank| {
-            [
-                member.complete,
-                member.channels.map(|(_, line)| line),
-                member.links.first().map(|link| link.quote),
-            ]
-        };
-        let done =
-            self.members_in(process).iter().flat_map(late_in_init).flatten().min_by_key(|line| line.at)?;
-        // Earlier releases print their banner when the process first is some communicator's rank 0.
-        let banner = || {
-            self.said(process, MessageKind::Version)
-                .find(|line| line.version().is_some_and(|own| own.since(23, 0)))
-        };
-        let start = self.said(process, MessageKind::Bootstrap).next().or_else(banner)?;
-        let network = self.said(process, MessageKind::Network).next();
-        let mut lines = [start].into_iter().chain(network).map(|event| event.quote);
-        lines.find(|line| line.at.input == done.at.input && line.at > done.at)
+    pub(super) fn late_line(&self, process: &Process) -> Option<Quote> {
+        late_line(self.members_in(process), self.events_of(process))
     }
 
     /// Every rank of a communicator prints the same kinds of line in its init, so one that lacks some has lost them.
@@ -90,15 +72,40 @@ impl Model {
             |member| member.channels.is_some(),
             |member| !member.trees.is_empty(),
         ];
-        let finished: Vec<_> =
-            self.members_of(&self[run.world?]).filter(|member| member.complete.is_some()).collect();
-        let usual = kinds.map(|has| finished.iter().any(|member| has(member)));
-        let expected = || kinds.iter().zip(usual).filter(|(_, is_usual)| *is_usual).map(|(has, _)| has);
-        let lacks = |member: &CommRank| expected().filter(|has| !has(member)).count() as u64;
-        Some(Lost {
-            first: finished.iter().find(|member| lacks(member) > 0)?.complete?,
-            count: finished.iter().map(|member| lacks(member)).sum(),
-            of: (expected().count() * finished.len()) as u64,
-        })
-    }
+        let mut finished = self.members_of(&self[run.world?]).filter(|member| member.complete.is_some());
+        let mut all = 0;
+        let mut having = [0; 4];
+        for member in finished.clone() {
+            all += 1;
+            having.iter_mut().zip(kinds).for_each(|(count, has)| *count += u64::from(has(member)));
+        }
+        let expected = || having.into_iter().zip(kinds).filter(|&(count, _)| count > 0);
+        let count = Some(expected().map(|(count, _)| all - count).sum()).filter(|&count| count > 0)?;
+        let first = finished.find(|member| expected().any(|(_, has)| !has(member)))?.complete?;
+        Some(Lost { first, count, of: expected().count() as u64 * all })
 }
+}
+
+    /// A line of a process's start that stands after its first trees or links, as sorting or reversing leaves it.
+    pub(super) fn late_line(members: &[CommRank], events: &[Event]) -> Option<Quote> {
+        let said = |kind| events.iter().filter(move |event| event.kind == kind);
+        let late_in_init = |member: &CommRank| {
+            [
+                member.complete,
+                member.channels.map(|(_, line)| line),
+                member.links.first().map(|link| link.quote),
+            ]
+        };
+        let done =
+            members.iter().flat_map(late_in_init).flatten().min_by_key(|line| line.at)?;
+        // Earlier releases print their banner when the process first is some communicator's rank 0.
+        let banner = || {
+            said(MessageKind::Version)
+                .find(|line| line.version().is_some_and(|own| own.since(23, 0)))
+        };
+        let start = said(MessageKind::Bootstrap).next().or_else(banner)?;
+        let network = said(MessageKind::Network).next();
+        let mut lines = [start].into_iter().chain(network).map(|event| event.quote);
+        lines.find(|line| line.at.input == done.at.input && line.at > done.at)
+    }
+

@@ -28,31 +28,34 @@ struct Grouper<'a> {
     comms: Vec<Communicator>,
     /// An id may be used again, so each key has its instances in order.
     instances: FxHashMap<(Key, Option<u32>, JobKey), Vec<CommId>>,
-    /// For a first instance and a rank, how many instances have that rank.
-    occurrences: FxHashMap<(CommId, Rank), u32>,
+    /// For a first instance, one bit for each rank that it has.
+    ranks: FxHashMap<(CommId, u32), u64>,
+    /// For a first instance and a rank, how many further instances have that rank.
+    repeats: FxHashMap<(CommId, Rank), u32>,
+    /// The members whose lines state no origin.
+    unstated: Vec<usize>,
 }
 
 /// Sets each member's `comm`. `members` are in the order of their processes' first lines.
 pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<Communicator> {
-    let occurrences = FxHashMap::with_capacity_and_hasher(members.len(), Default::default());
-    let mut grouper =
-        Grouper { processes, members, comms: Vec::new(), instances: FxHashMap::default(), occurrences };
-    for index in 0..grouper.members.len() {
-        if let Origin::Id(id) = grouper.members[index].origin {
-            grouper.join_by_key(index, Key::Id(id));
+    let (comms, instances, ranks, repeats, unstated) = Default::default();
+    let mut grouper = Grouper { processes, members, comms, instances, ranks, repeats, unstated };
+    let mut with_ids = Vec::new();
+    let mut splits = Vec::new();
+    for (index, member) in grouper.members.iter().enumerate() {
+        match member.origin {
+            Origin::Id(id) => with_ids.push((index as u32, id)),
+            Origin::Split { count, color, .. } => splits.push((index, count, color)),
+            Origin::Unstated => grouper.unstated.push(index),
         }
     }
-    let parents: FxHashSet<_> =
-        (0..grouper.members.len()).filter_map(|index| grouper.parent_of(index)).collect();
+    with_ids.into_iter().for_each(|(index, id)| grouper.join_by_key(index as usize, Key::Id(id)));
+    let parents: FxHashSet<_> = splits.iter().filter_map(|&(index, ..)| grouper.parent_of(index)).collect();
     grouper.fill_vacancies(|index| parents.contains(&index));
-    for index in 0..grouper.members.len() {
-        if let Origin::Split { count, color, .. } = grouper.members[index].origin {
-            let parent = grouper
-                .parent_of(index)
-                .map(|parent| grouper.members[parent].comm)
-                .filter(|comm| comm.index() < grouper.comms.len());
-            grouper.join_by_key(index, Key::Split { parent, count, color });
-        }
+    for (index, count, color) in splits {
+        let parent = grouper.parent_of(index).map(|parent| grouper.members[parent].comm);
+        let parent = parent.filter(|comm| comm.index() < grouper.comms.len());
+        grouper.join_by_key(index, Key::Split { parent, count, color });
     }
     grouper.fill_vacancies(|_| true);
     grouper.group_without_ids();
@@ -71,19 +74,20 @@ impl Grouper<'_> {
     }
 
     fn ungrouped(&self) -> Vec<usize> {
-        let is_ungrouped =
-            |member: &CommRank| member.origin == Origin::Unstated && member.comm.index() >= self.comms.len();
-        (0..self.members.len()).filter(|&index| is_ungrouped(&self.members[index])).collect()
-    }
+        self.unstated.iter().copied().filter(|&index| self.members[index].comm.index() >= self.comms.len()).collect()
+}
 
     fn join_by_key(&mut self, index: usize, key: Key) {
         let CommRank { rank, nranks, .. } = self.members[index];
         let next = CommId::new(self.comms.len());
         let job = self.job_of(index);
         let instances = self.instances.entry((key, nranks, job)).or_default();
-        let occurrence =
-            self.occurrences.entry((instances.first().copied().unwrap_or(next), rank)).or_default();
-        let instance = std::mem::replace(occurrence, *occurrence + 1) as usize;
+        let first = instances.first().copied().unwrap_or(next);
+        let (ranks, bit) = (self.ranks.entry((first, rank.0 / 64)).or_default(), 1 << (rank.0 % 64));
+        let mut instance = 0;
+        if std::mem::replace(ranks, *ranks | bit) & bit != 0 {
+            instance = *self.repeats.entry((first, rank)).and_modify(|count| *count += 1).or_insert(1) as usize;
+        }
         if instance == instances.len() {
             instances.push(next);
             let (name, parent) = match key {
@@ -209,9 +213,9 @@ impl Grouper<'_> {
                     let mirrors = |back: &super::Link| {
                         back.peer == member.rank
                             && (back.end == End::Sender) != (link.end == End::Sender)
-                            && back.peer_tag.is_none_or(|tag| member.answers_to(tag))
+                            && back.peer_tag.is_none_or(|tag| member.answers_to(tag.get()))
                     };
-                    link.peer_tag.is_none_or(|tag| peer.answers_to(tag))
+                    link.peer_tag.is_none_or(|tag| peer.answers_to(tag.get()))
                         && (!is_net || peer.links.iter().any(mirrors))
                 });
                 if let (Some(&only), None) = (fitting.next(), fitting.next()) {

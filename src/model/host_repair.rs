@@ -3,7 +3,10 @@
 //! Text that lacks a line ending glues onto the next host name (`donenode02`), and a line cut inside the
 //! name leaves its tail (`de02`). So a rare name that extends a common one, or is its tail, is that host.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attribution::JobKey;
 use super::{Position, ProcessId};
@@ -49,45 +52,45 @@ pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool, jobs: &[JobKey]) -> R
         .filter(|(_, is_phantom)| **is_phantom)
         .map(|(log, _)| log.lines)
         .sum::<u64>();
-    let mut by_identity =
-        FxHashMap::<(HostName, u32, JobKey), usize>::with_capacity_and_hasher(logs.len(), Default::default());
-    let mut merged = Vec::<ProcessLog>::with_capacity(logs.len());
-    for ((log, renamed), _) in
-        logs.into_iter().zip(was_renamed).zip(phantoms).filter(|(_, is_phantom)| !is_phantom)
-    {
-        let identity = (log.host.clone(), log.pid, jobs[log.first.input as usize]);
-        let index = by_identity.entry(identity).or_insert(merged.len());
-        let first = log.first;
-        let last = log
-            .steps
-            .last()
-            .map(|step| step.quote)
-            .or(log.occurrences.last().map(|occurrence| occurrence.quote));
-        match merged.get_mut(*index) {
-            Some(known) if renamed || !both_started(known, &log) => absorb(known, log),
-            Some(known) if is_copy(known, &log) => {
+    let mut by_identity = HashTable::<u32>::with_capacity(logs.len());
+    let identity = |log: &ProcessLog| FxBuildHasher.hash_one((&log.host, log.pid));
+    // Those that stay move to the front.
+    let mut kept = 0;
+    for place in (0..logs.len()).filter(|&place| !phantoms[place]) {
+        let (merged, [log, ..]) = logs.split_at_mut(place) else { break };
+        let (first, last) = (log.first, log.last().offset);
+        let is_same = |&index: &u32| {
+            let known = &merged[index as usize];
+            (known.pid, &known.host, jobs[known.first.input as usize]) == (log.pid, &log.host, jobs[first.input as usize])
+        };
+        let entry = by_identity.entry(identity(log), is_same, |&index| identity(&merged[index as usize]));
+        let index = entry.or_insert(kept).into_mut();
+        match merged[..kept as usize].get_mut(*index as usize) {
+            Some(known) if was_renamed[place] || !both_started(known, log) => absorb(known, log),
+            Some(known) if is_copy(known, log) => {
                 if log.lines > known.lines {
-                    *known = log;
+                    std::mem::swap(known, log);
                 }
             }
             _ => {
-                *index = merged.len();
-                merged.push(log);
+                *index = kept;
+                logs.swap(kept as usize, place);
+                kept += 1;
             }
         }
-        sightings.push(Sighting {
-            process: ProcessId::new(*index),
-            first,
-            last: last.map_or(first, |quote| quote.at).offset,
-        });
+        sightings.push(Sighting { process: ProcessId::new(*index as usize), first, last });
     }
-    Repaired { logs: merged, sightings, lines: repaired }
+    logs.truncate(kept as usize);
+    Repaired { logs, sightings, lines: repaired }
 }
 
 /// The index of each log whose host is a splice, and the real host.
 fn real_names(logs: &[ProcessLog]) -> Vec<(usize, HostName)> {
     let mut host_lines = FxHashMap::<&str, (u64, &HostName)>::default();
-    logs.iter().for_each(|log| host_lines.entry(log.host.as_str()).or_insert((0, &log.host)).0 += log.lines);
+    for own in logs.chunk_by(|a, b| a.host == b.host) {
+        let host = &own[0].host;
+        host_lines.entry(host.as_str()).or_insert((0, host)).0 += own.iter().map(|log| log.lines).sum::<u64>();
+    }
     let mut relatives = FxHashMap::<&str, Vec<&str>>::default();
     for &name in host_lines.keys() {
         for tail in
@@ -145,20 +148,23 @@ fn both_started(a: &ProcessLog, b: &ProcessLog) -> bool {
 /// The same output saved twice, as by `tee`.
 fn is_copy(a: &ProcessLog, b: &ProcessLog) -> bool {
     let first_init = |log: &ProcessLog| {
-        log.steps
-            .iter()
-            .find_map(|step| if let StepKind::Lifecycle(line) = step.what { Some(line) } else { None })
+        log.steps.iter().find_map(|step| match &step.what {
+            &StepKind::Lifecycle(line) => Some(line),
+            StepKind::Init(init) => Some(init.start),
+            _ => None,
+        })
     };
     a.first.input != b.first.input && first_init(a) == first_init(b)
 }
 
-fn absorb(known: &mut ProcessLog, mut more: ProcessLog) {
+fn absorb(known: &mut ProcessLog, more: &mut ProcessLog) {
     known.lines += more.lines;
     known.launcher = known.launcher.or(more.launcher);
     known.occurrences.append(&mut more.occurrences);
-    let in_order = known.steps.last().zip(more.steps.first()).is_none_or(|(a, b)| a.quote.at <= b.quote.at);
+    let in_order = known.steps.last().zip(more.steps.first()).is_none_or(|(a, b)| a.last_position() <= b.quote.at);
     known.steps.append(&mut more.steps);
     if !in_order {
+        known.separate_inits();
         known.steps.sort_by_key(|step| step.quote.at);
     }
 }

@@ -8,7 +8,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::chunked_vec::ChunkedVec;
-use super::{CommRank, Communicator, HostId, Link, Process};
+use super::replay::Replayed;
+use super::{ProcessId, CommRank, Communicator, HostId, Link, Process};
+use crate::scan::Origin;
 use crate::summary::{LinkRecord, PeerLinks, Purpose, Quote};
 use crate::types::Rank;
 
@@ -23,8 +25,33 @@ type Test<'a> = &'a dyn Fn(&CommRank, &Communicator) -> bool;
 /// One process's connections that were made after init.
 #[derive(Debug)]
 pub struct Late {
-    pub links: Vec<(LinkRecord, Quote)>,
-    pub peer_links: Vec<PeerLinks>,
+    pub process: ProcessId,
+    links: Vec<(LinkRecord, Quote)>,
+    peer_links: Vec<PeerLinks>,
+}
+
+/// Where a process has another rank in each of its few communicators, a link's rank tells whose it is. Otherwise its
+/// links are returned, to be weighed once the communicators are known.
+pub fn attribute_plain_ones(process: ProcessId, replayed: &mut Replayed) -> Option<Late> {
+    let Replayed { members, late_links, peer_links, .. } = replayed;
+    if late_links.is_empty() && peer_links.is_empty() {
+        return None;
+    }
+    // Members without an id are grouped by the links that are sure to be theirs.
+    let is_plain = |(index, member): (usize, &CommRank)| {
+        member.origin != Origin::Unstated && members[..index].iter().all(|other| other.rank != member.rank)
+    };
+    if !peer_links.is_empty() || members.len() > OLDEST_WEIGHED || !members.iter().enumerate().all(is_plain) {
+        return Some(Late { process, links: late_links.drain(..).collect(), peer_links: std::mem::take(peer_links) });
+    }
+    late_links.sort_by_key(|(_, quote)| quote.at);
+    for member in members {
+        let own = late_links.iter().filter(|(record, _)| record.connection.own == member.rank);
+        member.links.reserve_exact(own.clone().count());
+        member.links.extend(own.map(|&(record, quote)| Link::new(record, quote)));
+    }
+    late_links.clear();
+    None
 }
 
 /// Gives each process's late links to its members.
@@ -35,7 +62,8 @@ pub fn attribute(
     comms: &[Communicator],
 ) {
     let mut hosts_by_rank = FxHashMap::<usize, Vec<Option<HostId>>>::default();
-    for (process, Late { mut links, peer_links }) in processes.iter().zip(late) {
+    for Late { process, mut links, peer_links } in late {
+        let process = &processes[process.index()];
         let own = process.members.start as usize..process.members.end as usize;
         for mut list in peer_links {
             let Some(index) = only_candidate(&list, own.clone(), members) else {
@@ -95,7 +123,7 @@ fn attribute_each(
             &|_, comm| {
                 comm.member(link.peer)
                     .zip(link.peer_tag)
-                    .is_none_or(|(peer, tag)| members[peer.index()].answers_to(tag))
+                    .is_none_or(|(peer, tag)| members[peer.index()].answers_to(tag.get()))
             },
             &|member, _| !is_connected(member, &link),
             &|member, _| {

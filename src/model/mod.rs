@@ -20,6 +20,7 @@ mod late_links;
 mod parsed_message;
 mod printed;
 mod process;
+mod processes;
 pub mod progress;
 mod replay;
 mod rings;
@@ -29,6 +30,8 @@ mod view;
 
 use std::ops::Index;
 use std::sync::Arc;
+
+use nonmax::NonMaxU32;
 
 pub use comm_rank::{Calls, CommRank, Link};
 pub use communicator::{Communicator, Edge, LinkGraph};
@@ -57,15 +60,15 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $id:ident => $list:ident: $item:ty;)*) => {$(
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $id(u32);
+        pub struct $id(NonMaxU32);
 
         impl $id {
             fn new(index: usize) -> Self {
-                Self(index as u32)
+                Self(NonMaxU32::new(index as u32).unwrap_or(NonMaxU32::MAX))
             }
 
             pub fn index(self) -> usize {
-                self.0 as usize
+                self.0.get() as usize
             }
         }
 

@@ -11,13 +11,13 @@ use crate::grammar::{Field, MessageKind};
 use crate::summary::Message;
 use crate::types::{CpuSet, Version};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ParsedMessage {
     pub message: Message,
     pub(super) content: Content,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Content {
     Plain,
     Version(Version),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use super::attribution::JobKey;
 use super::{Affinity, Calls, CommRank, Device, Event, HostId, Link, Model, Nic, Position};
@@ -17,7 +18,7 @@ pub struct Process {
     pub first: Position,
     /// Its own, or else the one that its run shares.
     pub version: Option<Version>,
-    pub calls: Vec<Calls>,
+    pub calls: ThinVec<Calls>,
     /// An index into [`Model::runs`].
     pub run: usize,
     pub(super) job: JobKey,
@@ -28,6 +29,11 @@ pub struct Process {
     pub launcher: Option<TextId>,
     pub(super) members: Range<u32>,
     pub(super) events: Range<u32>,
+    /// Those of its events, which are far larger to look at.
+    pub(super) kinds: SmallVec<[MessageKind; 16]>,
+    /// Its events have this rank until the run's largest communicator is known.
+    pub(super) likely_rank: Option<Rank>,
+    pub(super) has_late_line: bool,
     pub(super) world_ranks: SmallVec<[(Option<Device>, Rank); 1]>,
 }
 
@@ -53,7 +59,8 @@ impl Model {
         process: &'a Process,
         kind: MessageKind,
     ) -> impl Iterator<Item = &'a Event> + Clone {
-        self.events_of(process).iter().filter(move |event| event.kind == kind)
+        let events = self.events_of(process).iter().zip(&process.kinds);
+        events.filter(move |(_, own)| **own == kind).map(|(event, _)| event)
     }
 
     /// The value that a process logged for a variable, and the line.

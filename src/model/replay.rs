@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Calls, CommRank, CommRankId, Link, PrintId, Stage};
+use super::{Calls, CommRank, CommRankId, Device, Link, PrintId, Stage};
 use crate::scan::{Lifecycle, Origin, Pointer};
-use crate::summary::{LinkRecord, PeerLinks, Quote, Step, StepKind, TextId};
+use crate::summary::{Init, LinkRecord, PeerLinks, Quote, Step, StepKind, TextId};
 use crate::types::Rank;
 
 /// Member indices count from 0 within the process.
@@ -19,6 +19,20 @@ pub struct Replayed {
     pub late_links: Vec<(LinkRecord, Quote)>,
     /// The same, where they came by the hundred.
     pub peer_links: Vec<PeerLinks>,
+}
+
+/// Where a step stands, and who took it.
+#[derive(Clone, Copy)]
+struct Place {
+    quote: Quote,
+    thread: u32,
+    device: Option<Device>,
+}
+
+impl Place {
+    fn of(&Step { quote, thread, device, .. }: &Step) -> Self {
+        Self { quote, thread, device }
+    }
 }
 
 #[derive(Default)]
@@ -46,7 +60,7 @@ impl<'a> Replayer<'a> {
 
     /// The caller drains the result, and its lists are used again.
     pub fn replay(&mut self, mut steps: Vec<Step>) -> &mut Replayed {
-        steps.dedup_by(|later, earlier| is_doubled(earlier, later));
+        steps.dedup_by(|later, earlier| later.doubles(earlier));
         steps.into_iter().for_each(|step| self.step(step));
         let mut left: Vec<_> = self
             .threads
@@ -62,12 +76,14 @@ impl<'a> Replayer<'a> {
     }
 
     fn step(&mut self, step: Step) {
+        let place = Place::of(&step);
         match step.what {
-            StepKind::Lifecycle(lifecycle) => self.lifecycle(&step, lifecycle),
+            StepKind::Lifecycle(lifecycle) => _ = self.lifecycle(place, lifecycle),
+            StepKind::Init(init) => self.init(*init, place),
             StepKind::Layout { comm, rank, nranks, layout } => {
                 let index = self
                     .unfinished(comm, rank)
-                    .unwrap_or_else(|| self.begin(&step, comm, rank, nranks, false));
+                    .unwrap_or_else(|| self.begin(place, comm, rank, nranks, false));
                 self.out.members[index].layout = Some((layout, step.quote));
             }
             StepKind::PeerLinks(links) if self.are_late(&links, step.thread) => {
@@ -114,7 +130,22 @@ impl<'a> Replayer<'a> {
             && size.is_some_and(|&size| links.ranks().all(|peer| peer.0 < size))
     }
 
-    fn lifecycle(&mut self, step: &Step, line: Lifecycle) {
+    fn init(&mut self, init: Init, place: Place) {
+        let index = self.lifecycle(place, init.start);
+        let complete = init.completion();
+        let member = &mut self.out.members[index];
+        member.layout = init.layout.map(|(layout, line)| (layout, line.quote(place.quote)));
+        member.trees = init.trees.map(|(places, _)| places).unwrap_or_default();
+        member.channels = init.channels.map(|(counts, line)| (counts, line.quote(place.quote)));
+        member.timings = init.timings.map(|(timings, _)| timings);
+        if let Some((_, line)) = complete {
+            member.complete = Some(line.quote(place.quote));
+            self.threads.entry(place.thread).or_default().open = None;
+        }
+    }
+
+    /// Returns the member's index.
+    fn lifecycle(&mut self, step: Place, line: Lifecycle) -> usize {
         let unfinished = self.unfinished(line.comm, line.rank);
         let index = match (line.stage, unfinished) {
             (Stage::Start, _) | (Stage::StartOrComplete, None) => {
@@ -152,6 +183,7 @@ impl<'a> Replayer<'a> {
             (member.origin, member.parent) =
                 (line.origin, parent.filter(|&parent| parent < index).map(|parent| parent as u32));
         }
+        index
     }
 
     fn unfinished(&self, comm: Pointer, rank: Rank) -> Option<usize> {
@@ -161,7 +193,7 @@ impl<'a> Replayer<'a> {
     }
 
     /// Opens a member on the step's thread. Unless this is its `START`, it adopts what the thread logged for it.
-    fn begin(&mut self, step: &Step, comm: Pointer, rank: Rank, nranks: u32, started: bool) -> usize {
+    fn begin(&mut self, step: Place, comm: Pointer, rank: Rank, nranks: u32, started: bool) -> usize {
         let waiting = std::mem::take(&mut self.threads.entry(step.thread).or_default().waiting);
         let (own, others) = if started { (Vec::new(), waiting) } else { self.split_off_own(waiting, rank) };
         self.settle(others);
@@ -238,18 +270,13 @@ impl<'a> Replayer<'a> {
             StepKind::Link(link) => member.add_link(Link::new(link, step.quote)),
             StepKind::Topology(text) => member.print = self.prints.get(&text).copied(),
             StepKind::Lifecycle(_)
+            | StepKind::Init(_)
             | StepKind::Layout { .. }
             | StepKind::Timings(..)
             | StepKind::Calls(_)
             | StepKind::PeerLinks(_) => {}
         }
     }
-}
-
-/// Whether two log handlers wrote one line of an init.
-fn is_doubled(earlier: &Step, later: &Step) -> bool {
-    earlier.quote.at.line + 1 == later.quote.at.line
-        && matches!((&earlier.what, &later.what), (StepKind::Lifecycle(a), StepKind::Lifecycle(b)) if a == b)
 }
 
 /// The rank that logged a step, if the line says.

@@ -1,112 +1,182 @@
 //! Reads the lists inside ring, tree and timing lines.
 
-use nom::branch::alt;
-use nom::bytes::complete::{tag, take_till};
-use nom::character::complete::{alpha1, char, digit1, space0, u32};
-use nom::combinator::{iterator, opt, value};
-use nom::sequence::{delimited, preceded, terminated};
-use nom::{IResult, Parser};
-use smallvec::SmallVec;
-
 use super::{Channels, Timings, TreePlace};
 use crate::types::Rank;
 
-type Parsed<'a, T> = IResult<&'a [u8], T, ()>;
+/// What is still unread of a list. Every rank prints these lists for every communicator, and nom took three times as
+/// long over them (benchmark: `ranks`).
+#[derive(Clone, Copy)]
+struct Rest<'a>(&'a [u8]);
 
-/// The ranks of a ring listing, without a last number that `...` may have cut. A listing starts at rank 0.
-pub fn ring(list: &[u8]) -> Option<Box<[Rank]>> {
-    let mut numbers = iterator(list, preceded(space0::<_, ()>, u32));
-    let mut ranks: Vec<_> = numbers.by_ref().map(Rank).collect();
-    match numbers.finish().ok()?.0 {
+impl Rest<'_> {
+    #[inline(always)]
+    fn skip<const N: usize>(&mut self, literal: &[u8; N]) -> Option<()> {
+        let (_, rest) = self.0.split_first_chunk().filter(|(start, _)| *start == literal)?;
+        self.0 = rest;
+        Some(())
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Option<u32> {
+        let mut value = u64::from(self.digit()?);
+        while let Some(digit) = self.digit() {
+            value = (value * 10 + u64::from(digit)).min(u64::from(u32::MAX) + 1);
+        }
+        value.try_into().ok()
+    }
+
+    #[inline(always)]
+    fn digit(&mut self) -> Option<u8> {
+        let [digit @ b'0'..=b'9', rest @ ..] = self.0 else { return None };
+        self.0 = rest;
+        Some(digit - b'0')
+    }
+
+    #[inline(always)]
+    fn neighbour(&mut self) -> Option<u32> {
+        self.skip(b"-1").map(|()| u32::MAX).or_else(|| self.number())
+    }
+
+    /// The second and the third child.
+    #[inline(always)]
+    fn further_children(&mut self) -> Option<[u32; 2]> {
+        Some([self.skip(b"/").and_then(|()| self.neighbour())?, self.skip(b"/").and_then(|()| self.neighbour())?])
+    }
+
+    /// `->RANK->NEIGHBOUR`
+    #[inline(always)]
+    fn rank_and_next(&mut self) -> Option<[u32; 2]> {
+        Some([self.skip(b"->").and_then(|()| self.number())?, self.skip(b"->").and_then(|()| self.neighbour())?])
+    }
+
+    /// The rank, and its parent and children.
+    fn tree(&mut self) -> Option<(u32, [u32; 4])> {
+        let first = self.neighbour()?;
+        // In 2.4 the parent comes first.
+        if self.0.starts_with(b"->") {
+            let [rank, a] = self.rank_and_next()?;
+            let [b, c] = self.further_children()?;
+            return Some((rank, [first, a, b, c]));
+        }
+        let [b, c] = self.further_children()?;
+        let [rank, parent] = self.rank_and_next()?;
+        // Up to 2.7.8 the same follows in reverse, after a bar.
+        if self.0.starts_with(b"|") {
+            self.0 = &self.0[memchr::memchr(b' ', self.0).unwrap_or(self.0.len())..];
+        }
+        Some((rank, [parent, first, b, c]))
+    }
+
+    #[inline(always)]
+    fn seconds(&mut self) -> Option<f32> {
+        let whole = self.number()?;
+        self.skip(b".")?;
+        let (mut fraction, mut scale) = (f32::from(self.digit()?), 10.0);
+        while let Some(digit) = self.digit() {
+            fraction = fraction * 10.0 + f32::from(digit);
+            scale *= 10.0;
+        }
+        Some(whole as f32 + fraction / scale).filter(|seconds| seconds.is_finite())
+    }
+}
+
+/// Adds the ranks of a ring listing, without a last number that `...` may have cut. A listing starts at rank 0.
+pub fn ring(list: &[u8], ranks: &mut Vec<Rank>) -> Option<()> {
+    let start = ranks.len();
+    let mut rest = Rest(list);
+    loop {
+        let mut next = Rest(rest.0.trim_ascii_start());
+        let Some(rank) = next.number() else { break };
+        ranks.push(Rank(rank));
+        rest = next;
+    }
+    match rest.0 {
         b"" => {}
-        b"..." => drop(ranks.pop()),
+        b"..." => ranks.truncate(ranks.len().max(start + 1) - 1),
         rest if rest.trim_ascii() == b"..." => {}
         _ => return None,
     }
-    (ranks.first() == Some(&Rank(0))).then(|| ranks.into())
+    (ranks.get(start) == Some(&Rank(0))).then_some(())
 }
 
-/// The logging rank and its place in each channel's tree, as far as the line is whole.
-pub fn trees(mut list: &[u8]) -> Option<(Rank, Box<[TreePlace]>)> {
-    let (mut own, mut places) = (None, SmallVec::<[TreePlace; 16]>::new());
+/// Adds the logging rank's place in each channel's tree, as far as the line is whole, and returns that rank.
+pub fn trees(list: &[u8], places: &mut Vec<TreePlace>) -> Option<Rank> {
+    let start = places.len();
+    let mut own = None;
     // NCCL cuts the line at 1,023 bytes, perhaps inside the last number.
     let whole = list.len() < 900;
     // Most channels repeat the one before, which then needs no parsing.
     let mut previous: Option<(&[u8], usize)> = None;
-    while let Ok((body, channel)) = delimited(char::<_, ()>('['), u32, tag("] ")).parse(list) {
-        let repeated = previous
-            .and_then(|(text, index)| Some((body.strip_prefix(text)?, index)))
-            .filter(|(rest, _)| rest.first() == Some(&b' '));
-        let (rest, index) = match repeated {
-            Some(known) => known,
+    let mut rest = Rest(list);
+    while let Some(channel) = rest.skip(b"[").and_then(|()| rest.number()).filter(|_| rest.skip(b"] ").is_some()) {
+        let body = rest.0;
+        let repeated = previous.filter(|(text, _)| body.get(text.len()) == Some(&b' ') && starts_with(body, text));
+        let index = match repeated {
+            Some((text, index)) => {
+                rest.0 = &body[text.len()..];
+                index
+            }
             None => {
-                let Ok((rest, (rank, neighbours))) = alt((children_first, parent_first)).parse(body) else {
-                    break;
-                };
-                if *own.get_or_insert(rank) != rank || rest.first().map_or(!whole, |&next| next != b' ') {
+                let Some((rank, neighbours)) = rest.tree() else { break };
+                if *own.get_or_insert(rank) != rank || rest.0.first().map_or(!whole, |&next| next != b' ') {
                     break;
                 }
-                let index =
-                    places.iter().position(|place| place.neighbours == neighbours).unwrap_or(places.len());
-                places.extend(
-                    (index == places.len())
-                        .then_some(TreePlace { channels: Channels::default(), neighbours }),
-                );
-                previous = Some((&body[..body.len() - rest.len()], index));
-                (rest, index)
+                let known = places[start..].iter().position(|place| place.neighbours == neighbours);
+                let index = known.map_or(places.len(), |known| start + known);
+                places.extend(known.is_none().then_some(TreePlace { channels: Channels::default(), neighbours }));
+                previous = Some((&body[..body.len() - rest.0.len()], index));
+                index
             }
         };
         places[index].channels.add(Channels::one(channel));
-        list = rest.trim_ascii_start();
+        rest.0 = rest.0.trim_ascii_start();
     }
-    Some((Rank(own.filter(|&rank| rank < Rank::LIMIT)?), places.as_slice().into()))
+    own.filter(|&rank| rank < Rank::LIMIT).map(Rank)
 }
 
-/// From 2.5.6. Up to 2.7.8 the same follows in reverse, after a bar.
-fn children_first(input: &[u8]) -> Parsed<'_, (u32, [u32; 4])> {
-    let (input, ([a, b, c], _, rank, _, parent)) =
-        (children, tag("->"), u32, tag("->"), neighbour).parse(input)?;
-    let (input, _) = opt((char('|'), take_till(|byte| byte == b' '))).parse(input)?;
-    Ok((input, (rank, [parent, a, b, c])))
-}
-
-/// In 2.4.
-fn parent_first(input: &[u8]) -> Parsed<'_, (u32, [u32; 4])> {
-    let (input, (parent, _, rank, _, [a, b, c])) =
-        (neighbour, tag("->"), u32, tag("->"), children).parse(input)?;
-    Ok((input, (rank, [parent, a, b, c])))
-}
-
-fn children(input: &[u8]) -> Parsed<'_, [u32; 3]> {
-    (neighbour, char('/'), neighbour, char('/'), neighbour).map(|(a, _, b, _, c)| [a, b, c]).parse(input)
-}
-
-fn neighbour(input: &[u8]) -> Parsed<'_, u32> {
-    alt((value(u32::MAX, tag("-1")), u32)).parse(input)
+/// Spares a call for the usual lengths. `text` is longer than `start`.
+#[inline(always)]
+fn starts_with(text: &[u8], start: &[u8]) -> bool {
+    let text = &text[..start.len()];
+    match start.len() {
+        8..16 => text.first_chunk::<8>() == start.first_chunk() && text.last_chunk::<8>() == start.last_chunk(),
+        16..=32 => text.first_chunk::<16>() == start.first_chunk() && text.last_chunk::<16>() == start.last_chunk(),
+        _ => text == start,
+    }
 }
 
 /// `total 2.60 (kernels 0.56, ..., rest 0.01)`.
 pub fn timings(list: &[u8]) -> Option<Timings> {
-    let (list, total) = delimited(tag("total "), seconds, tag(" (")).parse(list).ok()?;
-    let mut timings = Timings { total, ..Timings::default() };
-    let mut phases = iterator(list, terminated((alpha1, char(' '), seconds), alt((tag(", "), tag(")")))));
-    for (name, _, spent) in phases.by_ref() {
+    let mut rest = Rest(list);
+    rest.skip(b"total ")?;
+    let mut timings = Timings { total: rest.seconds()?, ..Timings::default() };
+    rest.skip(b" (")?;
+    while !rest.0.is_empty() {
+        let name;
+        (name, rest.0) = rest.0.split_at(rest.0.iter().position(|byte| !byte.is_ascii_alphabetic())?);
+        rest.skip(b" ")?;
+        let spent = rest.seconds()?;
+        rest.skip(b", ").or_else(|| rest.skip(b")"))?;
         if let Some(index) = Timings::PHASES.iter().position(|phase| phase.as_bytes() == name) {
             timings.phases[index] = spent;
         }
     }
-    phases.finish().ok()?.0.is_empty().then_some(timings)
-}
-
-fn seconds(input: &[u8]) -> Parsed<'_, f32> {
-    let (input, (whole, _, fraction)) = (u32, char('.'), digit1).parse(input)?;
-    let fraction = fraction.iter().rev().fold(0.0, |sum, digit| (sum + f32::from(digit - b'0')) / 10.0);
-    Ok((input, whole as f32 + fraction))
+    Some(timings)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn ring(list: &[u8]) -> Option<Vec<Rank>> {
+        let mut ranks = vec![Rank(9)];
+        super::ring(list, &mut ranks).map(|()| ranks.split_off(1))
+    }
+
+    fn trees(list: &[u8]) -> Option<(Rank, Vec<TreePlace>)> {
+        let mut places = Vec::new();
+        Some((super::trees(list, &mut places)?, places))
+    }
 
     #[test]
     fn a_number_cut_by_dots_is_dropped() {

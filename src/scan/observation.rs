@@ -2,22 +2,28 @@
 
 use std::fmt;
 
+use nonmax::{NonMaxU8, NonMaxU32};
 use serde::Serialize;
 
 use crate::types::{BusId, Rank, Transport};
 
 /// A GPU's number on its host: CUDA's, which follows `CUDA_VISIBLE_DEVICES`, or NVML's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(transparent)]
-pub struct Device(u8);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Device(NonMaxU8);
+
+impl Serialize for Device {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.index().serialize(serializer)
+    }
+}
 
 impl Device {
     pub fn new(index: u32) -> Option<Self> {
-        u8::try_from(index).ok().map(Self)
+        NonMaxU8::new(index.try_into().ok()?).map(Self)
     }
 
     pub fn index(self) -> u32 {
-        self.0.into()
+        self.0.get().into()
     }
 }
 
@@ -29,10 +35,12 @@ impl fmt::Display for Device {
 
 /// A communicator's address in one process. It is reused after the communicator is destroyed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(4))]
 pub struct Pointer(pub u64);
 
 /// A set of channels. NCCL has at most 64, and RCCL 128; higher numbers are not tracked.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(4))]
 pub struct Channels([u64; 2]);
 
 impl Channels {
@@ -47,7 +55,8 @@ impl Channels {
     }
 
     pub fn bits(self) -> u128 {
-        u128::from(self.0[0]) | u128::from(self.0[1]) << 64
+        let [low, high] = self.0;
+        u128::from(low) | u128::from(high) << 64
     }
 
     pub fn add(&mut self, more: Self) {
@@ -173,15 +182,21 @@ pub struct Connection {
     pub peer: Rank,
     pub end: End,
     /// What stands in brackets after the peer: a device number or the low bits of a bus id, read as hexadecimal.
-    pub peer_tag: Option<u32>,
+    pub peer_tag: Option<NonMaxU32>,
     /// Made for send and receive calls, not for a ring or a tree.
     pub point_to_point: bool,
     pub transport: Transport,
     /// An index into the logging process's list of NICs.
     pub nic: Option<u8>,
     /// The rank that relays the data: over PXN, or over NVLink for `P2P/indirect`.
-    pub relay: Option<Rank>,
+    pub relay: Option<NonMaxU32>,
     pub gdr: bool,
+}
+
+impl Connection {
+    pub fn relay(&self) -> Option<Rank> {
+        self.relay.map(|rank| Rank(rank.get()))
+    }
 }
 
 /// A collective or point-to-point call, as far as ranks must agree on it.
@@ -217,12 +232,7 @@ impl CallKind {
     const COLLECTIVES: u8 = 9;
     pub const COUNT: usize = Self::NAMES.len();
 
-    #[inline(always)]
     pub fn named(name: &[u8]) -> Self {
-        // Comparing with a literal needs no call to `memcmp`, and most calls are of this kind.
-        if name == b"AllReduce" {
-            return Self(0);
-        }
         Self(Self::NAMES.iter().position(|known| known.as_bytes() == name).unwrap_or(Self::COUNT - 1) as u8)
     }
 

@@ -4,7 +4,7 @@ use memchr::{memmem, memrchr_iter};
 use serde::{Deserialize, Serialize};
 
 use super::{Device, Span};
-use crate::types::digits::{decimal, word};
+use crate::types::digits::{self, Digits, Window};
 
 /// The longest name that NCCL prints is shorter.
 const LONGEST_HOST: usize = 255;
@@ -31,6 +31,8 @@ pub struct Mark {
 }
 
 impl Mark {
+    pub const LENGTH: usize = "NCCL INFO ".len();
+
     pub fn find(nccl: &memmem::Finder<'_>, text: &[u8], mut from: usize) -> Option<Self> {
         loop {
             let at = from + nccl.find(&text[from..])?;
@@ -44,7 +46,7 @@ impl Mark {
                 Some(b"TRACE") => Level::Trace,
                 _ => continue,
             };
-            return Some(Self { at, message: at + 10, level });
+            return Some(Self { at, message: at + Self::LENGTH, level });
         }
     }
 }
@@ -60,32 +62,41 @@ pub struct Prefix {
     pub location: Span,
 }
 
+/// Where a prefix has its numbers, counted from the start of its host.
+#[derive(Debug, Clone, Copy)]
+pub struct Ids {
+    end_of_pid: u16,
+    thread: Option<Digits>,
+    device: Option<Digits>,
+}
+
+impl Ids {
+    /// A hash of `host:pid`.
+    #[inline(always)]
+    pub fn process(&self, prefix: &Window) -> u64 {
+        digits::hash(prefix, 0..self.end_of_pid.into())
+    }
+
+    #[inline(always)]
+    pub fn thread(&self, prefix: &Window) -> u32 {
+        self.thread.map_or(0, |digits| digits.decimal(prefix) as u32)
+    }
+
+    #[inline(always)]
+    pub fn device(&self, prefix: &Window) -> Option<Device> {
+        Device::new(self.device?.decimal(prefix) as u32)
+    }
+}
+
 impl Prefix {
-    /// A hash of `host:pid` in the line at `line_start`, unless the prefix is lost.
-    #[inline(always)]
-    pub fn identity(&self, text: &[u8], line_start: usize) -> Option<u64> {
-        let (start, mut end, mut hash) = (line_start + self.start, line_start + self.pid.end as usize, 0u64);
-        while end > start {
-            let next = end.saturating_sub(8).max(start);
-            let product =
-                u128::from(hash ^ word(text, next..end) ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-            (hash, end) = (product as u64 ^ (product >> 64) as u64, next);
-        }
-        (self.pid.start < self.pid.end).then_some(hash)
-    }
-
-    pub fn pid(&self, text: &[u8]) -> Option<u32> {
-        number(text, self.pid)
-    }
-
-    #[inline(always)]
-    pub fn thread(&self, text: &[u8]) -> u32 {
-        number(text, self.thread).unwrap_or(0)
-    }
-
-    #[inline(always)]
-    pub fn device(&self, text: &[u8]) -> Option<Device> {
-        number(text, self.device).and_then(Device::new)
+    /// Nothing if the prefix is lost.
+    pub fn ids(&self) -> Option<Ids> {
+        let digits = |span: Span| Digits::at((span.start as usize).checked_sub(self.start)?..span.end as usize - self.start);
+        (self.pid.start < self.pid.end).then(|| Ids {
+            end_of_pid: (self.pid.end as usize - self.start) as u16,
+            thread: digits(self.thread),
+            device: digits(self.device),
+        })
     }
 
     /// Looks no further back than `floor`.
@@ -112,7 +123,7 @@ impl Prefix {
             let end = Backwards { text: &text[..mark.at], floor }.byte(b' ')?;
             let file = end.digits().map_or(end, |(_, rest)| rest).byte(b':')?.text;
             let is_path = |byte: &&u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
-            let start = file.len() - file[floor..].iter().rev().take_while(is_path).count();
+            let start = file.len() - file[floor..].iter().rev().take(LONGEST_LOCATION).take_while(is_path).count();
             [&b".cc"[..], b".h", b".cpp", b".c", b".cu"]
                 .iter()
                 .any(|end| file.ends_with(end))
@@ -128,11 +139,6 @@ impl Prefix {
             None => Self { start: mark.at, host_end: mark.at, ..Self::default() },
         }
     }
-}
-
-#[inline(always)]
-fn number(text: &[u8], span: Span) -> Option<u32> {
-    (span.start < span.end).then(|| decimal(text, span.start as usize..span.end as usize) as u32)
 }
 
 /// What is still unread: `text[floor..]`, taken from its end.
@@ -223,13 +229,14 @@ mod tests {
         let prefix = Prefix::read(text, 0, Mark::find(&memmem::Finder::new("NCCL "), text, 0).unwrap());
         let (host, location) =
             (&line[prefix.start..prefix.host_end], String::from_utf8_lossy(prefix.location.of(text)));
+        let (ids, window) = (prefix.ids(), digits::window_of(&text[prefix.start..]));
         format!(
             "{host} {:?} {} {:?} {location}",
-            prefix.pid(text),
-            prefix.thread(text),
-            prefix.device(text).map(Device::index)
+            str::from_utf8(prefix.pid.of(text)).unwrap().parse::<u32>().ok(),
+            ids.map_or(0, |ids| ids.thread(&window)),
+            ids.and_then(|ids| ids.device(&window)).map(Device::index)
         )
-    }
+}
 
     #[test]
     fn every_level_has_its_own_shape() {

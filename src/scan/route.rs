@@ -1,14 +1,18 @@
 //! Reads what follows `via`.
 
+use std::ops::Range;
+
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while1};
 use nom::character::complete::{alphanumeric1, char, hex_digit1, u8, u32};
 use nom::combinator::{all_consuming, map_opt, opt, recognize, value};
 use nom::sequence::{delimited, preceded};
 use nom::{IResult, Offset, Parser};
+use nonmax::NonMaxU32;
 
-use super::{Pointer, Span, fingerprint};
-use crate::types::{Rank, Transport};
+use super::{Pointer, Span};
+use crate::types::Transport;
+use crate::types::digits::{self, Window};
 
 type Parsed<'a, T> = IResult<&'a [u8], T, ()>;
 
@@ -20,7 +24,7 @@ pub struct Route {
     /// Where the text has the network's name, or the mechanism: `IB`, `CUMEM/read`, `direct/direct`.
     pub name: Span,
     pub nic: Option<u8>,
-    pub relay: Option<Rank>,
+    pub relay: Option<NonMaxU32>,
     pub gdr: bool,
     /// Pooled buffers, which only send and receive calls use.
     pub shared: bool,
@@ -29,22 +33,26 @@ pub struct Route {
 }
 
 /// Recent routes. A job has few, and each is on thousands of lines.
-#[derive(Debug, Default)]
-pub struct Routes(Vec<Option<(u64, Route)>>);
+#[derive(Debug)]
+pub struct Routes(Box<[Option<(u64, Route)>; SLOTS]>);
+
+const SLOTS: usize = 512;
+
+impl Default for Routes {
+    fn default() -> Self {
+        Self(Box::new([None; SLOTS]))
+    }
+}
 
 impl Routes {
-    const SLOTS: usize = 256;
-
-    #[inline]
-    pub fn parse(&mut self, text: &[u8]) -> Option<Route> {
-        let hash = fingerprint(text);
-        match self.0.get(hash as usize % Self::SLOTS) {
-            Some(&Some((known, route))) if known == hash => Some(route),
-            _ => {
-                self.0.resize(Self::SLOTS, None);
-                Route::parse(text).inspect(|&route| self.0[hash as usize % Self::SLOTS] = Some((hash, route)))
-            }
+    #[inline(always)]
+    pub fn parse(&mut self, message: &Window, span: Range<usize>) -> Option<&Route> {
+        let hash = digits::hash(message, span.clone());
+        let slot = &mut self.0[hash as usize % SLOTS];
+        if slot.as_ref().is_none_or(|(known, _)| *known != hash) {
+            *slot = Some((hash, Route { hash: hash as u32, ..Route::parse(message.get(span)?)? }));
         }
+        slot.as_ref().map(|(_, route)| route)
     }
 }
 
@@ -57,7 +65,6 @@ impl Route {
         let start = text.offset(name);
         Some(Self {
             comm,
-            hash: fingerprint(text) as u32,
             name: Span::new(start..start + name.len()),
             ..route
         })
@@ -90,7 +97,7 @@ fn p2p(input: &[u8]) -> Parsed<'_, (Route, &[u8])> {
     let (input, name) = recognize((mechanism, opt(tag("/read")), opt(tag("/CE")))).parse(input)?;
     let (input, relay) =
         opt(delimited(char('/'), u32, (char('['), hex_digit1, char(']'), opt(tag("/read"))))).parse(input)?;
-    Ok((input, (Route { relay: relay.map(Rank), ..Route::new(Transport::P2p) }, name)))
+    Ok((input, (Route { relay: relay.and_then(NonMaxU32::new), ..Route::new(Transport::P2p) }, name)))
 }
 
 fn shm(input: &[u8]) -> Parsed<'_, (Route, &[u8])> {
@@ -109,7 +116,7 @@ fn network(input: &[u8]) -> Parsed<'_, (Route, &[u8])> {
     let (input, gdr) = opt((tag("/GDRDMA"), opt(tag("(PCI)")))).parse(input)?;
     let (input, shared) = opt(tag("/Shared")).parse(input)?;
     let (input, _) = opt((tag("/flush="), alphanumeric1)).parse(input)?;
-    let (relay, gdr, shared) = (relay.map(Rank), gdr.is_some(), shared.is_some());
+    let (relay, gdr, shared) = (relay.and_then(NonMaxU32::new), gdr.is_some(), shared.is_some());
     Ok((input, (Route { nic: Some(nic), relay, gdr, shared, ..Route::new(transport) }, name)))
 }
 
@@ -125,14 +132,14 @@ mod tests {
     #[test]
     fn a_network_route_has_its_nic_relay_and_gdr() {
         let route = Route::parse(b"NET/AWS Libfabric/3(11)/GDRDMA(PCI)/Shared/flush=None").unwrap();
-        assert_eq!((route.name, route.nic, route.relay), (Span::new(4..17), Some(3), Some(Rank(11))));
+        assert_eq!((route.name, route.nic, route.relay), (Span::new(4..17), Some(3), NonMaxU32::new(11)));
         assert!(route.gdr && route.shared);
     }
 
     #[test]
     fn old_and_rccl_spellings_are_read() {
         assert_eq!(Route::parse(b"direct shared memory").unwrap().transport, Transport::Shm);
-        assert_eq!(Route::parse(b"P2P/indirect/8[170]").unwrap().relay, Some(Rank(8)));
+        assert_eq!(Route::parse(b"P2P/indirect/8[170]").unwrap().relay, NonMaxU32::new(8));
         assert_eq!(Route::parse(b"P2P/IPC comm 0x6d nRanks 08").unwrap().comm, Some(Pointer(0x6d)));
     }
 

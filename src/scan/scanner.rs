@@ -4,14 +4,17 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use memchr::{memchr2, memmem, memrchr2};
+use multiversion::multiversion;
 
 use super::between::is_own_quotation;
 use super::cache::Aids;
-use super::message::{Reader, trim_end};
-use super::prefix::{Mark, Prefix};
-use super::shapes::{Shape, Shapes};
-use super::{Event, Hit, Level, Scanned, Span, Speaker};
-use crate::grammar::{Captures, Grammar, Meaning, Structure};
+use super::hit::Extent;
+use super::message::{Reader, Reading, trim_end};
+use super::prefix::{Ids, Mark, Prefix};
+use super::shapes::Shapes;
+use super::{Event, Hit, Level, Scanned, Unread, fingerprint};
+use crate::grammar::{Captures, Grammar};
+use crate::types::digits::Window;
 
 /// Text next to an NCCL message is searched for other programs' messages only if it could hold one.
 const SHORTEST_GLUED_TEXT: usize = 48;
@@ -22,6 +25,8 @@ static NCCL: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder
 
 pub(super) struct Scanner<'a> {
     pub text: &'a [u8],
+    /// The same, with room for a shape or a window after any place in it.
+    padded: &'a [u8],
     pub grammar: &'a Grammar,
     pub aids: &'a mut Aids,
     pub out: &'a mut Scanned,
@@ -37,63 +42,117 @@ struct Message {
     cut: bool,
 }
 
+/// How to read a message, and any other of its shape. Offsets count from the start of the line.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub host: Range<usize>,
+    ids: Option<Ids>,
+    extent: Extent,
+    /// Without blanks around it.
+    pub message: Range<usize>,
+    reading: Reading,
+}
+
+/// Reads lines from `at` on while their shapes are known, and returns the first that needs more.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn known_lines(scanner: &mut Scanner<'_>, shapes: &mut Shapes, mut at: usize) -> Range<usize> {
+    let text = scanner.text;
+    let mut length = 0;
+    while at < text.len() {
+        // Ranks print in step, so a line is often as long as the last. No shape admits a line ending.
+        let ends_after = |length: usize| text.get(at + length) == Some(&b'\n');
+        let mut guess = if ends_after(length) { Some(length) } else { shapes.after(length).filter(|&next| ends_after(next)) };
+        loop {
+            let own = guess.unwrap_or_else(|| memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at));
+            let is_read = own == 0
+                || match shapes.find(&scanner.padded[at..], own) {
+                    Some(plan) => scanner.add(at, plan),
+                    None => false,
+                };
+            if is_read {
+                shapes.note_succession(length, own);
+                length = own;
+                break;
+            } else if guess.take().is_none() {
+                return at..at + own;
+            }
+        }
+        scanner.out.line_feeds += u32::from(text.get(at + length) == Some(&b'\n'));
+        at += length + 1;
+    }
+    at..at
+}
+
 impl<'a> Scanner<'a> {
-    pub fn new(text: &'a [u8], grammar: &'a Grammar, aids: &'a mut Aids, out: &'a mut Scanned) -> Self {
-        out.speaker_index.clear();
-        Self { text, grammar, aids, out, captures: Captures::default() }
+    /// The text is the first `length` bytes of `padded`.
+    pub fn new(
+        padded: &'a [u8],
+        length: usize,
+        grammar: &'a Grammar,
+        aids: &'a mut Aids,
+        out: &'a mut Scanned,
+    ) -> Self {
+        Self { text: &padded[..length], padded, grammar, aids, out, captures: Captures::default() }
     }
 
     pub fn run(&mut self, shapes: &mut Shapes) {
         let text = self.text;
-        let line_end =
-            |from: usize| memchr2(b'\n', b'\r', &text[from..]).map_or(text.len(), |end| from + end);
-        let mut at = 0;
-        let mut last_length = 0;
-        while at < text.len() {
-            // Ranks print in step, so a line is often as long as the last. No shape admits a line ending.
-            if text.get(at + last_length) == Some(&b'\n') && self.known_line(at..at + last_length, shapes) {
-                self.out.line_feeds += 1;
-                at += last_length + 1;
-                continue;
-            }
-            let end = line_end(at);
-            last_length = end - at;
-            if end == at || self.known_line(at..end, shapes) {
-                self.out.line_feeds += u32::from(text.get(end) == Some(&b'\n'));
-                at = end + 1;
-                continue;
-            }
-            let Some(mark) = Mark::find(&NCCL, text, at) else { return self.gap(at..text.len()) };
+        let mut line = known_lines(self, shapes, 0);
+        while line.start < text.len() {
+            let Some(mark) = Mark::find(&NCCL, text, line.start) else { return self.gap(line.start..text.len()) };
+            let Range { start, mut end } = line;
             if mark.at < end {
-                self.new_line(at..end, shapes);
-                at = end;
+                self.new_line(line, shapes);
             } else {
-                let start = memrchr2(b'\n', b'\r', &text[end..mark.at]).map_or(end, |last| end + last) + 1;
-                self.gap(at..start);
-                at = start;
+                end = memrchr2(b'\n', b'\r', &text[end..mark.at]).map_or(end, |last| end + last) + 1;
+                self.gap(start..end);
             }
+            line = known_lines(self, shapes, end);
         }
     }
 
-    /// Says whether the line has a known shape, and its values made sense in it; if not, it must be parsed in full.
     #[inline(always)]
-    fn known_line(&mut self, line: Range<usize>, shapes: &mut Shapes) -> bool {
-        let Some(shape) = shapes.find(&self.text[line.clone()]) else { return false };
-        if shape.is_routine {
-            self.speaker(line.start, &shape.prefix);
-            return true;
+    fn window(&self, at: usize) -> &'a Window {
+        self.padded[at..].first_chunk().expect("the text is padded")
+    }
+
+    /// Adds a hit, if the values of the line at `line_start` make sense.
+    #[inline(always)]
+    fn add(&mut self, line_start: usize, plan: &Plan) -> bool {
+        let start = line_start + plan.host.start;
+        let prefix = self.window(start);
+        let message = line_start + plan.message.start..line_start + plan.message.end;
+        let window = self.window(message.start);
+        let Scanned { hits, nameless, lists, line_feeds, .. } = &mut *self.out;
+        let (hits, process, thread, device) = match &plan.ids {
+            Some(ids) => {
+                let process = ids.process(prefix);
+                let shard = (process >> 32) as usize & (hits.len() - 1);
+                (&mut hits[shard], process, ids.thread(prefix), ids.device(prefix))
+            }
+            None => (nameless, 0, 0, None),
+        };
+        let index = hits.len();
+        let (line, extent) = (*line_feeds, plan.extent);
+        hits.push(Hit { process, line, thread, device, start: start as u32, extent, event: Event::Routine });
+        let event = &mut hits[index].event;
+        let is_read = match plan.reading {
+            Reading::Routine | Reading::Unrecognised => Some(()),
+            Reading::Link(ref fields) => fields.read(window, message.start as u32, &mut self.aids.routes, event),
+            Reading::Call(ref fields) => fields.read(window, event),
+            Reading::Occurrence { kind, form, cut, .. } => {
+                *event = Event::Occurrence { kind, form, cut, fingerprint: fingerprint(&self.text[message]) };
+                Some(())
+            }
+            Reading::Other { kind, salvaged, ref captures } => {
+                let reader = Reader { captures, message: &self.text[message], window };
+                reader.event(kind, salvaged, lists).map(|read| *event = read)
+            }
+        };
+        if is_read.is_none() {
+            hits.pop();
         }
-        let message = line.start + shape.message.start..line.start + shape.message.end;
-        let reader =
-            Reader { captures: &shape.captures, message: &self.text[message.clone()], offset: message.start };
-        let index = self.push(line.start, &shape.prefix, shape.mark, shape.message.end);
-        let (routes, event) = (&mut self.aids.routes, &mut self.out.hits[index].event);
-        if reader.event(self.grammar, routes, Some(shape.form), shape.mark.level, false, event).is_none() {
-            self.out.hits.pop();
-            return false;
-        }
-        self.out.hits[index].speaker = self.speaker(line.start, &shape.prefix);
-        true
+        is_read.is_some()
     }
 
     #[inline(never)]
@@ -110,92 +169,61 @@ impl<'a> Scanner<'a> {
             (mark, prefix, is_plain) = (spliced, second, false);
         }
         let whole = self.message(range.start, Message { prefix, mark, end: line.len(), cut: false });
-        if let Some((message, form)) = whole.filter(|_| is_plain) {
-            let is_routine = mark.level == Level::Info
-                && self.grammar.lines.form(form).meaning == Meaning::Structure(Structure::Routine);
-            shapes.learn(line, Shape::new(prefix, mark, message, form, is_routine, &self.captures));
+        if let Some(plan) = whole.filter(|_| is_plain) {
+            shapes.learn(line, plan, &self.captures);
         }
     }
 
-    /// Returns the message's extent and form if it is known, whole, and all there is to find.
-    fn message(&mut self, line_start: usize, raw: Message) -> Option<(Range<usize>, usize)> {
-        let speaker = self.speaker(line_start, &raw.prefix);
-        if matches!(raw.mark.level, Level::Trace | Level::Call) {
+    /// Returns the message's plan if it is known, whole, and all there is to find.
+    fn message(&mut self, line_start: usize, Message { prefix, mark, end: raw_end, cut }: Message) -> Option<Plan> {
+        let line = &self.text[line_start..];
+        let end = mark.message + trim_end(&line[mark.message..raw_end]).len();
+        let message = line[mark.message..end].trim_ascii_start();
+        let start = end - message.len();
+        let mut plan = Plan {
+            host: prefix.start..prefix.host_end,
+            ids: prefix.ids(),
+            extent: Extent::new(line, &prefix, mark, end),
+            message: start..end,
+            reading: Reading::Routine,
+        };
+        if matches!(mark.level, Level::Trace | Level::Call) {
+            self.add_slowly(line_start, &plan);
             return None;
         }
-        let line = &self.text[line_start..];
-        let end = raw.mark.message + trim_end(&line[raw.mark.message..raw.end]).len();
-        let message = line[raw.mark.message..end].trim_ascii_start();
-        let start = end - message.len();
-        let form = self.grammar.lines.find(&line[start..], message.len(), raw.cut, &mut self.captures);
-        let (reader, mut event) =
-            (Reader { captures: &self.captures, message, offset: line_start + start }, Event::Routine);
-        let is_read = reader
-            .event(self.grammar, &mut self.aids.routes, form, raw.mark.level, raw.cut, &mut event)
-            .is_some();
-        let damaged = raw.cut
-            || !is_read
-            || speaker.is_none()
-            || form.is_some_and(|form| self.grammar.lines.form(form).salvage);
-        let may_hold_more = match event {
-            Event::Unrecognised => true,
-            Event::Routine | Event::Occurrence { .. } => raw.end - start > SHORTEST_SPLICED_MESSAGE,
+        let form = self.grammar.lines.find(&line[start..], message.len(), cut, &mut self.captures);
+        let reading = Reading::new(self.grammar, message, form, &self.captures, mark.level, cut);
+        let is_read = reading.is_some_and(|reading| {
+            plan.reading = reading;
+            self.add_slowly(line_start, &plan)
+        });
+        if !is_read {
+            plan.reading = Reading::Routine;
+            self.add_slowly(line_start, &plan);
+        }
+        let damaged = cut || !is_read || plan.ids.is_none() || form.is_some_and(|form| self.grammar.lines.form(form).salvage);
+        let is_unknown = matches!(plan.reading, Reading::Unrecognised | Reading::Occurrence { is_known: false, .. });
+        if damaged || is_unknown {
+            let start = (line_start + prefix.start) as u32;
+            let (line, extent) = (self.out.line_feeds, plan.extent);
+            let hit = Hit { process: 0, line, thread: 0, device: None, start, extent, event: Event::Routine };
+            self.out.unread.push(Unread { hit, damaged });
+        }
+        let may_hold_more = match plan.reading {
+            Reading::Unrecognised => true,
+            Reading::Routine | Reading::Occurrence { .. } => raw_end - start > SHORTEST_SPLICED_MESSAGE,
             _ => false,
         };
-        let holds_more = (damaged || may_hold_more || raw.end - end > SHORTEST_SUFFIX)
-            && self.search_foreign(line_start + start..line_start + raw.end, line_start);
-        if damaged || !matches!(event, Event::Routine) {
-            let index = self.push(line_start, &raw.prefix, raw.mark, end);
-            let hit = &mut self.out.hits[index];
-            (hit.speaker, hit.event, hit.damaged) = (speaker, event, damaged);
-        }
-        form.filter(|_| !damaged && !holds_more).map(|form| (start..end, form))
+        let holds_more = (damaged || may_hold_more || raw_end - end > SHORTEST_SUFFIX)
+            && self.search_foreign(line_start + start..line_start + raw_end, line_start);
+        // The catalogue goes by a warning's numbers too.
+        let is_by_template = form.is_some() && !matches!(plan.reading, Reading::Occurrence { form: None, .. });
+        (is_by_template && !damaged && !holds_more).then_some(plan)
     }
 
-    /// Adds a hit with no speaker and no event yet, and returns its index.
-    #[inline(always)]
-    fn push(&mut self, line_start: usize, prefix: &Prefix, mark: Mark, end: usize) -> usize {
-        let line = &self.text[line_start..];
-        let index = self.out.hits.len();
-        // Filled where it lies, for the reason that `Reader::event` gives.
-        self.out.hits.push(Hit::BLANK);
-        let hit = &mut self.out.hits[index];
-        (hit.line, hit.level) = (self.out.line_feeds, mark.level);
-        (hit.thread, hit.device) = (prefix.thread(line), prefix.device(line));
-        hit.prefix = Span::new(prefix.start..mark.message).after(line_start);
-        hit.location = prefix.location.after(line_start);
-        hit.message = Span::new(mark.message..end).after(line_start);
-        index
-    }
-
-    /// Counts a message, for the block and for the process that printed it.
-    #[inline(always)]
-    fn speaker(&mut self, line_start: usize, prefix: &Prefix) -> Option<u32> {
-        self.out.nccl_lines += 1;
-        let identity = prefix.identity(self.text, line_start)?;
-        // Two of a block's few thousand processes will not have one 64-bit hash.
-        let known =
-            self.out.speaker_index.find(identity, |&(other, _)| other == identity).map(|&(_, index)| index);
-        let index = known.unwrap_or_else(|| self.new_speaker(line_start, prefix, identity));
-        self.out.speakers[index as usize].lines += 1;
-        Some(index)
-    }
-
+    /// Keeps one copy of [`Self::add`] for the lines that are parsed in full.
     #[inline(never)]
-    fn new_speaker(&mut self, line_start: usize, prefix: &Prefix, identity: u64) -> u32 {
-        let (index, pid) =
-            (self.out.speakers.len() as u32, prefix.pid(&self.text[line_start..]).unwrap_or(0));
-        let [lead, host] =
-            [0..prefix.start, prefix.start..prefix.host_end].map(|part| Span::new(part).after(line_start));
-        self.out.speakers.push(Speaker {
-            host,
-            pid,
-            identity,
-            lines: 0,
-            lead,
-            first: (self.out.line_feeds, host.start),
-        });
-        self.out.speaker_index.insert_unique(identity, (identity, index), |&(identity, _)| identity);
-        index
+    fn add_slowly(&mut self, line_start: usize, plan: &Plan) -> bool {
+        self.add(line_start, plan)
     }
 }

@@ -7,91 +7,103 @@
 
 use std::ops::Range;
 
-use super::prefix::{Mark, Prefix};
+use super::scanner::Plan;
 use crate::grammar::Captures;
 
 const LANES: usize = 32;
-const LONGEST: usize = 640;
+pub const LONGEST: usize = 1024;
 /// Shapes kept for each length.
-const WAYS: usize = 8;
+const WAYS: usize = 24;
 
 /// What `LANES` bytes may be: each within one of two ranges, given by their first byte and their reach.
 #[derive(Debug, Clone, Copy)]
-#[repr(align(16))]
+#[repr(align(32))]
 struct Chunk {
     first: [[u8; LANES]; 2],
     reach: [[u8; LANES]; 2],
 }
 
-impl Chunk {
-    /// Written without branches, so that the compiler vectorizes it on any processor.
-    #[inline(always)]
-    fn admits(&self, bytes: &[u8; LANES]) -> bool {
-        let mut excess = [0; LANES];
-        for (lane, excess) in excess.iter_mut().enumerate() {
-            let beyond = |range: usize| {
-                bytes[lane].wrapping_sub(self.first[range][lane]).saturating_sub(self.reach[range][lane])
-            };
-            *excess = beyond(0).min(beyond(1));
-        }
-        excess == [0; LANES]
-    }
+/// Eight bytes of a line, and the bits in them that all lines of its shape have.
+#[derive(Debug, Clone, Copy)]
+struct Sample {
+    bits: u64,
+    mask: u64,
 }
 
-/// How one whole, undamaged line was read. Offsets count from the start of the line.
+/// One whole, undamaged line. Its samples rule most other lines out without a look at the rest.
 #[derive(Debug)]
-pub struct Shape {
-    /// From the end of the line, where lines differ most, to its start. The last may overlap its neighbour.
-    chunks: Vec<Chunk>,
-    pub prefix: Prefix,
-    pub mark: Mark,
-    /// The message without blanks around it.
-    pub message: Range<usize>,
-    pub form: usize,
-    /// The line says nothing, whatever its numbers.
-    pub is_routine: bool,
-    pub captures: Captures,
+struct Way {
+    /// The start of the message, which stands at `message`, and the end of the line.
+    samples: [Sample; 2],
+    message: usize,
+    shape: Box<Shape>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
+struct Shape {
+    /// The last admits anything beyond the line's end.
+    chunks: Vec<Chunk>,
+    plan: Plan,
+}
+
+#[derive(Debug)]
 pub struct Shapes {
-    #[expect(clippy::vec_box, reason = "shapes are large, and are swapped on the hot path")]
-    by_length: Vec<Vec<Box<Shape>>>,
+    by_length: Box<[Vec<Way>; LONGEST]>,
+    /// For each length, the other length that last followed it.
+    successors: Box<[u16; LONGEST]>,
+}
+
+impl Default for Shapes {
+    fn default() -> Self {
+        Self { by_length: Box::new([const { Vec::new() }; LONGEST]), successors: Box::new([0; LONGEST]) }
+    }
 }
 
 impl Shapes {
-    #[inline(never)]
-    pub fn find(&mut self, line: &[u8]) -> Option<&Shape> {
-        let ways = self.by_length.get_mut(line.len())?;
-        let way = ways.iter().position(|shape| shape.admits(line))?;
-        // Shapes in use drift to the front, and `learn` replaces the last.
-        if way > 0 {
-            ways.swap(way, way - 1);
-        }
-        Some(&ways[way.saturating_sub(1)])
+    #[inline(always)]
+    pub fn after(&self, length: usize) -> Option<usize> {
+        self.successors.get(length).map(|&next| next.into())
     }
 
-    pub fn learn(&mut self, line: &[u8], mut shape: Shape) {
-        let Shape { prefix, message, captures, .. } = &shape;
+    #[inline(always)]
+    pub fn note_succession(&mut self, length: usize, next: usize) {
+        if length != next {
+            self.successors[length % LONGEST] = next as u16;
+        }
+    }
+
+    /// The line is the first `length` bytes of `padded`, which has at least [`LONGEST`].
+    #[inline(always)]
+    pub fn find(&mut self, padded: &[u8], length: usize) -> Option<&Plan> {
+        let ways = self.by_length.get_mut(length)?;
+        let line = padded.first_chunk()?;
+        let mut place = 0;
+        while !ways.get(place)?.admits(line, length) {
+            place += 1;
+        }
+        // Shapes in use drift to the front, and `learn` replaces the last.
+        if place > 2 {
+            ways.swap(place, place / 2);
+            place /= 2;
+        }
+        Some(&ways[place].shape.plan)
+    }
+
+    pub fn learn(&mut self, line: &[u8], plan: Plan, captures: &Captures) {
         if !(LANES..LONGEST).contains(&line.len()) {
             return;
         }
-        let (mut first, mut reach) = ([[0; LONGEST]; 2], [[0; LONGEST]; 2]);
-        for (at, &byte) in line.iter().enumerate() {
-            (first[0][at], reach[0][at]) = if byte.is_ascii_digit() { (b'0', 9) } else { (byte, 0) };
-            first[1][at] = byte;
-        }
+        let mut chunks: Vec<_> = line.chunks(LANES).map(Chunk::like).collect();
         let mut widen = |range: Range<usize>, letters: u8| {
             for at in range.filter(|&at| line[at].is_ascii_digit() || line[at].wrapping_sub(b'a') < letters) {
-                (first[0][at], reach[0][at], first[1][at], reach[1][at]) = (b'0', 9, b'a', letters - 1);
+                let (Chunk { first, reach }, lane) = (&mut chunks[at / LANES], at % LANES);
+                (first[0][lane], reach[0][lane]) = (b'0', 9);
+                (first[1][lane], reach[1][lane]) = (b'a', letters - 1);
             }
         };
         // A host's leading digits may be a clock's, so the shape is free only after its first other character.
-        let host = prefix.start..prefix.host_end;
-        widen(
-            host.clone().find(|&at| !line[at].is_ascii_digit()).map_or(host.end, |at| at + 1)..host.end,
-            26,
-        );
+        let Plan { host, message, .. } = &plan;
+        widen(host.clone().find(|&at| !line[at].is_ascii_digit()).map_or(host.end, |at| at + 1)..host.end, 26);
         for span in captures.hexadecimal_spans() {
             let span = message.start + span.start..message.start + span.end;
             match &line[span.clone()] {
@@ -99,50 +111,53 @@ impl Shapes {
                 _ => widen(span, 6),
             }
         }
-        self.by_length.resize_with(LONGEST, Vec::new);
+        let fixed_bits = |at: usize| match chunks[at / LANES].reach.map(|reach| reach[at % LANES]) {
+            [0, 0] => 0xff,
+            [_, 0] => 0xf0,
+            _ => 0xa0,
+        };
+        let sample = |at: usize| {
+            let mask = u64::from_le_bytes(std::array::from_fn(|place| fixed_bits(at + place)));
+            Sample { bits: u64::from_le_bytes(std::array::from_fn(|place| line[at + place])) & mask, mask }
+        };
+        let message = message.start.min(line.len() - 8);
+        let samples = [message, line.len() - 8].map(sample);
         let ways = &mut self.by_length[line.len()];
         ways.truncate(WAYS - 1);
-        let lanes = |ranges: &[[u8; LONGEST]; 2], start: usize| {
-            ranges.each_ref().map(|bytes| std::array::from_fn(|lane| bytes[start + lane]))
-        };
-        shape.chunks.extend(
-            starts(line.len())
-                .map(|start| Chunk { first: lanes(&first, start), reach: lanes(&reach, start) }),
-        );
-        ways.push(Box::new(shape));
+        ways.push(Way { samples, message, shape: Box::new(Shape { chunks, plan }) });
     }
 }
 
-impl Shape {
-    /// [`Shapes::learn`] completes it with its line.
-    pub fn new(
-        prefix: Prefix,
-        mark: Mark,
-        message: Range<usize>,
-        form: usize,
-        is_routine: bool,
-        captures: &Captures,
-    ) -> Self {
-        Self { chunks: Vec::new(), prefix, mark, message, form, is_routine, captures: captures.clone() }
+impl Chunk {
+    /// Admits these bytes with any digits in place of theirs, and anything after them.
+    fn like(bytes: &[u8]) -> Self {
+        let mut own = [0; LANES];
+        own[..bytes.len()].copy_from_slice(bytes);
+        let first = own.map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
+        let mut reach = own.map(|byte| if byte.is_ascii_digit() { 9 } else { 0 });
+        reach[bytes.len()..].fill(u8::MAX);
+        Self { first: [first, own], reach: [reach, [0; LANES]] }
     }
+}
 
+impl Way {
     #[inline(always)]
-    fn admits(&self, line: &[u8]) -> bool {
-        let mut rest = line;
-        for chunk in &self.chunks {
-            let Some((before, bytes)) = rest.split_last_chunk().or_else(|| Some((rest, line.first_chunk()?)))
-            else {
-                return false;
-            };
-            if !chunk.admits(bytes) {
-                return false;
-            }
-            rest = before;
+    fn admits(&self, line: &[u8; LONGEST], length: usize) -> bool {
+        let differences = |at: usize, Sample { bits, mask }: Sample| {
+            line[at.min(LONGEST - 8)..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes) & mask ^ bits)
+        };
+        if differences(self.message, self.samples[0]) | differences(length - 8, self.samples[1]) != 0 {
+            return false;
         }
-        true
+        // Written without branches, so that the compiler vectorizes it on any processor.
+        let mut excess = [0; LANES];
+        for (chunk, bytes) in self.shape.chunks.iter().zip(line.as_chunks::<LANES>().0) {
+            for lane in 0..LANES {
+                let first = bytes[lane].wrapping_sub(chunk.first[0][lane]).saturating_sub(chunk.reach[0][lane]);
+                let second = bytes[lane].wrapping_sub(chunk.first[1][lane]).saturating_sub(chunk.reach[1][lane]);
+                excess[lane] |= first.min(second);
+            }
+        }
+        excess == [0; LANES]
     }
-}
-
-fn starts(length: usize) -> impl Iterator<Item = usize> {
-    (1..=length.div_ceil(LANES)).map(move |count| length.saturating_sub(count * LANES))
 }

@@ -95,7 +95,7 @@ fn link_row(
         nic(edge.receiver),
         gdr(edge.sender),
         gdr(edge.receiver),
-        edge.sender.and_then(|(_, link)| link.relay),
+        edge.sender.and_then(|(_, link)| link.relay()),
         comm.ambiguous || edge.logged_ends().any(|(_, link)| link.ambiguous),
     ]
 }

@@ -33,7 +33,7 @@ pub fn ranks(scope: &Scope<'_>) -> Table {
             let (relayed, direct): (Vec<_>, Vec<_>) = links
                 .iter()
                 .filter(|(_, link)| link.nic.is_some())
-                .partition(|(_, link)| link.relay.is_some());
+                .partition(|(_, link)| link.relay().is_some());
             let cores = member.and_then(|member| model.affinity(member)).map(|(affinity, _)| affinity);
             let peers = member.map(|member| {
                 rank_list(member.all_links().iter().map(|link| link.peer).filter(|&peer| peer != member.rank))

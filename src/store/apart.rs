@@ -110,7 +110,7 @@ fn remarks(process: &ProcessLog) -> impl Iterator<Item = Quote> {
 }
 
 fn steps(process: &ProcessLog) -> impl Iterator<Item = Quote> {
-    process.steps.iter().map(|step| step.quote)
+    process.single_steps().map(|step| step.quote)
 }
 
 fn foreign(file: &InputLog) -> impl Iterator<Item = Quote> {

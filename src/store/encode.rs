@@ -10,7 +10,7 @@ use super::step_kind::{self, store_device};
 use super::summaries::Gathered;
 use crate::input::Unreadable;
 use crate::summary::{
-    Document, InputLog, MessageId, Occurrence, PassedOver, ProcessLog, Quote, Step, StepKind, Summary, TextId,
+    Document, InputLog, MessageId, Occurrence, PassedOver, ProcessLog, Quote, Step, Summary, TextId,
 };
 use crate::types::HostName;
 
@@ -103,14 +103,8 @@ impl<W: Write> Writer<'_, W> {
             let remark = self.remark(remark)?;
             self.record(&Record::Remark(remark))?;
         }
-        for step in &process.steps {
-            match &step.what {
-                StepKind::PeerLinks(links) => links.steps(step).try_for_each(|step| self.step(&step))?,
-                _ => self.step(step)?,
-            }
-        }
-        Ok(())
-    }
+        process.single_steps().try_for_each(|step| self.step(&step))
+}
 
     fn step(&mut self, step: &Step) -> io::Result<()> {
         let quote = self.quote(step.quote);

@@ -1,5 +1,7 @@
 //! Converts a step to its stored form and back. What comes back obeys the limits that the scanner enforces.
 
+use nonmax::NonMaxU32;
+
 use std::num::NonZeroU64;
 
 use super::format::{self as stored, TextNumber};
@@ -49,7 +51,7 @@ pub fn store(step_kind: &StepKind, mut text: impl FnMut(TextId) -> TextNumber) -
         StepKind::Link(link) => stored::StepKind::Link(store_link(link, text(link.name))),
         StepKind::Calls(ref log) => stored::StepKind::Calls(store_calls(log)),
         StepKind::Topology(print) => stored::StepKind::Topology(text(print)),
-        StepKind::PeerLinks(_) => return None,
+        StepKind::Init(_) | StepKind::PeerLinks(_) => return None,
     })
 }
 
@@ -136,11 +138,11 @@ fn store_link(link: LinkRecord, name: TextNumber) -> stored::Link {
         own: own.0,
         peer: peer.0,
         end: end.into(),
-        peer_tag,
+        peer_tag: peer_tag.map(Into::into),
         point_to_point,
         transport: transport.into(),
         nic,
-        relay: relay.map(|rank| rank.0),
+        relay: relay.map(Into::into),
         gdr,
         channels: store_channels(link.channels),
         name,
@@ -156,11 +158,11 @@ fn load_link(link: &stored::Link, name: TextId) -> Checked<LinkRecord> {
             own: rank(link.own)?,
             peer: rank(link.peer)?,
             end: link.end.into(),
-            peer_tag: link.peer_tag,
+            peer_tag: link.peer_tag.and_then(NonMaxU32::new),
             point_to_point: link.point_to_point,
             transport: link.transport.into(),
             nic: link.nic,
-            relay: link.relay.map(Rank),
+            relay: link.relay.and_then(NonMaxU32::new),
             gdr: link.gdr,
         },
         channels: load_channels(link.channels),

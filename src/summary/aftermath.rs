@@ -1,6 +1,10 @@
 //! Counts the lines of work that follow a line of trouble, which tell a handled error from a last word.
 
-use super::{InputLog, Occurrence};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::InputLog;
 use crate::grammar::Grammar;
 
 /// More lines than this prove no more.
@@ -8,25 +12,26 @@ const ENOUGH: u8 = 8;
 /// In a flood of errors, only the latest matter.
 const MOST_WATCHED: usize = 4096;
 
-/// Where an occurrence is kept in its input's log.
+/// Where an occurrence is kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kept {
+    /// In its input's log.
     Foreign(usize),
-    OfProcess(u32, usize),
+    OfProcess(OfProcess),
 }
 
-impl Kept {
-    fn occurrence(self, log: &mut InputLog) -> &mut Occurrence {
-        match self {
-            Self::Foreign(index) => &mut log.foreign[index].occurrence,
-            Self::OfProcess(process, index) => &mut log.processes[process as usize].occurrences[index],
-        }
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct OfProcess {
+    pub shard: usize,
+    pub process: u32,
+    pub occurrence: usize,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Aftermath {
-    watched: std::collections::BTreeSet<Kept>,
+    watched: BTreeSet<Kept>,
+    /// The shards get these counts at the input's end.
+    of_processes: FxHashMap<OfProcess, u8>,
 }
 
 impl Aftermath {
@@ -40,6 +45,18 @@ impl Aftermath {
         }
     }
 
+    /// A process has said it, or said it again.
+    pub fn restart(&mut self, kept: OfProcess, is_warning: bool) {
+        self.of_processes.remove(&kept);
+        if is_warning {
+            self.watch(Kept::OfProcess(kept));
+        }
+    }
+
+    pub fn of_processes(&self) -> impl Iterator<Item = (OfProcess, u8)> {
+        self.of_processes.iter().map(|(&kept, &lines)| (kept, lines))
+    }
+
     /// The work that follows may be another attempt's.
     pub fn stop(&mut self) {
         self.watched.clear();
@@ -51,7 +68,10 @@ impl Aftermath {
             if self.is_watching() { grammar.foreign.count_work(text, ENOUGH.into()) as u8 } else { 0 };
         if lines > 0 {
             self.watched.retain(|kept| {
-                let count = &mut kept.occurrence(log).work_after;
+                let count = match *kept {
+                    Kept::Foreign(index) => &mut log.foreign[index].occurrence.work_after,
+                    Kept::OfProcess(kept) => self.of_processes.entry(kept).or_default(),
+                };
                 *count = ENOUGH.min(*count + lines);
                 *count < ENOUGH
             });

@@ -35,6 +35,7 @@ impl CallLog {
         Self { comm, nranks, totals: [0; CallKind::COUNT], collectives: 0, history: 0, kept: Vec::new() }
     }
 
+    #[inline(always)]
     pub fn add(&mut self, call: Call, line: u32, time: Option<TimeOfDay>) {
         self.totals[call.kind.index()] += 1;
         if !call.kind.is_collective() {

@@ -1,137 +1,158 @@
 //! Takes scanned blocks in order, and owns all context.
+//!
+//! Processes know nothing of each other, so their lines are folded in shards, side by side. Then one thread follows
+//! the text between those lines, where order matters across processes.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use hashbrown::HashTable;
-use rustc_hash::FxHashMap;
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::foreign::{ForeignIndex, Sink};
 use super::pasted::Tail;
-use super::prints::OpenPrints;
-use super::process::{ProcessFold, ProcessState};
-use super::{InputLog, Message, MessageId, Position, ProcessLog, Quote, Reject, Summary, TextId, Texts};
-use crate::grammar::{Captures, Field, Fields, Grammar, MessageKind};
-use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned, Speaker};
-use crate::types::{HostName, Time};
+use super::shard::{Note, Placed, Shard};
+use super::store::{Store, lock, quotable};
+use super::{InputLog, Position, Quote, Reject, Summary};
+use crate::grammar::Grammar;
+use crate::scan::{Scanned, Unread};
 
 /// Of each kind, damaged and unrecognised, in one input.
 const REJECTS_KEPT: u64 = 100;
-const LONGEST_QUOTE: usize = 2048;
 
-/// An input that is still being read.
+/// An input that is still being read. Inputs are numbered in the order in which they are opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct OpenInput(u32);
+pub struct OpenInput(pub u32);
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Fold {
-    store: Store,
+    store: Mutex<Store>,
+    shards: Vec<Shard>,
     input_logs: Vec<InputLog>,
     open: FxHashMap<u32, Reading>,
 }
 
-/// What all inputs share.
-#[derive(Debug, Clone)]
-pub(super) struct Store {
-    pub grammar: Arc<Grammar>,
-    pub texts: Texts,
-    pub messages: Vec<Message>,
-    message_ids: FxHashMap<(TextId, TextId, Option<Level>, MessageKind), MessageId>,
-    hosts: FxHashMap<Box<[u8]>, HostName>,
-}
-
 /// The context of one input.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Reading {
+struct Reading {
     /// Where the next block starts.
-    pub next: Position,
-    /// Indices of the latest process with each host and pid, with their hashes.
-    known: HashTable<(u64, u32)>,
-    pub states: Vec<ProcessState>,
-    /// The step that gathers a process's calls on a communicator.
-    pub call_steps: FxHashMap<(u32, Pointer), u32>,
-    pub prints: OpenPrints,
-    pub foreign: ForeignIndex,
+    next: Position,
+    first_process: Option<Position>,
+    foreign: ForeignIndex,
     tail: Tail,
-    /// Where a process last started afresh under its old id.
-    restarted: Option<Position>,
+}
+
+impl Clone for Fold {
+    fn clone(&self) -> Self {
+        Self {
+            store: Mutex::new(lock(&self.store).clone()),
+            shards: self.shards.clone(),
+            input_logs: self.input_logs.clone(),
+            open: self.open.clone(),
+        }
+    }
 }
 
 impl Fold {
-    pub fn new(grammar: Arc<Grammar>) -> Self {
-        let (texts, messages, message_ids, hosts) = Default::default();
+    /// Blocks must be scanned for the same number of shards.
+    pub fn new(grammar: Arc<Grammar>, shards: usize) -> Self {
         Self {
-            store: Store { grammar, texts, messages, message_ids, hosts },
+            store: Mutex::new(Store::new(grammar)),
+            shards: (0..shards).map(Shard::new).collect(),
             input_logs: Vec::new(),
             open: FxHashMap::default(),
         }
     }
 
-    pub fn open(&mut self, name: &str, assigned_host: Option<HostName>) -> OpenInput {
+    pub fn open(&mut self, log: InputLog) -> OpenInput {
         let input = self.input_logs.len() as u32;
-        self.input_logs.push(InputLog { assigned_host, ..InputLog::new(name) });
+        self.input_logs.push(log);
         let next = Position { input, line: 1, offset: 0 };
         self.open.insert(input, Reading { next, ..Reading::default() });
         OpenInput(input)
-    }
-
-    /// The number of the line at which the input's next block starts.
-    pub fn next_line(&self, OpenInput(input): OpenInput) -> u32 {
-        self.open.get(&input).map_or(1, |reading| reading.next.line)
     }
 
     pub fn log_mut(&mut self, OpenInput(input): OpenInput) -> &mut InputLog {
         &mut self.input_logs[input as usize]
     }
 
-    pub fn add(&mut self, OpenInput(input): OpenInput, scanned: &mut Scanned) {
-        let Some(reading) = self.open.get_mut(&input) else { return };
-        let text = scanned.block.bytes();
-        let log = &mut self.input_logs[input as usize];
-        let mut sink = Sink { store: &mut self.store, log, start: reading.next, text, gaps: &scanned.gaps };
-        reading.foreign.begin_block();
-
-        // Speakers, foreign lines and hits are taken in the order of the text, so where blocks end changes nothing.
-        let mut processes = Vec::with_capacity(scanned.speakers.len());
-        let mut foreign = scanned.foreign.drain(..).peekable();
-        let mut catch_up =
-            |reading: &mut Reading, sink: &mut Sink<'_>, processes: &mut Vec<u32>, offset: u32| loop {
-                let speaker = scanned.speakers.get(processes.len());
-                let speaker_at = speaker.map_or(u32::MAX, |next| next.first.1);
-                let foreign_at = foreign.peek().map_or(u32::MAX, |next| next.text.start);
-                if let Some(speaker) = speaker.filter(|_| speaker_at <= offset.min(foreign_at)) {
-                    processes.push(reading.process(sink, speaker));
-                } else if let Some(line) = foreign.next_if(|_| foreign_at < offset) {
-                    reading.foreign.add(sink, line);
-                } else {
-                    return speaker_at.min(foreign_at);
-                }
-            };
-        let mut due = 0;
-        for hit in &mut scanned.hits {
-            if hit.prefix.start >= due {
-                due = catch_up(reading, &mut sink, &mut processes, hit.prefix.start);
-            }
-            let process = hit.speaker.and_then(|speaker| processes.get_mut(speaker as usize));
-            reading.hit(&mut sink, process, hit);
+    /// Several shards work on the current pool.
+    pub fn add(&mut self, blocks: &mut [(OpenInput, Scanned)]) {
+        let mut starts = Vec::with_capacity(blocks.len());
+        for (OpenInput(input), scanned) in &*blocks {
+            let reading = self.open.entry(*input).or_default();
+            starts.push(reading.next);
+            reading.next = reading.next.after(scanned.line_feeds, scanned.block.bytes().len() as u32);
         }
-        catch_up(reading, &mut sink, &mut processes, u32::MAX);
-        reading.foreign.read_up_to(&mut sink, u32::MAX);
+        let placed: Vec<_> = blocks.iter().zip(&starts).map(|((_, scanned), &start)| Placed { scanned, start }).collect();
+        self.fold_processes(&placed);
 
-        log.lines.nccl += u64::from(scanned.nccl_lines);
+        let mut notes: Vec<_> = self.shards.iter_mut().flat_map(|shard| shard.notes.drain(..)).collect();
+        notes.sort_by_key(|note| (note.block, note.at));
+        let mut notes = &notes[..];
+        for (block, ((_, scanned), start)) in blocks.iter_mut().zip(starts).enumerate() {
+            let own;
+            (own, notes) = notes.split_at(notes.partition_point(|note| note.block == block));
+            self.follow_other_text(scanned, start, own);
+        }
+    }
+
+    fn fold_processes(&mut self, blocks: &[Placed<'_>]) {
+        match &mut self.shards[..] {
+            [only] => only.begin(blocks, &self.store),
+            shards => shards.par_iter_mut().with_max_len(1).for_each(|shard| shard.begin(blocks, &self.store)),
+        }
+        // The shard that waits at the earliest place can be answered, since all the others have passed that.
+        while let Some(((_, at), index)) =
+            self.shards.iter().zip(0..).filter_map(|(shard, index)| Some((shard.waits_at()?, index))).min()
+        {
+            let restart = self.shards.iter().filter_map(|shard| shard.last_restart_before(at)).max();
+            self.shards[index].resume(blocks, &self.store, restart);
+        }
+    }
+
+    fn follow_other_text(&mut self, scanned: &mut Scanned, start: Position, notes: &[Note]) {
+        let Some(reading) = self.open.get_mut(&start.input) else { return };
+        let store = self.store.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let text = scanned.block.bytes();
+        let log = &mut self.input_logs[start.input as usize];
+        log.lines.nccl += scanned.nccl_lines() as u64;
         log.lines.skipped += scanned.block.skipped_lines;
         log.bytes += text.len() as u64;
-        reading.next = reading.next.after(scanned.line_feeds, text.len() as u32);
-        reading.tail.push(text);
+        reading.tail.push(text, (reading.next.offset - log.bytes) as usize);
+        let mut sink = Sink { store, log, start, text, gaps: &scanned.gaps };
+        scanned.unread.iter().for_each(|unread| reject(&mut sink, unread));
+        reading.foreign.begin_block();
+
+        // All is taken in the order of the text, so where blocks end changes nothing.
+        let mut notes = notes.iter().peekable();
+        let mut nameless = scanned.nameless.iter().peekable();
+        let mut foreign = scanned.foreign.drain(..).peekable();
+        loop {
+            let note_at = notes.peek().map_or(u32::MAX, |note| (note.at.offset - start.offset) as u32);
+            let nameless_at = nameless.peek().map_or(u32::MAX, |hit| hit.start);
+            if let Some(line) = foreign.next_if(|line| line.text.start < note_at.min(nameless_at)) {
+                reading.foreign.add(&mut sink, line);
+            } else if let Some(hit) = nameless.next_if(|_| nameless_at < note_at) {
+                reading.foreign.add_nameless(&mut sink, start.after(hit.line, hit.start), hit);
+            } else if let Some(note) = notes.next() {
+                reading.foreign.read_up_to(&mut sink, note_at);
+                reading.note(sink.log, note);
+            } else {
+                return reading.foreign.read_up_to(&mut sink, u32::MAX);
+            }
+        }
     }
 
     pub fn close(&mut self, OpenInput(input): OpenInput) {
-        if let Some(mut reading) = self.open.remove(&input) {
-            let input_log = &mut self.input_logs[input as usize];
-            reading.prints.close_all(&mut self.store.texts, input_log);
-            let mut sink =
-                Sink { store: &mut self.store, log: input_log, start: reading.next, text: b"", gaps: &[] };
-            reading.foreign.read_tail(&mut sink, &reading.tail);
+        let Some(mut reading) = self.open.remove(&input) else { return };
+        let log = &mut self.input_logs[input as usize];
+        for shard in &mut self.shards {
+            shard.close(input, &reading.foreign.aftermath, &self.store, log);
         }
+        log.put_in_order();
+        let store = self.store.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let mut sink = Sink { store, log, start: reading.next, text: b"", gaps: &[] };
+        reading.foreign.read_tail(&mut sink, &reading.tail);
     }
 
     /// Closes what is still open.
@@ -139,154 +160,46 @@ impl Fold {
         let mut open: Vec<_> = self.open.keys().copied().collect();
         open.sort_unstable();
         open.into_iter().for_each(|input| self.close(OpenInput(input)));
-        Summary { texts: self.store.texts, messages: self.store.messages, input_logs: self.input_logs }
+        let Store { mut texts, messages, .. } = self.store.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.shards.into_iter().for_each(|shard| texts.adopt(shard.texts.writer));
+        Summary { texts, messages, input_logs: self.input_logs }
     }
 }
 
 impl Reading {
-    fn process(&mut self, sink: &mut Sink<'_>, speaker: &Speaker) -> u32 {
-        let hash = speaker.identity;
-        let known = self.known.find(hash, |&(other, _)| other == hash).map(|&(_, index)| index);
-        let index = known.unwrap_or_else(|| {
-            let lead = speaker.lead.of(sink.text);
-            let log = ProcessLog {
-                host: sink.store.host(speaker.host.of(sink.text)),
-                pid: speaker.pid,
-                launcher: Label::launcher(lead).map(|label| sink.store.texts.intern(label.as_bytes())),
-                first: self.next.after(speaker.first.0, speaker.first.1),
-                time: Time::find(lead),
-                lines: 0,
-                occurrences: Vec::new(),
-                steps: Vec::new(),
-            };
-            let index = self.begin(sink, log, hash);
-            self.known.insert_unique(hash, (hash, index), |&(hash, _)| hash);
-            index
-        });
-        sink.log.processes[index as usize].lines += u64::from(speaker.lines);
-        index
-    }
-
-    fn begin(&mut self, sink: &mut Sink<'_>, log: ProcessLog, identity: u64) -> u32 {
-        self.foreign.read_up_to(sink, (log.first.offset - self.next.offset) as u32);
-        self.foreign.note_new_process(foreign_precedes_all(sink.log));
-        sink.log.processes.push(log);
-        self.states.push(ProcessState::new(identity));
-        self.states.len() as u32 - 1
-    }
-
-    fn hit(&mut self, sink: &mut Sink<'_>, process: Option<&mut u32>, hit: &mut Hit) {
-        let at = self.next.after(hit.line, hit.prefix.start);
-        let text = sink.text;
-        let is_unknown = matches!(hit.event, Event::Unrecognised | Event::Occurrence { is_known: false, .. });
-        if hit.damaged || is_unknown {
-            let lines = &mut sink.log.lines;
-            let count = if hit.damaged { &mut lines.damaged } else { &mut lines.unrecognised };
-            *count += 1;
-            if *count <= REJECTS_KEPT {
-                let prefix = sink.store.texts.add(hit.prefix.of(text));
-                let message = sink.store.texts.add(quotable(hit.message.of(text)));
-                sink.log.rejects.push(Reject { quote: Quote { at, prefix, message }, damaged: hit.damaged });
-            }
+    fn note(&mut self, log: &InputLog, note: &Note) {
+        if let Some((kept, is_warning)) = note.trouble {
+            return self.foreign.aftermath.restart(kept, is_warning);
         }
-        let Some(process) = process else { return self.foreign.add_nameless(sink, at, hit) };
-        if let Event::Occurrence { kind, .. } = hit.event {
-            let log = &sink.log.processes[*process as usize];
-            if kind.is_once_per_process() && log.has_outlived(kind, self.restarted) {
-                *process = self.reincarnate(sink, *process, at);
-            } else if hit.level == Level::Warn {
-                self.foreign.read_up_to(sink, hit.prefix.start);
-            }
+        // Whether no process had spoken before the latest foreign message, so that it cannot be an earlier
+        // attempt's last.
+        let latest = log.foreign.last().map(|record| record.occurrence.quote.at);
+        let precedes_all = self.first_process.is_none_or(|first| latest.is_some_and(|latest| latest < first));
+        self.foreign.note_new_process(precedes_all);
+        self.first_process.get_or_insert(note.at);
+    }
+}
+
+fn reject(sink: &mut Sink<'_>, &Unread { ref hit, damaged }: &Unread) {
+    let lines = &mut sink.log.lines;
+    let count = if damaged { &mut lines.damaged } else { &mut lines.unrecognised };
+    *count += 1;
+    if *count <= REJECTS_KEPT {
+        let prefix = sink.store.texts.add(hit.prefix().of(sink.text));
+        let message = sink.store.texts.add(quotable(hit.message().of(sink.text)));
+        let quote = Quote { at: sink.start.after(hit.line, hit.start), prefix, message };
+        sink.log.rejects.push(Reject { quote, damaged });
+    }
+}
+
+impl InputLog {
+    /// Each shard has added its processes and prints in order.
+    fn put_in_order(&mut self) {
+        if !self.processes.is_sorted_by_key(|process| process.first) {
+            self.processes.sort_by_cached_key(|process| process.first.offset);
         }
-        ProcessFold { store: sink.store, reading: self, input_log: sink.log, process: *process, at, text }
-            .fold(hit);
+        self.prints.sort_by_key(|print| print.lines[0]);
+        let mut seen = FxHashSet::default();
+        self.prints.retain(|print| seen.insert(print.text));
     }
-
-    /// A restarted container gives its processes the same ids again.
-    fn reincarnate(&mut self, sink: &mut Sink<'_>, old: u32, at: Position) -> u32 {
-        let ProcessLog { ref host, pid, launcher, .. } = sink.log.processes[old as usize];
-        let log = ProcessLog {
-            host: host.clone(),
-            pid,
-            launcher,
-            first: at,
-            time: None,
-            lines: 0,
-            occurrences: Vec::new(),
-            steps: Vec::new(),
-        };
-        let identity = self.states[old as usize].identity;
-        let new = self.begin(sink, log, identity);
-        self.restarted = Some(at);
-        if let Some(entry) = self.known.find_mut(identity, |&(_, index)| index == old) {
-            entry.1 = new;
-        }
-        new
-    }
-}
-
-impl ProcessLog {
-    /// Whether it has said this before, and has since done something or seen another process restart.
-    fn has_outlived(&self, kind: MessageKind, restarted: Option<Position>) -> bool {
-        let Some(said) = self.occurrences.iter().find(|occurrence| occurrence.kind == kind) else {
-            return false;
-        };
-        let has_failed = self.occurrences.iter().any(|occurrence| occurrence.kind.is_nccl_error());
-        !self.steps.is_empty() || has_failed || restarted > Some(said.quote.at)
-    }
-}
-
-impl Store {
-    /// The id of an NCCL message. `form` is the grammar's match for it.
-    pub fn message_id(
-        &mut self,
-        kind: MessageKind,
-        level: Option<Level>,
-        form: Option<(u32, bool)>,
-        message: &[u8],
-        location: &[u8],
-    ) -> MessageId {
-        let message = quotable(message);
-        let key = (self.texts.intern(message), self.texts.intern(location), level, kind);
-        *self.message_ids.entry(key).or_insert_with(|| {
-            let (mut fields, mut harmless) = (Fields::default(), None);
-            if let Some((form, cut)) = form {
-                let (form, text, mut captures) =
-                    (self.grammar.lines.form(form as usize), message.trim_ascii_start(), Captures::default());
-                if form.template.matches(text, text.len(), cut, &mut captures) {
-                    fields = captures.to_fields(text);
-                }
-                harmless.clone_from(&form.harmless);
-            } else if let Some(warning) = self.grammar.catalogue.warning(message) {
-                fields.set(Field::Stage, warning.outcome.name());
-                let is_harmless = matches!(kind, MessageKind::Harmless | MessageKind::Echo);
-                harmless = is_harmless.then(|| warning.meaning.as_str().into());
-            }
-            self.messages.push(Message { kind, level, fields, message: key.0, location: key.1, harmless });
-            MessageId(self.messages.len() as u32 - 1)
-        })
-    }
-
-    fn host(&mut self, name: &[u8]) -> HostName {
-        if let Some(host) = self.hosts.get(name) {
-            return host.clone();
-        }
-        self.hosts.entry(name.into()).or_insert(HostName::from(&*String::from_utf8_lossy(name))).clone()
-    }
-}
-
-impl Position {
-    pub(super) fn after(self, lines: u32, bytes: u32) -> Self {
-        Self { line: self.line.saturating_add(lines), offset: self.offset + u64::from(bytes), ..self }
-    }
-}
-
-pub(super) fn quotable(text: &[u8]) -> &[u8] {
-    &text[..text.len().min(LONGEST_QUOTE)]
-}
-
-/// Whether no process had spoken before the latest foreign message, so that it cannot be an earlier attempt's last.
-fn foreign_precedes_all(log: &InputLog) -> bool {
-    let latest = log.foreign.last().map(|record| record.occurrence.quote.at);
-    log.processes.first().is_none_or(|first| latest.is_some_and(|latest| latest < first.first))
 }

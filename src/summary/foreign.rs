@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::aftermath::Aftermath;
 use super::awaited::{Awaited, Wanted, exception_name, is_unfinished};
-use super::fold::{Store, quotable};
+use super::store::{Store, quotable};
 use super::pasted::{message_in, nccl_message_inside};
 use super::tracebacks::Tracebacks;
 use super::{InputLog, Message, MessageId, Position, TextId};
@@ -30,8 +30,8 @@ const QUOTING: [&str; 5] = ["prompt: '", "prompt: \"", "{'role': ", "{\"role\": 
 /// The context of the text between NCCL's lines, in one input.
 #[derive(Debug, Clone, Default)]
 pub(super) struct ForeignIndex {
-    /// For each speaker and kind: how many variants are kept, and where the latest is.
-    variants: FxHashMap<u64, (usize, usize)>,
+    /// For each speaker and kind: how many variants are kept, and the latest's place and key in `repeats`.
+    variants: FxHashMap<u64, (usize, usize, u64)>,
     repeats: FxHashMap<u64, usize>,
     /// Rises wherever another attempt may begin, whose messages must not count as repeats of this one's.
     era: usize,

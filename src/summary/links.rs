@@ -3,9 +3,10 @@
 use std::num::NonZeroU64;
 
 use super::peer_links::SharedRoute;
-use super::process::{MERGE_WINDOW, MOST_STEPS, ProcessFold, grow};
-use super::{LinkRecord, PeerLinks, Purpose, Quote, Step, StepKind, TextId, Texts};
-use crate::scan::{Channels, Connection, Hit, Span};
+use super::process::{MERGE_WINDOW, ProcessFold};
+use super::store::Writer;
+use super::{LinkRecord, PeerLinks, Purpose, Quote, Step, StepKind, TextId};
+use crate::scan::{Channels, Hit, LinkLine};
 use crate::types::Transport;
 
 /// A process's first network links for send and receive calls are kept whole, and later ones as [`PeerLinks`].
@@ -13,106 +14,86 @@ const WHOLE_PEER_LINKS: u8 = 64;
 /// How many threads may be making such links at once.
 const THREADS_AT_ONCE: usize = 16;
 
-/// One `via` line.
-pub(super) struct LinkLine {
-    pub connection: Connection,
-    pub channel: u32,
-    pub name: Span,
-    pub route: u32,
-    pub hint: Option<NonZeroU64>,
-    pub hint_is_stated: bool,
-}
-
-impl LinkLine {
-    fn record(&self, block: &[u8], texts: &mut Texts) -> LinkRecord {
-        let Self { connection, hint, hint_is_stated, .. } = *self;
-        let (name, channels) = (texts.intern(self.name.of(block)), Channels::one(self.channel));
-        LinkRecord { connection, channels, name, purpose: Purpose::Unstated, hint, hint_is_stated }
-    }
-}
-
-impl ProcessFold<'_> {
+impl ProcessFold<'_, '_> {
     #[inline(always)]
     pub fn link(&mut self, hit: &Hit, line: &LinkLine) {
-        let LinkLine { connection, channel, hint, .. } = *line;
+        let LinkLine { connection, channel, .. } = line;
+        let hint = line.comm.or(self.state.last_call.and_then(|(comm, _)| NonZeroU64::new(comm.0)));
         let is_of_many = connection.point_to_point && connection.transport == Transport::Net;
-        if is_of_many
-            && self.state().whole_peer_links == WHOLE_PEER_LINKS
-            && PeerLinks::can_hold(&connection, channel)
-        {
-            return self.peer_link(hit, line);
+        if is_of_many && self.state.whole_peer_links == WHOLE_PEER_LINKS && PeerLinks::can_hold(*channel) {
+            return self.peer_link(hit, line, hint);
         }
-        let merged = self.merge(hit.thread, channel, |step| match step {
+        let merged = self.merge(hit.thread, (*channel).into(), |step| match step {
             StepKind::Link(known)
-                if known.connection == connection
-                    && known.hint == hint
-                    && known.purpose == Purpose::Unstated =>
+                if known.connection == *connection && known.hint == hint && known.purpose == Purpose::Unstated =>
             {
                 Some(&mut known.channels)
             }
             _ => None,
         });
         if !merged {
-            let count = &mut self.state().whole_peer_links;
+            let count = &mut self.state.whole_peer_links;
             *count = WHOLE_PEER_LINKS.min(*count + u8::from(is_of_many));
-            let link = line.record(self.text, &mut self.store.texts);
-            let message = self.store.texts.add_variant(hit.message.of(self.text));
+            let link = record(self.writer, self.text, line, hint);
+            let message = self.writer.add_variant(hit.message().of(self.text));
             self.push(hit, message, StepKind::Link(link));
         }
     }
 
-    fn peer_link(&mut self, hit: &Hit, line: &LinkLine) {
-        let (at, texts) = (self.at, &mut self.store.texts);
-        let steps = &mut self.input_log.processes[self.process as usize].steps;
-        let open = steps.iter().rev().take(THREADS_AT_ONCE).map_while(|step| match &step.what {
-            StepKind::PeerLinks(links) => Some((step.thread, links)),
-            _ => None,
-        });
-        let is_open = |links: &PeerLinks| {
-            let LinkRecord { connection, hint, purpose, .. } = links.routes[0].link;
-            links.has_room_at(at)
-                && (connection.own, hint, purpose) == (line.connection.own, line.hint, Purpose::Unstated)
-        };
-        let own = open.zip(1..).find(|&((thread, _), _)| thread == hit.thread);
-        let from_the_end = own.filter(|((_, links), _)| is_open(links)).map(|(_, place)| place);
-        if from_the_end.is_none() {
-            if steps.len() == MOST_STEPS {
-                return;
+    #[inline(always)]
+    fn peer_link(&mut self, hit: &Hit, line: &LinkLine, hint: Option<NonZeroU64>) {
+        for step in self.log.steps.iter_mut().rev().take(THREADS_AT_ONCE) {
+            let StepKind::PeerLinks(links) = &mut step.what else { break };
+            if step.thread != hit.thread {
+                continue;
+            } else if !links.takes(line.connection.own, hint, self.at) {
+                break;
             }
-            let quote = Quote { at, prefix: TextId::EMPTY, message: TextId::EMPTY };
-            let what = StepKind::PeerLinks(Box::new(PeerLinks::new(at)));
-            grow(steps, 10);
-            steps.push(Step { quote, thread: hit.thread, device: hit.device, what });
+            if !links.add(line, self.at) {
+                let route = shared_route(self.writer, self.text, hit, line, hint);
+                links.add_route(route, line, self.at);
+            }
+            step.quote.at = self.at;
+            return;
         }
-        let index = steps.len() - from_the_end.unwrap_or(1);
-        let Step { quote, what: StepKind::PeerLinks(links), .. } = &mut steps[index] else { return };
-        let is_same = |known: &SharedRoute| {
-            (known.hash, known.link.connection.end) == (line.route, line.connection.end)
-        };
-        let route = links.routes.iter().position(is_same).unwrap_or_else(|| {
-            let message = hit.message.of(self.text);
-            let text = texts.intern(&message[memchr::memmem::find(message, b"via ").unwrap_or(0)..]);
-            links.routes.push(SharedRoute { hash: line.route, link: line.record(self.text, texts), text });
-            links.routes.len() - 1
-        });
-        links.add(route, &line.connection, line.channel, at);
-        quote.at = at;
+        let mut links = Box::new(PeerLinks::new(self.at));
+        links.add_route(shared_route(self.writer, self.text, hit, line, hint), line, self.at);
+        let quote = Quote { at: self.at, prefix: TextId::EMPTY, message: TextId::EMPTY };
+        self.log.add_step(Step { quote, thread: hit.thread, device: hit.device, what: StepKind::PeerLinks(links) });
     }
 
     #[inline(never)]
     pub fn connected(&mut self, thread: u32, rings: bool) {
         let purpose = if rings { Purpose::Ring } else { Purpose::Other };
         let own =
-            self.log().steps.iter_mut().rev().take(MERGE_WINDOW * 16).filter(|step| step.thread == thread);
+            self.log.steps.iter_mut().rev().take(MERGE_WINDOW * 16).filter(|step| step.thread == thread);
         for step in own {
             match &mut step.what {
                 StepKind::Link(link) if link.purpose == Purpose::Unstated => link.purpose = purpose,
                 StepKind::PeerLinks(links) if links.routes[0].link.purpose == Purpose::Unstated => {
                     links.routes.iter_mut().for_each(|route| route.link.purpose = purpose);
                 }
-                StepKind::Link(_) | StepKind::PeerLinks(_) | StepKind::Lifecycle(_) => break,
+                StepKind::Link(_) | StepKind::PeerLinks(_) | StepKind::Lifecycle(_) | StepKind::Init(_) => break,
                 _ => {}
             }
         }
     }
+}
+
+fn record(writer: &mut Writer<'_>, text: &[u8], line: &LinkLine, hint: Option<NonZeroU64>) -> LinkRecord {
+    LinkRecord {
+        connection: line.connection,
+        channels: Channels::one(line.channel.into()),
+        name: writer.intern(line.name().of(text)),
+        purpose: Purpose::Unstated,
+        hint,
+        hint_is_stated: line.comm.is_some(),
+    }
+}
+
+#[inline(never)]
+fn shared_route(writer: &mut Writer<'_>, text: &[u8], hit: &Hit, line: &LinkLine, hint: Option<NonZeroU64>) -> SharedRoute {
+    let message = hit.message().of(text);
+    let route = writer.intern(&message[memchr::memmem::find(message, b"via ").unwrap_or(0)..]);
+    SharedRoute { link: record(writer, text, line, hint), text: route }
 }

@@ -70,6 +70,7 @@ struct Adoption<'a> {
 impl Adoption<'_> {
     fn input_log(&mut self, input_log: &mut InputLog) {
         for process in &mut input_log.processes {
+            process.separate_inits();
             process.launcher.iter_mut().for_each(|label| self.text(label));
             process.occurrences.iter_mut().for_each(|occurrence| self.occurrence(occurrence));
             for step in &mut process.steps {

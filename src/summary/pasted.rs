@@ -24,7 +24,11 @@ static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Tail(Vec<u8>);
 
 impl Tail {
-    pub fn push(&mut self, block: &[u8]) {
+    /// `following` bytes are known to come after `block`.
+    pub fn push(&mut self, block: &[u8], following: usize) {
+        if following >= TAIL_BYTES {
+            return;
+        }
         let new = &block[block.len().saturating_sub(TAIL_BYTES)..];
         self.0.drain(..(self.0.len() + new.len()).saturating_sub(TAIL_BYTES));
         self.0.extend_from_slice(new);

@@ -1,7 +1,12 @@
 //! The network links of an all-to-all: every rank has two for each other rank, and they differ only in the peer.
 
-use super::{LinkRecord, Position, Quote, Step, StepKind, TextId};
-use crate::scan::{Channels, Connection};
+use std::num::NonZeroU64;
+
+use nonmax::NonMaxU32;
+use smallvec::SmallVec;
+
+use super::{LinkRecord, Position, Purpose, Quote, Step, StepKind, TextId};
+use crate::scan::{Channels, Connection, LinkLine};
 use crate::types::Rank;
 
 /// A list never moves, and its spare room is small.
@@ -9,7 +14,6 @@ const MOST_PEERS: usize = 256;
 /// A peer's channels are connected together.
 const MERGE_WINDOW: usize = 4;
 const RANK_BITS: u32 = Rank::LIMIT.ilog2();
-const NO_TAG: u32 = u32::MAX;
 
 /// Links that one thread logged in a row for one rank. They keep their places, and of their text only the route.
 #[derive(Debug, Clone)]
@@ -17,13 +21,13 @@ pub struct PeerLinks {
     /// Of the first.
     pub start: Position,
     pub routes: Vec<SharedRoute>,
+    /// For each route, a hash of its text and its end.
+    route_keys: SmallVec<[u32; 16]>,
     peers: Vec<Peer>,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct SharedRoute {
-    /// The scanner's hash of the route.
-    pub hash: u32,
     /// The first link that took it.
     pub link: LinkRecord,
     /// The line from `via` on.
@@ -35,7 +39,7 @@ struct Peer {
     channels: u64,
     /// The index of the route, above the rank.
     route_and_rank: u32,
-    tag: u32,
+    tag: Option<NonMaxU32>,
     line: u32,
     /// From `start`.
     offset: u32,
@@ -53,25 +57,37 @@ impl Peer {
 
 impl PeerLinks {
     pub(super) fn new(start: Position) -> Self {
-        Self { start, routes: Vec::new(), peers: Vec::with_capacity(MOST_PEERS) }
+        Self { start, routes: Vec::new(), route_keys: SmallVec::new(), peers: Vec::with_capacity(MOST_PEERS) }
     }
 
     /// Whether a link's values fit this form at all.
-    pub(super) fn can_hold(connection: &Connection, channel: u32) -> bool {
-        channel < u64::BITS && connection.peer_tag != Some(NO_TAG)
+    pub(super) fn can_hold(channel: u16) -> bool {
+        u32::from(channel) < u64::BITS
     }
 
-    pub(super) fn has_room_at(&self, at: Position) -> bool {
-        self.peers.len() < MOST_PEERS && at.offset - self.start.offset <= u32::MAX.into()
+    #[inline(always)]
+    pub(super) fn takes(&self, own: Rank, hint: Option<NonZeroU64>, at: Position) -> bool {
+        let first = &self.routes[0].link;
+        (first.connection.own, first.hint, first.purpose) == (own, hint, Purpose::Unstated)
+            && self.peers.len() < MOST_PEERS
+            && at.offset - self.start.offset <= u32::MAX.into()
     }
 
-    /// `route` is an index into `routes`.
-    #[inline]
-    pub(super) fn add(&mut self, route: usize, connection: &Connection, channel: u32, at: Position) {
+    #[inline(never)]
+    pub(super) fn add_route(&mut self, route: SharedRoute, line: &LinkLine, at: Position) {
+        self.routes.push(route);
+        self.route_keys.push(route_key(line));
+        self.add(line, at);
+    }
+
+    /// Says whether the link's route is known. If not, it is not added.
+    #[inline(always)]
+    pub(super) fn add(&mut self, line: &LinkLine, at: Position) -> bool {
+        let Some(route) = self.route_keys.iter().position(|&known| known == route_key(line)) else { return false };
         let new = Peer {
-            channels: 1 << channel,
-            route_and_rank: (route as u32) << RANK_BITS | connection.peer.0,
-            tag: connection.peer_tag.unwrap_or(NO_TAG),
+            channels: 1 << line.channel,
+            route_and_rank: (route as u32) << RANK_BITS | line.connection.peer.0,
+            tag: line.connection.peer_tag,
             line: at.line,
             offset: (at.offset - self.start.offset) as u32,
         };
@@ -80,6 +96,7 @@ impl PeerLinks {
             Some(known) if known.channels & new.channels == 0 => known.channels |= new.channels,
             _ => self.peers.push(new),
         }
+        true
     }
 
     pub fn own(&self) -> Option<Rank> {
@@ -122,8 +139,7 @@ impl PeerLinks {
 
     fn link(&self, peer: Peer) -> (LinkRecord, Quote) {
         let SharedRoute { link, text, .. } = self.routes[peer.route()];
-        let peer_tag = Some(peer.tag).filter(|&tag| tag != NO_TAG);
-        let connection = Connection { peer: peer.rank(), peer_tag, ..link.connection };
+        let connection = Connection { peer: peer.rank(), peer_tag: peer.tag, ..link.connection };
         let at =
             Position { line: peer.line, offset: self.start.offset + u64::from(peer.offset), ..self.start };
         let channels = Channels::from_bits(peer.channels.into());
@@ -134,4 +150,9 @@ impl PeerLinks {
     pub fn steps(&self, &Step { thread, device, .. }: &Step) -> impl Iterator<Item = Step> + use<'_> {
         self.links().map(move |(link, quote)| Step { quote, thread, device, what: StepKind::Link(link) })
     }
+}
+
+#[inline(always)]
+fn route_key(line: &LinkLine) -> u32 {
+    line.route ^ line.connection.end as u32
 }

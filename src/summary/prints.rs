@@ -1,8 +1,9 @@
 //! Gathers each thread's `=== System` print, and keeps each distinct one once.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{InputLog, Print, StepKind, TextId, Texts};
+use super::store::Writer;
+use super::{Print, ProcessLog, StepKind, TextId};
 
 /// A 72-GPU domain prints about 1,500.
 const MOST_ROWS: usize = 20_000;
@@ -20,7 +21,8 @@ struct OpenPrint {
 #[derive(Debug, Clone, Default)]
 pub(super) struct OpenPrints {
     open: FxHashMap<Printer, OpenPrint>,
-    kept: FxHashSet<TextId>,
+    /// The lines of the earliest with each text.
+    kept: FxHashMap<TextId, Vec<u32>>,
 }
 
 impl OpenPrints {
@@ -40,23 +42,31 @@ impl OpenPrints {
         }
     }
 
-    pub fn close(&mut self, printer: Printer, texts: &mut Texts, input_log: &mut InputLog) {
-        if self.open.is_empty() {
-            return;
-        }
-        let Some(OpenPrint { step, text, lines }) = self.open.remove(&printer) else { return };
-        let text = texts.intern(&text);
-        if let Some(step) = input_log.processes[printer.0 as usize].steps.get_mut(step) {
-            step.what = StepKind::Topology(text);
-        }
-        if self.kept.insert(text) {
-            input_log.prints.push(Print { text, lines });
+    #[inline]
+    pub fn close(&mut self, printer: Printer, writer: &mut Writer<'_>, log: &mut ProcessLog) {
+        if !self.open.is_empty()
+            && let Some(print) = self.open.remove(&printer)
+        {
+            self.keep(print, writer, log);
         }
     }
 
-    pub fn close_all(&mut self, texts: &mut Texts, input_log: &mut InputLog) {
-        let mut printers: Vec<_> = self.open.keys().copied().collect();
-        printers.sort_unstable();
-        printers.into_iter().for_each(|printer| self.close(printer, texts, input_log));
+    #[inline(never)]
+    fn keep(&mut self, OpenPrint { step, text, lines }: OpenPrint, writer: &mut Writer<'_>, log: &mut ProcessLog) {
+        let text = writer.intern(&text);
+        if let Some(step) = log.steps.get_mut(step) {
+            step.what = StepKind::Topology(text);
+        }
+        let earliest = self.kept.entry(text).or_default();
+        if earliest.first().is_none_or(|first| lines[0] < *first) {
+            *earliest = lines;
+        }
+    }
+
+    pub fn finish(mut self, writer: &mut Writer<'_>, logs: &mut [ProcessLog]) -> Vec<Print> {
+        for ((process, _), print) in std::mem::take(&mut self.open) {
+            self.keep(print, writer, &mut logs[process as usize]);
+        }
+        self.kept.into_iter().map(|(text, lines)| Print { text, lines }).collect()
     }
 }

@@ -1,261 +1,251 @@
 //! Adds one message to the record of the process that printed it.
 
-use std::num::NonZeroU64;
+use rustc_hash::FxHashMap;
 
-use super::aftermath::Kept;
-use super::fold::{Reading, Store, quotable};
-use super::links::LinkLine;
-use super::{CallLog, InputLog, Occurrence, Position, ProcessLog, Quote, Step, StepKind, TextId};
+use super::prints::OpenPrints;
+use super::store::{Writer, quotable};
+use super::{CallLog, Occurrence, Position, ProcessLog, Quote, Step, StepKind, TextId};
 use crate::grammar::MessageKind;
-use crate::scan::{Call, Channels, Device, Event, Hit, Level, Pointer, Stage, fingerprint};
-
+use crate::scan::{Call, Channels, Device, Event, Hit, Level, Lists, Pointer, Stage, fingerprint};
 use crate::types::{Time, TimeOfDay};
 
 /// How many of a process's latest steps a line may be merged into. A ring or a tree has few peers, and send
 /// and receive calls connect peer by peer, so looking further finds nothing.
 pub(super) const MERGE_WINDOW: usize = 48;
-pub(super) const MOST_STEPS: usize = 1 << 22;
+const MOST_STEPS: usize = 1 << 22;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct ProcessState {
-    /// The scanner's hash of its host and id.
-    pub identity: u64,
     /// The last INFO prefix, with what tells it from another: thread, device and length.
-    prefix: Option<(u32, Option<Device>, u32, TextId)>,
+    prefix: Option<(u32, Option<Device>, u16, TextId)>,
     /// Steps before this index belong to an earlier init or connection phase.
-    phase_start: usize,
+    phase_start: u32,
     /// The communicator last called, and the step that gathers its calls.
-    last_call: Option<(Pointer, u32)>,
+    pub last_call: Option<(Pointer, u32)>,
     pub whole_peer_links: u8,
 }
 
-impl ProcessState {
-    pub fn new(identity: u64) -> Self {
-        Self { identity, prefix: None, phase_start: 0, last_call: None, whole_peer_links: 0 }
-    }
-}
-
-pub(super) struct ProcessFold<'a> {
-    pub store: &'a mut Store,
-    pub reading: &'a mut Reading,
-    pub input_log: &'a mut InputLog,
+pub(super) struct ProcessFold<'a, 'w> {
+    pub writer: &'a mut Writer<'w>,
+    pub call_steps: &'a mut FxHashMap<(u32, Pointer), u32>,
+    pub prints: &'a mut OpenPrints,
+    pub log: &'a mut ProcessLog,
+    pub state: &'a mut ProcessState,
     pub process: u32,
     pub at: Position,
     pub text: &'a [u8],
 }
 
-impl ProcessFold<'_> {
+impl ProcessFold<'_, '_> {
+    /// For a line of trouble, returns the index of its occurrence.
     #[inline(always)]
-    pub fn fold(mut self, hit: &mut Hit) {
-        let message = quotable(hit.message.of(self.text));
+    pub fn add(&mut self, hit: &Hit, lists: &Lists) -> Option<usize> {
+        match hit.event {
+            Event::Occurrence { kind, form, cut, fingerprint } => {
+                let index = self.occurrence(hit, kind, form.map(|form| (form, cut)), fingerprint);
+                return kind.is_trouble().then_some(index);
+            }
+            Event::Link(ref line) => self.link(hit, line),
+            Event::Call { comm, nranks, call } => self.call(hit, comm, nranks, call),
+            _ => self.add_step(hit, lists),
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn add_step(&mut self, hit: &Hit, lists: &Lists) {
+        let message = quotable(hit.message().of(self.text));
         let (what, message) = match hit.event {
-            Event::Routine | Event::Unrecognised => return,
-            Event::Occurrence { kind, form, cut, fingerprint, .. } => {
-                return self.occurrence(hit, kind, form.map(|form| (form, cut)), fingerprint);
-            }
-            Event::Link { connection, channel, name, route, comm } => {
-                let hint = comm.or(self.state().last_call.and_then(|(comm, _)| NonZeroU64::new(comm.0)));
-                let line = LinkLine {
-                    connection,
-                    channel: channel.into(),
-                    name,
-                    route,
-                    hint,
-                    hint_is_stated: comm.is_some(),
-                };
-                return self.link(hit, &line);
-            }
-            Event::Call { comm, nranks, call } => return self.call(hit, comm, nranks, call),
+            Event::Routine | Event::Occurrence { .. } | Event::Link(_) | Event::Call { .. } => return,
             Event::Connected { rings } => return self.connected(hit.thread, rings),
-            Event::TopologyRow => {
-                return self.reading.prints.row((self.process, hit.thread), self.at.line, message);
-            }
+            Event::TopologyRow => return self.prints.row((self.process, hit.thread), self.at.line, message),
             Event::TopologyHeader => {
                 let step = self.push(hit, TextId::EMPTY, StepKind::Topology(TextId::EMPTY));
-                return self.reading.prints.open((self.process, hit.thread), step, self.at.line, message);
+                return self.prints.open((self.process, hit.thread), step, self.at.line, message);
             }
-            Event::Lifecycle(ref lifecycle) => {
-                let lifecycle = **lifecycle;
-                self.state().phase_start = self.log().steps.len();
+            Event::Lifecycle(index) => {
+                let lifecycle = lists.lifecycles[index];
+                self.state.phase_start = self.log.steps.len() as u32;
                 if matches!(lifecycle.stage, Stage::Start | Stage::Complete) {
                     self.forget_calls(lifecycle.comm);
                 }
-                (StepKind::Lifecycle(lifecycle), self.store.texts.add_variant(message))
+                (StepKind::Lifecycle(lifecycle), self.writer.add_variant(message))
             }
             Event::Layout { comm, rank, nranks, layout } => {
-                (StepKind::Layout { comm, rank, nranks, layout }, self.store.texts.add_variant(message))
+                (StepKind::Layout { comm, rank, nranks, layout }, self.writer.add_variant(message))
             }
-            Event::Channels(counts) => (StepKind::Channels(counts), self.store.texts.intern(message)),
+            Event::Channels(counts) => (StepKind::Channels(counts), self.writer.intern(message)),
             Event::Timings(rank, timings) => (StepKind::Timings(rank, timings), TextId::EMPTY),
-            Event::Trees(rank, ref mut places) => {
-                (StepKind::Trees(rank, std::mem::take(places)), self.store.texts.intern(b"Trees"))
+            Event::Trees(rank, places) => {
+                (StepKind::Trees(rank, places.of(&lists.tree_places).into()), self.writer.intern(b"Trees"))
             }
-            Event::RingList { channel, ref mut ranks } => {
-                let ranks = std::mem::take(ranks);
+            Event::RingList { channel, ranks } => {
+                let ranks = ranks.of(&lists.ranks);
                 let same = self.merge(hit.thread, channel, |what| match what {
-                    StepKind::RingList { channels, ranks: known } if *known == ranks => Some(channels),
+                    StepKind::RingList { channels, ranks: known } if **known == *ranks => Some(channels),
                     _ => None,
                 });
                 if same {
                     return;
                 }
-                (
-                    StepKind::RingList { channels: Channels::one(channel), ranks },
-                    self.store.texts.intern(message),
-                )
+                let what = StepKind::RingList { channels: Channels::one(channel), ranks: ranks.into() };
+                (what, self.writer.intern(message))
             }
             Event::RingPlace(rank, place) => {
-                let same =
-                    self.merge(hit.thread, place.channels.end().saturating_sub(1), |what| match what {
-                        StepKind::RingPlace(_, known)
-                            if (known.previous, known.next) == (place.previous, place.next) =>
-                        {
-                            Some(&mut known.channels)
-                        }
-                        _ => None,
-                    });
+                let same = self.merge(hit.thread, place.channels.end().saturating_sub(1), |what| match what {
+                    StepKind::RingPlace(_, known) if (known.previous, known.next) == (place.previous, place.next) => {
+                        Some(&mut known.channels)
+                    }
+                    _ => None,
+                });
                 if same {
                     return;
                 }
                 (StepKind::RingPlace(rank, place), TextId::EMPTY)
             }
         };
-        self.push(hit, message, what);
+        let step = self.step(hit, message, what);
+        let left = match &mut self.log.steps[..] {
+            [.., earlier, last] if last.doubles(earlier) => Some(step),
+            [.., last] => last.absorb(step),
+            [] => Some(step),
+        };
+        left.into_iter().for_each(|step| _ = self.log.add_step(step));
     }
 
     #[inline(never)]
-    fn occurrence(&mut self, hit: &Hit, kind: MessageKind, form: Option<(u32, bool)>, of_message: u64) {
-        let (at, location) = (self.at, hit.location.of(self.text));
-        let fingerprint = if location.is_empty() { of_message } else { of_message ^ fingerprint(location) };
-        let is_warning = hit.level == Level::Warn;
-        let mut alike =
-            self.log().occurrences.iter().enumerate().filter(|(_, known)| known.kind == kind).zip(1..);
-        let repeated = alike.find(|&((_, known), variants)| {
-            (known.fingerprint, known.device) == (fingerprint, hit.device) || variants == kind.variants_kept()
-        });
-        let index = match repeated.map(|((index, _), _)| index) {
-            Some(index) => {
-                self.log().occurrences[index].repeat_at(at);
-                index
+    fn occurrence(&mut self, hit: &Hit, kind: MessageKind, form: Option<(u32, bool)>, of_message: u64) -> usize {
+        let location = hit.location().of(self.text);
+        let hash = if location.is_empty() { of_message } else { of_message ^ fingerprint(location) };
+        let fingerprint = hash as u32;
+        let mut room = kind.variants_kept();
+        for (index, known) in self.log.occurrences.iter_mut().enumerate().filter(|(_, known)| known.kind == kind) {
+            room -= 1;
+            if (known.fingerprint, known.device) == (fingerprint, hit.device) || room == 0 {
+                known.repeat_at(self.at);
+                return index;
             }
-            None => {
-                let message_id =
-                    self.store.message_id(kind, Some(hit.level), form, hit.message.of(self.text), location);
-                let quote = self.quote(hit, self.store.messages[message_id.0 as usize].message);
-                let time = if is_warning { time_before(self.text, hit.prefix.start as usize) } else { None };
-                let occurrences = &mut self.log().occurrences;
-                grow(occurrences, 13);
-                occurrences.push(Occurrence {
-                    message_id,
-                    kind,
-                    device: hit.device,
-                    count: 1,
-                    quote,
-                    last_offset: at.offset,
-                    time,
-                    work_after: 0,
-                    fingerprint,
-                });
-                occurrences.len() - 1
-            }
-        };
-        if is_warning && kind.is_trouble() {
-            self.reading.foreign.aftermath.watch(Kept::OfProcess(self.process, index));
         }
+        let level = hit.extent.level;
+        let (message_id, message) = self.writer.message(hash, (kind, level, form), hit.message().of(self.text), location);
+        let quote = self.quote(hit, message);
+        let occurrences = &mut self.log.occurrences;
+        grow(occurrences, 12);
+        occurrences.push(Occurrence {
+            message_id,
+            kind,
+            device: hit.device,
+            count: 1,
+            quote,
+            last_offset: self.at.offset,
+            time: if level == Level::Warn { Time::find(hit.lead(self.text)) } else { None },
+            work_after: 0,
+            fingerprint,
+        });
+        occurrences.len() - 1
     }
 
     /// Adds `channel` to the latest step of this thread and phase that `same` picks. A step that already
     /// has the channel is another communicator's.
+    #[inline(always)]
     pub fn merge(
         &mut self,
         thread: u32,
         channel: u32,
         same: impl Fn(&mut StepKind) -> Option<&mut Channels>,
     ) -> bool {
-        let start = self.state().phase_start;
-        let recent = self.log().steps[start..].iter_mut().rev().take(MERGE_WINDOW);
-        let channels = recent.filter(|step| step.thread == thread).find_map(|step| same(&mut step.what));
-        channels
-            .filter(|channels| !channels.contains(channel))
-            .map(|channels| channels.add(Channels::one(channel)))
-            .is_some()
+        let steps = &mut self.log.steps;
+        let start = steps.len().saturating_sub(MERGE_WINDOW).max(self.state.phase_start as usize);
+        for step in steps[start..].iter_mut().rev() {
+            if step.thread == thread
+                && let Some(channels) = same(&mut step.what)
+            {
+                let is_new = !channels.contains(channel);
+                channels.add(Channels::one(channel));
+                return is_new;
+            }
+        }
+        false
     }
 
+    #[inline(always)]
     fn call(&mut self, hit: &Hit, comm: Pointer, nranks: u32, call: Call) {
-        let step = match self.state().last_call {
+        let step = match self.state.last_call {
             Some((last, step)) if last == comm => step,
-            _ => self.reading.call_steps.get(&(self.process, comm)).copied().unwrap_or_else(|| {
-                let step =
-                    self.push(hit, TextId::EMPTY, StepKind::Calls(Box::new(CallLog::new(comm, nranks))))
-                        as u32;
-                self.reading.call_steps.insert((self.process, comm), step);
-                step
-            }),
+            _ => self.turn_to(hit, comm, nranks),
         };
-        self.state().last_call = Some((comm, step));
-        let time = TimeOfDay::ending(&self.text[..hit.prefix.start as usize]);
-        let line = self.at.line;
-        if let Some(Step { what: StepKind::Calls(log), .. }) = self.log().steps.get_mut(step as usize) {
-            log.add(call, line, time);
+        if let Some(Step { what: StepKind::Calls(log), .. }) = self.log.steps.get_mut(step as usize) {
+            let time = if hit.extent.follows_blank { TimeOfDay::ending(&self.text[..hit.start as usize]) } else { None };
+            log.add(call, self.at.line, time);
         }
+    }
+
+    /// Returns the step that gathers the calls on `comm`.
+    #[inline(never)]
+    fn turn_to(&mut self, hit: &Hit, comm: Pointer, nranks: u32) -> u32 {
+        let step = self.call_steps.get(&(self.process, comm)).copied().unwrap_or_else(|| {
+            let step = self.push(hit, TextId::EMPTY, StepKind::Calls(Box::new(CallLog::new(comm, nranks)))) as u32;
+            self.call_steps.insert((self.process, comm), step);
+            step
+        });
+        self.state.last_call = Some((comm, step));
+        step
     }
 
     /// The pointer now names a new communicator.
     fn forget_calls(&mut self, comm: Pointer) {
-        if self.state().last_call.take().is_some() || !self.reading.call_steps.is_empty() {
-            self.reading.call_steps.remove(&(self.process, comm));
+        if self.state.last_call.take().is_some() || !self.call_steps.is_empty() {
+            self.call_steps.remove(&(self.process, comm));
         }
     }
 
     /// Returns the step's index.
     #[inline(never)]
     pub fn push(&mut self, hit: &Hit, message: TextId, what: StepKind) -> usize {
-        self.reading.prints.close((self.process, hit.thread), &mut self.store.texts, self.input_log);
-        let step = Step { quote: self.quote(hit, message), thread: hit.thread, device: hit.device, what };
-        let steps = &mut self.log().steps;
-        let index = steps.len();
-        if index < MOST_STEPS {
-            grow(steps, 10);
-            steps.push(step);
-        }
-        index
+        let step = self.step(hit, message, what);
+        self.log.add_step(step)
     }
 
+    #[inline(always)]
+    fn step(&mut self, hit: &Hit, message: TextId, what: StepKind) -> Step {
+        self.prints.close((self.process, hit.thread), self.writer, self.log);
+        Step { quote: self.quote(hit, message), thread: hit.thread, device: hit.device, what }
+    }
+
+    #[inline(always)]
     fn quote(&mut self, hit: &Hit, message: TextId) -> Quote {
-        let (is_plain, length) = (hit.location.start == hit.location.end, hit.prefix.end - hit.prefix.start);
-        let prefix = match self.state().prefix {
-            Some((thread, device, known, id))
-                if is_plain && (thread, device, known) == (hit.thread, hit.device, length) =>
-            {
-                id
-            }
-            _ => self.store.texts.add(hit.prefix.of(self.text)),
+        let (span, location) = (hit.prefix(), hit.location());
+        let is_plain = location.start == location.end;
+        let length = (span.end - span.start) as u16;
+        let prefix = match self.state.prefix {
+            Some((thread, device, known, id)) if is_plain && (thread, device, known) == (hit.thread, hit.device, length) => id,
+            _ => self.writer.add(span.of(self.text)),
         };
         if is_plain {
-            self.state().prefix = Some((hit.thread, hit.device, length, prefix));
+            self.state.prefix = Some((hit.thread, hit.device, length, prefix));
         }
         Quote { at: self.at, prefix, message }
     }
+}
 
-    pub fn log(&mut self) -> &mut ProcessLog {
-        &mut self.input_log.processes[self.process as usize]
-    }
-
-    pub fn state(&mut self) -> &mut ProcessState {
-        &mut self.reading.states[self.process as usize]
+impl ProcessLog {
+    /// Returns its index, which is beyond the list if that is full.
+    #[inline(always)]
+    pub(super) fn add_step(&mut self, step: Step) -> usize {
+        let index = self.steps.len();
+        if index < MOST_STEPS {
+            grow(&mut self.steps, 4);
+            self.steps.push(step);
+        }
+        index
     }
 }
 
 /// Makes room for one more. Every process has these lists, so spare room and outgrown copies both weigh: a list
-/// starts at what one communicator needs, moves once for the usual few, and grows by halves from there.
-pub(super) fn grow<T>(list: &mut Vec<T>, for_one: usize) {
+/// starts at what one communicator needs, and grows by that or by halves.
+#[inline(always)]
+fn grow<T>(list: &mut Vec<T>, for_one: usize) {
     if list.len() == list.capacity() {
-        list.reserve_exact(if list.is_empty() { for_one } else { (list.len() / 2).max(for_one * 8 / 5) });
+        list.reserve_exact(for_one.max(list.len() / 2));
     }
-}
-
-/// The time that stands on a line before `end`.
-fn time_before(text: &[u8], end: usize) -> Option<Time> {
-    let start = memchr::memrchr2(b'\n', b'\r', &text[..end]).map_or(0, |last| last + 1);
-    Time::find(&text[start..end])
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{CallLog, PeerLinks, Position, Quote, TextId};
+use super::{CallLog, Init, PeerLinks, Position, Quote, TextId};
 use crate::grammar::{Fields, MessageKind};
 use crate::scan::{
     ChannelCounts, Channels, Connection, Device, Layout, Level, Lifecycle, Pointer, RingPlace, Timings,
@@ -91,6 +91,7 @@ pub struct Message {
 
 /// A message as one speaker stated it, with its repeats.
 #[derive(Debug, Clone, Copy)]
+#[repr(Rust, packed(4))]
 pub struct Occurrence {
     pub message_id: MessageId,
     pub kind: MessageKind,
@@ -102,8 +103,8 @@ pub struct Occurrence {
     pub time: Option<Time>,
     /// How many lines of work follow its last repeat, up to a few. Counted only where it could matter.
     pub work_after: u8,
-    /// Of the message, to find repeats. Not stored.
-    pub fingerprint: u64,
+    /// Tells it from the few others of its kind that a process said. Not stored.
+    pub fingerprint: u32,
 }
 
 /// An occurrence with no process. The model joins it to one.
@@ -139,6 +140,8 @@ pub struct Step {
 #[derive(Debug, Clone)]
 pub enum StepKind {
     Lifecycle(Lifecycle),
+    /// Its place is that of its `START`.
+    Init(Box<Init>),
     Layout {
         comm: Pointer,
         rank: Rank,
@@ -207,6 +210,7 @@ impl InputLog {
     /// For an input of `total` lines that was read from its end: makes evidence cite them as they stand in it.
     pub fn number_from_the_end(&mut self, total: u32) {
         let turned = |line: u32| (total + 1).saturating_sub(line).max(1);
+        self.processes.iter_mut().for_each(ProcessLog::separate_inits);
         self.change_positions(|at| at.line = turned(at.line));
         for line in self.prints.iter_mut().flat_map(|print| &mut print.lines) {
             *line = turned(*line);
@@ -234,6 +238,53 @@ impl InputLog {
         }
         self.foreign.iter_mut().for_each(|record| change(&mut record.occurrence.quote.at));
         self.rejects.iter_mut().for_each(|reject| change(&mut reject.quote.at));
+    }
+}
+
+impl ProcessLog {
+    /// One step for each line, or for the channels of one link.
+    pub fn single_steps(&self) -> impl Iterator<Item = Step> {
+        self.steps.iter().flat_map(|step| match &step.what {
+            StepKind::Init(init) => init.steps(step).collect(),
+            StepKind::PeerLinks(links) => links.steps(step).collect(),
+            _ => vec![step.clone()],
+        })
+    }
+
+    /// Gives each line of an init a step of its own, so that steps can be sorted or changed.
+    pub fn separate_inits(&mut self) {
+        for step in std::mem::take(&mut self.steps) {
+            match &step.what {
+                StepKind::Init(init) => self.steps.extend(init.steps(&step)),
+                _ => self.steps.push(step),
+            }
+        }
+    }
+
+    /// Its last step, or else the last new thing it said, or else its first line.
+    pub fn last(&self) -> Position {
+        let said = || self.occurrences.last().map(|occurrence| occurrence.quote.at);
+        self.steps.last().map(Step::last_position).or_else(said).unwrap_or(self.first)
+    }
+}
+
+impl Step {
+    pub fn last_position(&self) -> Position {
+        match &self.what {
+            StepKind::Init(init) => init.last_position(self.quote),
+            _ => self.quote.at,
+        }
+    }
+
+    /// Whether it repeats the line just before it, as a second log handler does.
+    pub fn doubles(&self, earlier: &Self) -> bool {
+        let StepKind::Lifecycle(own) = self.what else { return false };
+        let last = match &earlier.what {
+            &StepKind::Lifecycle(line) => Some(line),
+            StepKind::Init(init) => init.completion().filter(|_| init.timings.is_none()).map(|(line, _)| line),
+            _ => None,
+        };
+        last == Some(own) && earlier.last_position().line + 1 == self.quote.at.line
     }
 }
 

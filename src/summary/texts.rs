@@ -6,10 +6,9 @@ use std::num::NonZeroU32;
 use hashbrown::HashTable;
 
 use crate::scan::fingerprint;
-use crate::types::digits::word;
 
-/// Only the first chunk ever moves, so the store grows without copying.
-const CHUNK_BYTES: usize = 1 << 20;
+/// Texts are kept in chunks, so that the store grows without copying and several threads can write to it.
+const CHUNK_BYTES: usize = 32 << 10;
 /// Each entry starts with twice its length, plus one if it is a variant.
 const HEADER_BYTES: usize = size_of::<u32>();
 /// A place in a variant fits a byte.
@@ -25,11 +24,18 @@ impl TextId {
 
 /// A place in an input. Positions sort by input, then in reading order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))]
 pub struct Position {
     pub input: u32,
     /// Bytes of cleaned text before it, which also orders messages that share a line.
     pub offset: u64,
     pub line: u32,
+}
+
+impl Position {
+    pub(super) fn after(self, lines: u32, bytes: u32) -> Self {
+        Self { line: self.line.saturating_add(lines), offset: self.offset + u64::from(bytes), ..self }
+    }
 }
 
 /// A line that may be cited, in two parts so that each is stored once for many lines.
@@ -45,19 +51,55 @@ pub struct Texts {
     /// An entry is UTF-8, or else a variant: the id of such an entry, then pairs of a place and the byte there.
     chunks: Vec<Vec<u8>>,
     interned: HashTable<(u64, TextId)>,
-    /// For each length, the text that others of that length are compared with.
-    patterns: Vec<TextId>,
+        /// The chunk that is being filled.
+    open: usize,
 }
 
 impl Default for Texts {
     fn default() -> Self {
         // The empty text stands at 1.
-        let first = vec![0; 1 + HEADER_BYTES];
-        Self {
-            chunks: vec![first],
-            interned: HashTable::new(),
-            patterns: vec![TextId::EMPTY; LONGEST_VARIANT + 1],
+        Self { chunks: vec![vec![0; 1 + HEADER_BYTES]], interned: HashTable::new(), open: 0 }
+    }
+}
+
+/// Adds texts on another thread. They can be read once [`Texts::adopt`] has taken it.
+#[derive(Debug, Clone, Default)]
+pub struct TextWriter {
+    /// Each with the number that [`Texts::reserve`] gave it.
+    chunks: Vec<(usize, Vec<u8>)>,
+    /// For each length, the text that others of that length are compared with.
+    patterns: Vec<Option<(TextId, Box<[u8]>)>>,
+}
+
+impl TextWriter {
+    pub fn add(&mut self, bytes: &[u8], reserve: impl FnOnce() -> usize) -> TextId {
+        self.push(false, &as_utf8(bytes), reserve)
+    }
+
+    /// Stores a message that every rank prints with numbers of its own, as the bytes in which it differs.
+    pub fn add_variant(&mut self, bytes: &[u8], reserve: impl FnOnce() -> usize) -> TextId {
+        if bytes.len() > LONGEST_VARIANT || !bytes.is_ascii() {
+            return self.add(bytes, reserve);
         }
+        self.patterns.resize(LONGEST_VARIANT + 1, None);
+        if let Some((id, pattern)) = &self.patterns[bytes.len()] {
+            let mut variant = [0; HEADER_BYTES + LONGEST_VARIANT / 2];
+            variant[..HEADER_BYTES].copy_from_slice(&id.0.get().to_le_bytes());
+            let room = &mut variant[HEADER_BYTES..HEADER_BYTES + bytes.len() / 2];
+            if let Some(count) = differences(pattern, bytes, room.as_chunks_mut().0) {
+                return self.push(true, &variant[..HEADER_BYTES + 2 * count], reserve);
+            }
+        }
+        let id = self.push(false, bytes, reserve);
+        self.patterns[bytes.len()] = Some((id, bytes.into()));
+        id
+    }
+
+    fn push(&mut self, is_variant: bool, bytes: &[u8], reserve: impl FnOnce() -> usize) -> TextId {
+        if self.chunks.last().is_none_or(|(_, chunk)| !has_room(chunk, bytes)) {
+            self.chunks.push((reserve(), Vec::with_capacity(CHUNK_BYTES)));
+        }
+        self.chunks.last_mut().map_or(TextId::EMPTY, |(number, chunk)| append(chunk, *number, is_variant, bytes))
     }
 }
 
@@ -70,7 +112,7 @@ impl Texts {
         str::from_utf8(bytes).unwrap_or_default()
     }
 
-    /// Any text, also one from [`Texts::add_variant`].
+    /// Any text, also one from [`TextWriter::add_variant`].
     pub fn quoted(&self, id: TextId) -> Cow<'_, str> {
         let (true, [a, b, c, d, changes @ ..]) = self.entry(id) else { return self.get(id).into() };
         let pattern = NonZeroU32::new(u32::from_le_bytes([*a, *b, *c, *d])).map_or(TextId::EMPTY, TextId);
@@ -92,43 +134,22 @@ impl Texts {
 
     /// Stores text that is unlikely to come again.
     pub fn add(&mut self, bytes: &[u8]) -> TextId {
-        if bytes.is_ascii() {
-            self.push(false, bytes)
-        } else {
-            self.push(false, String::from_utf8_lossy(bytes).as_bytes())
+        let bytes = as_utf8(bytes);
+        if !has_room(&self.chunks[self.open], &bytes) {
+            self.open = self.reserve();
+            self.chunks[self.open].reserve_exact(CHUNK_BYTES);
         }
+        append(&mut self.chunks[self.open], self.open, false, &bytes)
     }
 
-    /// Stores a message that every rank prints with numbers of its own, as the bytes in which it differs.
-    pub fn add_variant(&mut self, bytes: &[u8]) -> TextId {
-        let Some(&pattern) = self.patterns.get(bytes.len()).filter(|_| bytes.is_ascii()) else {
-            return self.add(bytes);
-        };
-        let mut variant = [0; LONGEST_VARIANT];
-        variant[..HEADER_BYTES].copy_from_slice(&pattern.0.get().to_le_bytes());
-        let room = &mut variant[HEADER_BYTES..HEADER_BYTES + bytes.len() / 2];
-        match differences(self.entry(pattern).1, bytes, room.as_chunks_mut().0) {
-            Some(count) => self.push(true, &variant[..HEADER_BYTES + 2 * count]),
-            None => {
-                self.patterns[bytes.len()] = self.push(false, bytes);
-                self.patterns[bytes.len()]
-            }
-        }
+    /// The number of a new chunk.
+    pub fn reserve(&mut self) -> usize {
+        self.chunks.push(Vec::new());
+        self.chunks.len() - 1
     }
 
-    /// Beyond 4 GiB, texts are empty.
-    fn push(&mut self, is_variant: bool, bytes: &[u8]) -> TextId {
-        let size = HEADER_BYTES + bytes.len();
-        if self.chunks.last().is_none_or(|chunk| chunk.len() + size > CHUNK_BYTES) {
-            self.chunks.push(Vec::with_capacity(CHUNK_BYTES.max(size)));
-        }
-        let index = self.chunks.len() - 1;
-        let chunk = &mut self.chunks[index];
-        let id = u32::try_from(index * CHUNK_BYTES + chunk.len()).ok().and_then(NonZeroU32::new);
-        let Some((id, doubled)) = id.zip(u32::try_from(2 * bytes.len()).ok()) else { return TextId::EMPTY };
-        chunk.extend_from_slice(&(doubled + u32::from(is_variant)).to_le_bytes());
-        chunk.extend_from_slice(bytes);
-        TextId(id)
+    pub fn adopt(&mut self, writer: TextWriter) {
+        writer.chunks.into_iter().for_each(|(number, chunk)| self.chunks[number] = chunk);
     }
 
     /// Stores text once: equal texts get equal ids.
@@ -147,19 +168,46 @@ impl Texts {
     }
 }
 
-/// Lists where `text` differs from `pattern`, and returns in how many places, if the list has room for them.
-fn differences(pattern: &[u8], text: &[u8], list: &mut [[u8; 2]]) -> Option<usize> {
-    if pattern.len() != text.len() {
-        return None;
+fn as_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match str::from_utf8(bytes) {
+        Ok(_) => bytes.into(),
+        Err(_) => String::from_utf8_lossy(bytes).into_owned().into_bytes().into(),
     }
+}
+
+fn has_room(chunk: &[u8], bytes: &[u8]) -> bool {
+    chunk.len() + HEADER_BYTES + bytes.len() <= CHUNK_BYTES
+}
+
+/// Beyond 4 GiB, texts are empty.
+#[inline]
+fn append(chunk: &mut Vec<u8>, number: usize, is_variant: bool, bytes: &[u8]) -> TextId {
+    let id = u32::try_from(number * CHUNK_BYTES + chunk.len()).ok().and_then(NonZeroU32::new);
+    let Some((id, doubled)) = id.zip(u32::try_from(2 * bytes.len()).ok()) else { return TextId::EMPTY };
+    chunk.extend_from_slice(&(doubled + u32::from(is_variant)).to_le_bytes());
+    chunk.extend_from_slice(bytes);
+    TextId(id)
+}
+
+/// Lists where `text` differs from `pattern` of the same length, and returns in how many places, if the list has
+/// room for them.
+#[inline]
+fn differences(pattern: &[u8], text: &[u8], list: &mut [[u8; 2]]) -> Option<usize> {
+    const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    // One bit for each unlike byte. ASCII leaves the top bits free for the carry.
+    let unlike = |a: &[u8; 8], b: &[u8; 8]| {
+        (((u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)) + LOW_BITS) & !LOW_BITS).wrapping_mul(0x0002_0408_1020_4081) >> 56
+    };
+    let mut bits = [0; 4];
+    let words = pattern.as_chunks().0.iter().zip(text.as_chunks().0);
+    words.enumerate().for_each(|(word, (a, b))| bits[word / 8 % 4] |= unlike(a, b) << (word % 8 * 8));
+    let (word, rest) = (text.len() / 8, text.len() % 8);
+    bits[word / 8 % 4] |= unlike(pattern.last_chunk()?, text.last_chunk()?) >> (8 - rest) << (word % 8 * 8);
     let mut count = 0;
-    for start in (0..text.len()).step_by(8) {
-        let end = text.len().min(start + 8);
-        let mut unlike = word(pattern, start..end) ^ word(text, start..end);
-        while unlike != 0 {
-            let lane = unlike.trailing_zeros() as usize / 8;
-            unlike &= !(0xff << (8 * lane));
-            let place = end + lane - 8;
+    for (start, mut bits) in (0..).step_by(64).zip(bits) {
+        while bits != 0 {
+            let place = start + bits.trailing_zeros() as usize;
+            bits &= bits - 1;
             *list.get_mut(count)? = [place as u8, text[place]];
             count += 1;
         }
@@ -180,7 +228,9 @@ mod tests {
             .chain(["y".repeat(2 * CHUNK_BYTES)]);
         let lines: Vec<_> = (0..20_000).map(line).chain(odd).chain((20_000..40_000).map(line)).collect();
         let mut texts = Texts::default();
-        let ids: Vec<_> = lines.iter().map(|line| texts.add_variant(line.as_bytes())).collect();
+        let mut writer = TextWriter::default();
+        let ids: Vec<_> = lines.iter().map(|line| writer.add_variant(line.as_bytes(), || texts.reserve())).collect();
+        texts.adopt(writer);
         assert!(ids.iter().filter(|&&id| texts.entry(id).0).count() > 39_000);
         assert!(ids.iter().zip(&lines).all(|(&id, line)| texts.quoted(id) == *line));
     }

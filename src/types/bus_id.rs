@@ -7,6 +7,7 @@ use super::{ParseError, serde_as_text};
 
 /// A PCI address, packed as NCCL packs it: `0000:1b:00.0` is `0x1b000`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))]
 pub struct BusId(u64);
 
 impl BusId {

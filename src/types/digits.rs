@@ -4,33 +4,67 @@
 
 use std::ops::Range;
 
-/// The one to eight bytes of `span`, at the top of a word that is zero below them.
+/// Numbers start within so many bytes of a window's start.
+const REACH: usize = 512;
+pub const WINDOW: usize = REACH + 16;
+
+/// The text from some place on. Its fixed size spares every bounds check; what lies beyond a number is ignored.
+pub type Window = [u8; WINDOW];
+
 #[inline(always)]
-pub fn word(text: &[u8], span: Range<usize>) -> u64 {
-    match text.get(..span.end).and_then(<[u8]>::last_chunk) {
-        Some(bytes) => {
-            u64::from_le_bytes(*bytes)
-                & u64::MAX.wrapping_shl((span.start.wrapping_sub(span.end) << 3) as u32)
+pub fn word(window: &Window, at: usize) -> u64 {
+    window[at % REACH..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
+}
+
+/// Where a number's digits stand in a window.
+#[derive(Debug, Clone, Copy)]
+pub struct Digits {
+    /// Of the last one to eight.
+    at: u16,
+    /// The bits of a word that those leave empty.
+    spare: u8,
+    /// How many stand before those.
+    more: u8,
+}
+
+impl Digits {
+    /// Nothing if there are none, or they are out of reach.
+    #[inline]
+    pub fn at(span: Range<usize>) -> Option<Self> {
+        let last = span.len().min(8);
+        (last > 0 && span.end <= REACH).then(|| Self {
+            at: (span.end - last) as u16,
+            spare: (64 - 8 * last) as u8,
+            more: (span.len() - last) as u8,
+        })
+    }
+
+    /// For 1 to 19 decimal digits.
+    #[inline(always)]
+    pub fn decimal(self, window: &Window) -> u64 {
+        let last = word(window, self.at.into());
+        if self.spare == 56 {
+            return last & 0xf;
+        } else if self.more > 0 {
+            let end = usize::from(self.at) + 8;
+            return long_decimal(&window[end - 8 - usize::from(self.more)..end]);
         }
-        None => short_word(&text[span]),
+        let digits = last.wrapping_shl(self.spare.into()) & 0x0f0f_0f0f_0f0f_0f0f;
+        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+        let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+        fours.wrapping_mul(10_000 << 32 | 1) >> 32
     }
-}
 
-#[cold]
-fn short_word(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56)
-}
-
-/// `span` holds 1 to 19 decimal digits.
-#[inline(always)]
-pub fn decimal(text: &[u8], span: Range<usize>) -> u64 {
-    if span.len() > 8 {
-        return long_decimal(&text[span]);
+    /// For 1 to 16 lower-case hexadecimal digits.
+    #[inline(always)]
+    pub fn hexadecimal(self, window: &Window) -> u64 {
+        let last = eight_nibbles(word(window, self.at.into()).wrapping_shl(self.spare.into()));
+        if self.more == 0 {
+            return last;
+        }
+        let first = word(window, (self.at - u16::from(self.more)).into());
+        eight_nibbles(first.wrapping_shl(64 - 8 * u32::from(self.more))) << 32 | last
     }
-    let digits = word(text, span) & 0x0f0f_0f0f_0f0f_0f0f;
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
 }
 
 #[inline(never)]
@@ -38,22 +72,34 @@ fn long_decimal(digits: &[u8]) -> u64 {
     digits.iter().fold(0, |value: u64, digit| value.wrapping_mul(10).wrapping_add((digit & 0xf).into()))
 }
 
-/// `span` holds 1 to 16 lower-case hexadecimal digits.
 #[inline(always)]
-pub fn hexadecimal(text: &[u8], span: Range<usize>) -> u64 {
-    let eight = |span: Range<usize>| {
-        let word = word(text, span).swap_bytes();
-        // Digits have bit 6 clear, and a to f have it set.
-        let nibbles = (word & 0x0f0f_0f0f_0f0f_0f0f) + 9 * (word >> 6 & 0x0101_0101_0101_0101);
-        let bytes = (nibbles | nibbles >> 4) & 0x00ff_00ff_00ff_00ff;
-        let halves = (bytes | bytes >> 8) & 0x0000_ffff_0000_ffff;
-        (halves | halves >> 16) & 0xffff_ffff
+fn eight_nibbles(word: u64) -> u64 {
+    let word = word.swap_bytes();
+    // Digits have bit 6 clear, and a to f have it set.
+    let nibbles = (word & 0x0f0f_0f0f_0f0f_0f0f) + 9 * (word >> 6 & 0x0101_0101_0101_0101);
+    let bytes = (nibbles | nibbles >> 4) & 0x00ff_00ff_00ff_00ff;
+    let halves = (bytes | bytes >> 8) & 0x0000_ffff_0000_ffff;
+    (halves | halves >> 16) & 0xffff_ffff
+}
+
+/// A hash of the bytes of `span`.
+#[inline(always)]
+pub fn hash(window: &Window, span: Range<usize>) -> u64 {
+    let mix = |hash: u64, word: u64| {
+        let product = u128::from(hash ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+        product as u64 ^ (product >> 64) as u64
     };
-    if span.len() > 8 {
-        eight(span.start..span.end - 8) << 32 | eight(span.end - 8..span.end)
-    } else {
-        eight(span)
+    let (mut hash, mut at) = (0, span.start);
+    while at + 8 < span.end {
+        hash = mix(hash, word(window, at));
+        at += 8;
     }
+    mix(hash, word(window, at).wrapping_shl((8 * (at + 8 - span.end)) as u32))
+}
+
+#[cfg(test)]
+pub fn window_of(text: &[u8]) -> Window {
+    std::array::from_fn(|at| text.get(at).copied().unwrap_or(b'7'))
 }
 
 #[cfg(test)]
@@ -67,8 +113,9 @@ mod tests {
         fn any_number_is_read_wherever_it_stands(bits: u64, shift in 1..64u32, lead in "[0-9a-z ]{0,12}") {
             let value = bits >> shift;
             let (ten, sixteen) = (format!("{lead}{value}"), format!("{lead}{value:x}"));
-            prop_assert_eq!(decimal(ten.as_bytes(), lead.len()..ten.len()), value);
-            prop_assert_eq!(hexadecimal(sixteen.as_bytes(), lead.len()..sixteen.len()), value);
+            let digits = |text: &str| Digits::at(lead.len()..text.len()).unwrap();
+            prop_assert_eq!(digits(&ten).decimal(&window_of(ten.as_bytes())), value);
+            prop_assert_eq!(digits(&sixteen).hexadecimal(&window_of(sixteen.as_bytes())), value);
         }
     }
 }

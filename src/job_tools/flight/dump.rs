@@ -11,6 +11,8 @@ use crate::types::recording::State;
 use crate::types::words::clip;
 use crate::types::{OpKind, Operation, Rank, Version};
 
+const MOST_DESCRIBED: usize = 512;
+
 #[derive(Debug, Default)]
 pub struct Dump {
     pub nccl: Option<Version>,
@@ -94,6 +96,8 @@ struct Reader<'t> {
     /// By an entry's name, once it was seen: nothing if it is not NCCL's.
     kinds: Vec<Option<Option<OpKind>>>,
     calls: FxHashMap<CallKey, usize>,
+    /// Entries of one pattern share their lists, so the lists need be read only once.
+    described: FxHashMap<[Value; 6], (usize, (u64, u64))>,
     groups: Groups<'t>,
 }
 
@@ -116,6 +120,7 @@ pub fn read(tree: &Tree, root: Value) -> Result<Dump, String> {
         stacks: Stacks::new(tree),
         kinds: vec![None; tree.texts.len()],
         calls: FxHashMap::default(),
+        described: FxHashMap::default(),
         groups: Groups::new(tree),
     };
     reader.groups.read_config(config)?;
@@ -141,27 +146,21 @@ impl Reader<'_> {
         let Value::Text(name) = value(Key::Name) else { return Err("an entry names no operation".into()) };
         let Some(kind) = self.kind_of(name) else { return Ok(()) };
 
-        let mut shapes = shapes::read(tree, value(Key::Inputs));
-        let mut exchanged = (0, 0);
-        if kind == OpKind::AllToAll {
-            exchanged = (elements(&shapes), elements(&shapes::read(tree, value(Key::Outputs))));
-            shapes.clear();
-        }
-        let key = CallKey {
-            name,
-            dtype: if let [Value::Text(dtype), ..] = *tree.list(value(Key::Dtypes)) {
-                Some(dtype)
-            } else {
-                None
-            },
-            shapes,
-            frames: self.stacks.user_frames(value(Key::Frames)),
-            in_backward: tree.text(value(Key::Thread)).is_some_and(|name| name.starts_with("pt_autograd")),
+        let described = [Key::Name, Key::Inputs, Key::Outputs, Key::Dtypes, Key::Frames, Key::Thread].map(value);
+        let (call, exchanged) = match self.described.get(&described) {
+            Some(&known) => known,
+            None => {
+                let known = self.describe(name, kind, &values);
+                if self.described.len() < MOST_DESCRIBED {
+                    self.described.insert(described, known);
+                }
+                known
+            }
         };
         let entry = RawEntry {
             record: number(Key::Record).unwrap_or(self.dump.entries.len() as u64),
             group: self.groups.of_entry(number(Key::GroupId), value(Key::Group))?,
-            call: self.call_of(key),
+            call,
             collective: number(Key::Collective).ok_or("an entry has no sequence number")?,
             transfer: number(Key::Transfer).unwrap_or(0),
             state: match tree.text(value(Key::State)).map(|state| &**state) {
@@ -183,6 +182,26 @@ impl Reader<'_> {
         };
         self.dump.entries.push(entry);
         Ok(())
+    }
+
+    /// An entry's call, and what it exchanges.
+    fn describe(&mut self, name: u32, kind: OpKind, values: &[Value]) -> (usize, (u64, u64)) {
+        let tree = self.tree;
+        let value = |key: Key| values[key as usize];
+        let mut shapes = shapes::read(tree, value(Key::Inputs));
+        let mut exchanged = (0, 0);
+        if kind == OpKind::AllToAll {
+            exchanged = (elements(&shapes), elements(&shapes::read(tree, value(Key::Outputs))));
+            shapes.clear();
+        }
+        let key = CallKey {
+            name,
+            dtype: if let [Value::Text(dtype), ..] = *tree.list(value(Key::Dtypes)) { Some(dtype) } else { None },
+            shapes,
+            frames: self.stacks.user_frames(value(Key::Frames)),
+            in_backward: tree.text(value(Key::Thread)).is_some_and(|name| name.starts_with("pt_autograd")),
+        };
+        (self.call_of(key), exchanged)
     }
 
     /// Gloo's entries have no events, and so no state.

@@ -1,6 +1,9 @@
 //! Reads a pickle of plain data, in protocols 0 to 5. It has no means to import or call anything.
 
+mod patterns;
+
 use super::tree::{DEEPEST, MOST_VALUES, Tree, Value, too_deep, too_many};
+use patterns::{MARKS_AROUND_AN_ENTRY, Patterns, Trace};
 
 /// The opcodes that import, call or build an object, or refer to one outside the pickle.
 const REFUSED: &[(u8, &str)] = &[
@@ -21,8 +24,7 @@ const REFUSED: &[(u8, &str)] = &[
     (0x98, "READONLY_BUFFER"),
 ];
 
-/// The limit on values is checked after so many opcodes.
-const STRETCH: usize = 1024;
+const LONG1: u8 = 0x8a;
 
 #[derive(Debug, Clone, Copy)]
 enum Fault {
@@ -41,9 +43,10 @@ pub fn is_pickle(head: &[u8]) -> bool {
 
 /// The outermost value, or why there is none.
 pub fn read(bytes: &[u8], tree: &mut Tree) -> Result<Value, String> {
-    let mut rest = bytes;
-    let outcome = run(&mut rest, tree);
-    let read = bytes.len() - rest.len();
+    let (stack, marks, memo, patterns, trace) = Default::default();
+    let mut reader = Reader { bytes, at: 0, opcode_at: 0, tree, stack, marks, memo, patterns, trace };
+    let outcome = reader.run();
+    let read = reader.at;
     outcome.map_err(|fault| match fault {
         Fault::CutShort => "it is cut short".into(),
         Fault::Malformed => format!("its pickle is malformed before byte {read}"),
@@ -61,170 +64,79 @@ pub fn read(bytes: &[u8], tree: &mut Tree) -> Result<Value, String> {
     })
 }
 
-fn run(rest: &mut &[u8], tree: &mut Tree) -> Read<Value> {
-    let mut stack = Vec::new();
-    let mut height = 0;
-    let mut marks = Vec::new();
-    let mut memo = Vec::new();
-    while tree.len() + height + memo.len() <= MOST_VALUES {
-        stack.resize(stack.len().max(height + STRETCH), Value::Null);
-        let mut reader = Reader { rest, tree, stack: &mut stack, height, marks: &mut marks, memo: &mut memo };
-        let outcome = reader.stretch();
-        *rest = reader.rest;
-        height = reader.height;
-        if let Some(root) = outcome? {
-            return Ok(root);
-        }
-    }
-    Err(Fault::TooMany)
-}
-
-/// Its methods are all inlined, which keeps `rest` and `height` in registers.
-struct Reader<'a, 'r> {
-    rest: &'a [u8],
-    tree: &'r mut Tree,
-    /// It has room for a value from each opcode of a stretch, and is in use below `height`.
-    stack: &'r mut [Value],
-    height: usize,
+struct Reader<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    opcode_at: usize,
+    tree: &'a mut Tree,
+    stack: Vec<Value>,
     /// The height of the stack at each open `MARK`.
-    marks: &'r mut Vec<usize>,
-    memo: &'r mut Vec<Value>,
+    marks: Vec<usize>,
+    memo: Vec<Value>,
+    patterns: Patterns,
+    /// Of the entry that is being read, while it may become a pattern.
+    trace: Option<Trace>,
 }
 
-impl<'a> Reader<'a, '_> {
-    /// The outermost value, if the pickle ends within this stretch.
-    #[inline(always)]
-    fn stretch(&mut self) -> Read<Option<Value>> {
-        for _ in 0..STRETCH {
+impl<'a> Reader<'a> {
+    fn run(&mut self) -> Read<Value> {
+        while self.tree.len() + self.stack.len() + self.memo.len() <= MOST_VALUES {
+            self.opcode_at = self.at;
             match self.array()? {
-                // More than half of a dump's opcodes fetch a key or a text from the memo.
-                [b'h'] => {
-                    let [place] = self.array()?;
-                    let value = self.recall(place.into())?;
-                    self.push_or_append(value)?;
-                }
-                [b'.'] => return self.top().map(Some),
+                [b'.'] => return self.top(),
                 [opcode] => self.step(opcode)?,
             }
         }
-        Ok(None)
+        Err(Fault::TooMany)
     }
 
-    #[inline(always)]
-    fn push(&mut self, value: Value) {
-        self.stack[self.height] = value;
-        self.height += 1;
-    }
-
-    #[inline(always)]
-    fn top(&self) -> Read<Value> {
-        self.stack.get(self.height.wrapping_sub(1)).copied().ok_or(Fault::Malformed)
-    }
-
-    /// The opcodes of which PyTorch's dumps consist.
-    #[inline(always)]
     fn step(&mut self, opcode: u8) -> Read<()> {
         let value = match opcode {
-            b'j' => {
-                let place = u32::from_le_bytes(self.array()?);
-                self.recall(place as usize)?
-            }
-            b'r' => {
-                let place = u32::from_le_bytes(self.array()?);
-                return self.remember(place as usize);
-            }
+            0x80 => return self.take(1).map(drop),
+            0x95 => return self.take(8).map(drop),
+            b'h' => self.count::<1>().and_then(|place| self.recall(place))?,
+            b'j' => self.count::<4>().and_then(|place| self.recall(place))?,
+            b'g' => self.parsed().and_then(|place| self.recall(place))?,
+            b'q' => return self.count::<1>().and_then(|place| self.remember(place)),
+            b'r' => return self.count::<4>().and_then(|place| self.remember(place)),
             0x94 => return self.remember(self.memo.len()),
+            b'p' => {
+                self.trace = None;
+                return self.parsed().and_then(|place| self.remember(place));
+            }
             b'(' if self.marks.len() == DEEPEST => return Err(Fault::TooDeep),
             b'(' => {
-                self.marks.push(self.height);
+                self.marks.push(self.stack.len());
                 return Ok(());
             }
-            b']' | b')' => {
-                let list = Value::List(self.tree.add_container());
-                self.remember_at_once(list)
+            b'0' => {
+                self.trace = None;
+                return self.stack.pop().map(drop).ok_or(Fault::Malformed);
             }
-            b'}' => {
-                let dict = Value::Dict(self.tree.add_container());
-                self.remember_at_once(dict)
+            b'2' => {
+                self.trace = None;
+                self.top()?
             }
-            b'a' => return self.add_to_container(self.height.wrapping_sub(1)),
-            b'e' | b'u' | 0x90 => {
-                let start = self.marks.pop().ok_or(Fault::Malformed)?;
-                return self.add_to_container(start);
-            }
-            0x85..=0x87 => Value::List(self.gather(self.height.wrapping_sub(usize::from(opcode - 0x84)))?),
-            b'K' => Value::Integer(u8::from_le_bytes(self.array()?).into()),
-            b'M' => Value::Integer(u16::from_le_bytes(self.array()?).into()),
-            b'J' => Value::Integer(i32::from_le_bytes(self.array()?)),
-            0x8a => self.long::<1>()?,
-            b'G' => Value::float(f64::from_be_bytes(self.array()?)),
+            b']' | b')' | 0x8f => Value::List(self.tree.add_container()),
+            b'}' => self.dict(),
+            b'a' => return self.add_to_container(self.stack.len().wrapping_sub(1)),
+            b's' => return self.add_to_container(self.stack.len().wrapping_sub(2)),
+            b'e' | b'u' | 0x90 => return self.mark().and_then(|start| self.add_to_container(start)),
+            0x85..=0x87 => Value::List(self.gather(self.stack.len().wrapping_sub(usize::from(opcode - 0x84)))?),
+            b'l' | b't' | 0x91 => Value::List(self.mark().and_then(|start| self.gather(start))?),
+            b'd' => Value::Dict(self.mark().and_then(|start| self.gather(start))?),
+            b'K' => self.number(1)?,
+            b'M' => self.number(2)?,
+            b'J' => self.number(4)?,
+            b'G' => self.number(8)?,
+            LONG1 => self.count::<1>().and_then(|length| self.number(length))?,
+            0x8b => integer(self.counted::<4>()?, self.tree),
             b'N' => Value::Null,
             0x88 => Value::True,
             0x89 => Value::False,
-            _ => return self.rare_step(opcode),
-        };
-        self.push_or_append(value)
-    }
-
-    /// Takes an `APPEND` that follows at once. Fetching a value that was just pushed stalls the processor.
-    #[inline(always)]
-    fn push_or_append(&mut self, value: Value) -> Read<()> {
-        let [b'a', rest @ ..] = self.rest else {
-            self.push(value);
-            return Ok(());
-        };
-        self.rest = rest;
-        let Some(&(Value::List(container) | Value::Dict(container))) =
-            self.stack.get(self.height.wrapping_sub(1))
-        else {
-            return Err(Fault::Malformed);
-        };
-        self.tree.extend(container, &[value]);
-        Ok(())
-    }
-
-    /// The same for the `LONG_BINPUT` that follows every new container.
-    #[inline(always)]
-    fn remember_at_once(&mut self, value: Value) -> Value {
-        if let [b'r', a, b, c, d, rest @ ..] = self.rest
-            && u32::from_le_bytes([*a, *b, *c, *d]) as usize == self.memo.len()
-        {
-            self.rest = rest;
-            self.memo.push(value);
-        }
-        value
-    }
-
-    #[inline(always)]
-    fn rare_step(&mut self, opcode: u8) -> Read<()> {
-        let value = match opcode {
-            0x80 => return self.array::<1>().map(drop),
-            0x95 => return self.array::<8>().map(drop),
-            b'q' => {
-                let [place] = self.array()?;
-                return self.remember(place.into());
-            }
-            b'p' => {
-                let place = self.parsed()?;
-                return self.remember(place);
-            }
-            b'g' => {
-                let place = self.parsed()?;
-                self.recall(place)?
-            }
-            b's' => return self.add_to_container(self.height.wrapping_sub(2)),
-            b'0' => return self.top().map(|_| self.height -= 1),
-            b'2' => self.top()?,
-            0x8f => Value::List(self.tree.add_container()),
-            b'l' | b't' | b'd' | 0x91 => {
-                let start = self.marks.pop().ok_or(Fault::Malformed)?;
-                let container = self.gather(start)?;
-                if opcode == b'd' { Value::Dict(container) } else { Value::List(container) }
-            }
             0x8c | b'U' | b'C' => self.text::<1>()?,
             b'X' | b'T' | b'B' => self.text::<4>()?,
             0x8d | 0x8e => self.text::<8>()?,
-            0x8b => self.long::<4>()?,
             b'F' => Value::float(self.parsed()?),
             b'I' | b'L' => match self.line()? {
                 b"00" => Value::False,
@@ -240,68 +152,90 @@ impl<'a> Reader<'a, '_> {
             }
             _ => return Err(Fault::Opcode(opcode)),
         };
-        self.push(value);
+        self.stack.push(value);
         Ok(())
     }
 
-    #[inline(always)]
-    fn array<const N: usize>(&mut self) -> Read<[u8; N]> {
-        let (bytes, rest) = self.rest.split_first_chunk().ok_or(Fault::CutShort)?;
-        self.rest = rest;
-        Ok(*bytes)
+    /// An empty dict, or a whole entry that a pattern fits.
+    fn dict(&mut self) -> Value {
+        if self.marks.len() != MARKS_AROUND_AN_ENTRY || !self.patterns.are_worthwhile() {
+            return Value::Dict(self.tree.add_container());
+        }
+        self.trace = None;
+        if let Some((entry, length)) = self.patterns.read(&self.bytes[self.opcode_at..], self.tree, &mut self.memo) {
+            self.at = self.opcode_at + length;
+            return entry;
+        }
+        let dict = self.tree.add_container();
+        self.trace = Some(Trace::new(self.opcode_at, dict, self.stack.len() + 1, self.memo.len()));
+        Value::Dict(dict)
     }
 
-    /// Bytes that follow their count, which has `N` bytes.
-    #[inline(always)]
-    fn counted<const N: usize>(&mut self) -> Read<&'a [u8]> {
-        let mut count = [0; 8];
-        count[..N].copy_from_slice(&self.array::<N>()?);
-        let count = usize::try_from(u64::from_le_bytes(count)).map_err(|_| Fault::CutShort)?;
-        let (bytes, rest) = self.rest.split_at_checked(count).ok_or(Fault::CutShort)?;
-        self.rest = rest;
+    fn number(&mut self, length: usize) -> Read<Value> {
+        self.take(length)?;
+        if let Some(trace) = &mut self.trace {
+            trace.note_number(self.opcode_at..self.at, self.stack.len());
+        }
+        Ok(number(&self.bytes[self.opcode_at..self.at], self.tree))
+    }
+
+    fn top(&self) -> Read<Value> {
+        self.stack.last().copied().ok_or(Fault::Malformed)
+    }
+
+    fn mark(&mut self) -> Read<usize> {
+        self.marks.pop().ok_or(Fault::Malformed)
+    }
+
+    fn take(&mut self, count: usize) -> Read<&'a [u8]> {
+        let bytes = self.bytes[self.at..].get(..count).ok_or(Fault::CutShort)?;
+        self.at += count;
         Ok(bytes)
     }
 
-    #[inline(always)]
+    fn array<const N: usize>(&mut self) -> Read<[u8; N]> {
+        self.take(N)?.try_into().map_err(|_| Fault::CutShort)
+    }
+
+    /// An unsigned number of `N` bytes.
+    fn count<const N: usize>(&mut self) -> Read<usize> {
+        let mut count = [0; 8];
+        count[..N].copy_from_slice(&self.array::<N>()?);
+        usize::try_from(u64::from_le_bytes(count)).map_err(|_| Fault::CutShort)
+    }
+
+    /// Bytes that follow their count.
+    fn counted<const N: usize>(&mut self) -> Read<&'a [u8]> {
+        self.count::<N>().and_then(|count| self.take(count))
+    }
+
     fn text<const N: usize>(&mut self) -> Read<Value> {
         let text = String::from_utf8_lossy(self.counted::<N>()?);
         Ok(self.tree.add_text(&text))
     }
 
-    #[inline(always)]
-    fn long<const N: usize>(&mut self) -> Read<Value> {
-        let Some(number) = integer(self.counted::<N>()?) else { return Ok(Value::Null) };
-        Ok(self.tree.add_integer(number))
-    }
-
-    #[inline(always)]
     fn line(&mut self) -> Read<&'a [u8]> {
-        let (line, rest) = self.rest.split_at(memchr::memchr(b'\n', self.rest).ok_or(Fault::CutShort)?);
-        self.rest = &rest[1..];
-        Ok(line)
+        let length = memchr::memchr(b'\n', &self.bytes[self.at..]).ok_or(Fault::CutShort)?;
+        Ok(&self.take(length + 1)?[..length])
     }
 
-    #[inline(always)]
     fn parsed<T: std::str::FromStr>(&mut self) -> Read<T> {
         str::from_utf8(self.line()?).ok().and_then(|text| text.parse().ok()).ok_or(Fault::Malformed)
     }
 
-    #[inline(always)]
     fn recall(&self, place: usize) -> Read<Value> {
         self.memo.get(place).copied().ok_or(Fault::Malformed)
     }
 
-    #[inline(always)]
     fn remember(&mut self, place: usize) -> Read<()> {
         let value = self.top()?;
-        if place == self.memo.len() {
-            self.memo.push(value);
-            return Ok(());
-        }
+        self.trace.take_if(|trace| !trace.note_remembered(self.opcode_at..self.at, place, value));
         // `pickletools.optimize` may leave gaps, though never as many as the pickle has bytes.
-        if place > self.memo.len() + self.rest.len() || place > MOST_VALUES {
+        if place > self.memo.len() + self.bytes.len() - self.at || place > MOST_VALUES {
             return Err(Fault::Malformed);
-        } else if place > self.memo.len() {
+        } else if place < self.memo.len() {
+            self.patterns.give_up();
+        } else {
             self.memo.resize(place + 1, Value::Null);
         }
         self.memo[place] = value;
@@ -309,37 +243,63 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// Moves the stack from `start` on into a new container.
-    #[inline(always)]
     fn gather(&mut self, start: usize) -> Read<u32> {
         let container = self.tree.add_container();
-        self.tree.extend(container, self.stack.get(start..self.height).ok_or(Fault::Malformed)?);
-        self.height = start;
+        self.tree.extend(container, self.stack.get(start..).ok_or(Fault::Malformed)?);
+        self.truncate(start);
         Ok(container)
     }
 
     /// Moves the stack from `start` on into the container below it.
-    #[inline(always)]
     fn add_to_container(&mut self, start: usize) -> Read<()> {
-        let Some([Value::List(container) | Value::Dict(container), items @ ..]) =
-            self.stack.get(start.wrapping_sub(1)..self.height)
+        let Some(&[Value::List(container) | Value::Dict(container), ref items @ ..]) =
+            self.stack.get(start.wrapping_sub(1)..)
         else {
             return Err(Fault::Malformed);
         };
-        self.tree.extend(*container, items);
-        self.height = start;
+        // No writer of dumps comes back to a list that it has finished.
+        if self.patterns.share(container) {
+            return Err(Fault::Malformed);
+        }
+        self.tree.extend(container, items);
+        let trace = self.trace.take_if(|trace| container <= trace.dict);
+        if let Some(trace) = trace.filter(|trace| trace.ends_here(container, start, self.marks.len())) {
+            let entry = &self.bytes[trace.start..self.at];
+            self.patterns.learn(entry, trace, items, self.tree.containers());
+        }
+        self.truncate(start);
         Ok(())
+    }
+
+    fn truncate(&mut self, height: usize) {
+        self.stack.truncate(height);
+        self.trace.take_if(|trace| !trace.truncate(height, self.marks.len()));
+    }
+}
+
+/// The value of a binary number's opcode and argument.
+#[inline]
+fn number(bytes: &[u8], tree: &mut Tree) -> Value {
+    match *bytes {
+        [b'K', a] => Value::Integer(a.into()),
+        [b'M', a, b] => Value::Integer(u16::from_le_bytes([a, b]).into()),
+        [b'J', a, b, c, d] => Value::Integer(i32::from_le_bytes([a, b, c, d])),
+        [b'G', a, b, c, d, e, f, g, h] => Value::float(f64::from_be_bytes([a, b, c, d, e, f, g, h])),
+        [LONG1, _, ref digits @ ..] => integer(digits, tree),
+        _ => Value::Null,
     }
 }
 
 /// Little-endian two's complement. What does not fit 64 bits is unknown.
-#[inline(always)]
-fn integer(bytes: &[u8]) -> Option<i64> {
+#[inline]
+fn integer(bytes: &[u8], tree: &mut Tree) -> Value {
     if let Ok(whole) = bytes.try_into() {
-        return Some(i64::from_le_bytes(whole));
+        return tree.add_integer(i64::from_le_bytes(whole));
     }
     let mut padded = [if bytes.last().is_some_and(|top| top & 0x80 != 0) { 0xff } else { 0 }; 8];
-    padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
-    Some(i64::from_le_bytes(padded))
+    let Some(own) = padded.get_mut(..bytes.len()) else { return Value::Null };
+    own.copy_from_slice(bytes);
+    tree.add_integer(i64::from_le_bytes(padded))
 }
 
 /// Protocol 0 writes Latin-1, with `\uXXXX` and `\UXXXXXXXX` for the rest.

@@ -17,7 +17,7 @@ pub const DEEPEST: usize = 32;
 const VISITS: usize = 16;
 
 /// No variant holds more than 32 bits, so that a value travels in two registers.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Value {
     Null,
     False,
@@ -100,12 +100,8 @@ impl Tree {
         }
         let len = values.len() as u32;
         *own = Container { start: self.items.len() as u32, len, capacity: len };
-        match *values {
-            [only] => self.items.push(only),
-            [first, second] => self.items.extend([first, second]),
-            _ => self.items.extend_from_slice(values),
-        }
-    }
+        self.items.extend_from_slice(values);
+}
 
     #[inline(never)]
     fn extend_filled(&mut self, container: u32, values: &[Value]) {
@@ -120,6 +116,15 @@ impl Tree {
         }
         self.items[(own.start + own.len) as usize..][..values.len()].copy_from_slice(values);
         own.len += added;
+    }
+
+    #[inline]
+    pub fn replace(&mut self, container: u32, place: usize, value: Value) {
+        self.items[self.containers[container as usize].start as usize + place] = value;
+    }
+
+    pub fn containers(&self) -> u32 {
+        self.containers.len() as u32
     }
 
     #[inline]

@@ -118,25 +118,14 @@ impl Model {
         run.processes.sort_unstable();
         run.hosts = sorted(run.processes.iter().map(|&id| self[id].host));
         let members = run.processes.iter().flat_map(|&id| self.members_in(&self[id]));
-        run.communicators = members
-            .map(|member| member.comm)
-            .collect::<rustc_hash::FxHashSet<CommId>>()
-            .into_iter()
-            .collect();
+        run.communicators = members.map(|member| member.comm).collect::<rustc_hash::FxHashSet<CommId>>().into_iter().collect();
         run.communicators.sort_unstable_by_key(|&id| (self[id].first, id));
         run.world = self.largest(run.communicators.iter().copied());
         for (rank, member) in run.world.iter().flat_map(|id| &self.communicators[id.index()].members) {
             let member = &self.members[member.index()];
             self.processes[member.process.index()].world_ranks.push((member.device, *rank));
         }
-        for process in run.processes.iter().map(|id| &self.processes[id.index()]) {
-            for index in process.events.clone() {
-                let event = &mut self.events[index as usize];
-                event.rank = process.world_rank(event.device);
-                run.events.entry(event.kind).or_default().push(index);
-            }
-        }
-
+        self.index_events(&mut run);
         let events = speakers::identify(self, &run, events, materials);
         let in_tables = run
             .benchmarks
@@ -149,6 +138,29 @@ impl Model {
         events.into_iter().for_each(|event| self.add_event(&mut run, event));
         run.times = self.times_of(&run);
         run
+    }
+
+    /// Lists the events of a run's processes by kind, and gives them their ranks.
+    fn index_events(&mut self, run: &mut Run) {
+        let mut by_kind = Vec::<(MessageKind, Vec<u32>)>::new();
+        let mut places = [u8::MAX; 256];
+        for process in run.processes.iter().map(|id| &self.processes[id.index()]) {
+            for (index, &kind) in process.events.clone().zip(&process.kinds) {
+                let place = &mut places[kind as usize];
+                if *place == u8::MAX {
+                    *place = by_kind.len() as u8;
+                    by_kind.push((kind, Vec::new()));
+                }
+                by_kind[usize::from(*place)].1.push(index);
+            }
+            if process.world_ranks.len() > 1 || process.ranks().next() != process.likely_rank {
+                for index in process.events.clone() {
+                    let event = &mut self.events[index as usize];
+                    event.rank = process.world_rank(event.device);
+                }
+            }
+        }
+        run.events.extend(by_kind);
     }
 
     fn add_event(&mut self, run: &mut Run, event: Event) {

@@ -8,7 +8,7 @@ use super::records::Said;
 use super::{ForeignIndex, Sink};
 use crate::grammar::{MessageKind, Warning};
 use crate::scan::{Event, Hit, Label, is_own_quotation};
-use crate::summary::fold::quotable;
+use crate::summary::store::quotable;
 use crate::summary::pasted::{Tail, has_mark, message_in, unwrapped};
 use crate::summary::{Position, TextId};
 
@@ -53,19 +53,19 @@ impl ForeignIndex {
 
     /// An NCCL message whose prefix is lost.
     pub fn add_nameless(&mut self, sink: &mut Sink<'_>, at: Position, hit: &Hit) {
-        if let Event::Occurrence { kind, form, cut, fingerprint, .. } = hit.event {
+        if let Event::Occurrence { kind, form, cut, fingerprint } = hit.event {
             let text = sink.text;
-            self.read_up_to(sink, hit.prefix.start);
+            self.read_up_to(sink, hit.start);
             let said = Said { kind, label: &Label::default(), at, line: b"", whom: 0, content: fingerprint };
             self.keep(sink, said, |store| {
                 let id = store.message_id(
                     kind,
-                    Some(hit.level),
+                    Some(hit.extent.level),
                     form.map(|form| (form, cut)),
-                    hit.message.of(text),
-                    hit.location.of(text),
+                    hit.message().of(text),
+                    hit.location().of(text),
                 );
-                (id, store.texts.intern(hit.prefix.of(text)))
+                (id, store.texts.intern(hit.prefix().of(text)))
             });
         }
     }

@@ -8,7 +8,7 @@ use super::{ForeignIndex, Sink};
 use crate::grammar::MessageKind;
 use crate::scan::Label;
 use crate::summary::aftermath::Kept;
-use crate::summary::fold::Store;
+use crate::summary::store::Store;
 use crate::summary::{ForeignRecord, MessageId, Occurrence, Position, Quote, TextId};
 use crate::types::Time;
 
@@ -43,7 +43,7 @@ impl ForeignIndex {
         };
         let speaker = FxBuildHasher.hash_one((kind, said.label, said.whom, era));
         let fingerprint = FxBuildHasher.hash_one((speaker, said.content));
-        let (variants, latest) = self.variants.get(&speaker).copied().unwrap_or_default();
+        let (variants, latest, last_fingerprint) = self.variants.get(&speaker).copied().unwrap_or_default();
         let is_full = variants >= kind.variants_kept();
         // The last of many troubles may be the one that ended the job, so it takes the last place.
         let keeps_last = kind.is_trouble() || kind == MessageKind::Complaint;
@@ -68,18 +68,19 @@ impl ForeignIndex {
                 last_offset: said.at.offset,
                 time,
                 work_after: 0,
-                fingerprint,
+                fingerprint: 0,
             };
             let launcher =
                 said.label.launcher.as_ref().map(|label| sink.store.texts.intern(label.as_bytes()));
             let record = ForeignRecord { occurrence, launcher, world_rank: said.label.world_rank };
             match sink.log.foreign.get_mut(index) {
                 Some(place) => {
-                    _ = self.repeats.remove(&std::mem::replace(place, record).occurrence.fingerprint)
+                    *place = record;
+                    self.repeats.remove(&last_fingerprint);
                 }
                 None => sink.log.foreign.push(record),
             }
-            self.variants.insert(speaker, (variants + 1, index));
+            self.variants.insert(speaker, (variants + 1, index, fingerprint));
             self.repeats.insert(fingerprint, index);
         }
         if kind.is_trouble()

@@ -1,0 +1,134 @@
+//! Reads links and calls, of which large logs mostly consist.
+//!
+//! Each writes its event in place. Returning it would copy it just after its fields were stored, which stalls the
+//! processor for a third of a line's time (benchmark: `collectives`).
+
+use std::num::NonZeroU64;
+use std::ops::Range;
+
+use nonmax::NonMaxU32;
+
+use super::route::Routes;
+use super::{Call, CallKind, Connection, End, Event, LinkLine, Pointer};
+use crate::grammar::{Captures, Field};
+use crate::types::Rank;
+use crate::types::digits::{Digits, Window};
+
+/// Where a `via` line has its values.
+#[derive(Debug)]
+pub struct LinkFields {
+    channel: Digits,
+    connector: Option<Digits>,
+    end: End,
+    own: Digits,
+    peer: Digits,
+    peer_tag: Option<Digits>,
+    route: Range<u16>,
+}
+
+impl LinkFields {
+    pub fn new(captures: &Captures, message: &[u8]) -> Option<Self> {
+        let digits = |field| captures.digits(field, message);
+        let from = digits(Field::From)?;
+        // A CollNet link has one rank, and the switches for its peer.
+        let to = if captures.span(Field::To).is_some() { digits(Field::To)? } else { from };
+        let (end, own, peer, tag) = match captures.bytes(Field::Direction, message) {
+            Some(b"receive") => (End::Receiver, to, from, Field::FromDevice),
+            Some(b"send") | None => (End::Sender, from, to, Field::ToDevice),
+            Some(_) => return None,
+        };
+        let route = captures.span(Field::Route).filter(|route| Digits::at(route.clone()).is_some())?;
+        Some(Self {
+            channel: digits(Field::Channel)?,
+            connector: digits(Field::Connector),
+            end,
+            own,
+            peer,
+            peer_tag: digits(tag),
+            route: route.start as u16..route.end as u16,
+        })
+    }
+
+    /// `offset` is where the message starts in its block.
+    #[inline(always)]
+    pub fn read(&self, message: &Window, offset: u32, routes: &mut Routes, out: &mut Event) -> Option<()> {
+        let route = routes.parse(message, self.route.start.into()..self.route.end.into())?;
+        let connection = Connection {
+            own: rank(self.own.decimal(message))?,
+            peer: rank(self.peer.decimal(message))?,
+            end: self.end,
+            peer_tag: match self.peer_tag {
+                Some(tag) => NonMaxU32::new(tag.hexadecimal(message) as u32),
+                None => None,
+            },
+            point_to_point: route.shared || matches!(self.connector, Some(index) if index.decimal(message) > 0),
+            transport: route.transport,
+            nic: route.nic,
+            relay: route.relay,
+            gdr: route.gdr,
+        };
+        *out = Event::Link(LinkLine {
+            connection,
+            channel: self.channel.decimal(message).try_into().ok()?,
+            name_start: offset + u32::from(self.route.start) + route.name.start,
+            name_length: (route.name.end - route.name.start) as u16,
+            route: route.hash,
+            comm: route.comm.and_then(|comm| NonZeroU64::new(comm.0)),
+        });
+        Some(())
+    }
+}
+
+/// Where the line of a collective or point-to-point call has its values.
+#[derive(Debug)]
+pub struct CallFields {
+    kind: CallKind,
+    count: Digits,
+    datatype: Digits,
+    reduction: Option<Digits>,
+    root: Option<Digits>,
+    comm: Digits,
+    nranks: Digits,
+}
+
+impl CallFields {
+    pub fn new(captures: &Captures, message: &[u8]) -> Option<Self> {
+        let digits = |field| captures.digits(field, message);
+        Some(Self {
+            kind: CallKind::named(captures.bytes(Field::Op, message)?),
+            count: digits(Field::Count)?,
+            datatype: digits(Field::Datatype)?,
+            reduction: digits(Field::Reduction),
+            root: digits(Field::Root),
+            comm: digits(Field::Comm)?,
+            nranks: digits(Field::Nranks)?,
+        })
+    }
+
+    #[inline(always)]
+    pub fn read(&self, message: &Window, out: &mut Event) -> Option<()> {
+        let call = Call {
+            kind: self.kind,
+            count: self.count.decimal(message),
+            datatype: self.datatype.decimal(message).try_into().ok()?,
+            reduction: or_most(self.reduction, message).min(u8::MAX.into()) as u8,
+            root: or_most(self.root, message).min(u32::MAX.into()) as u32,
+        };
+        let nranks = rank(self.nranks.decimal(message).wrapping_sub(1))?.0 + 1;
+        *out = Event::Call { comm: Pointer(self.comm.hexadecimal(message)), nranks, call };
+        Some(())
+    }
+}
+
+#[inline(always)]
+fn or_most(digits: Option<Digits>, message: &Window) -> u64 {
+    match digits {
+        Some(digits) => digits.decimal(message),
+        None => u64::MAX,
+    }
+}
+
+#[inline(always)]
+fn rank(number: u64) -> Option<Rank> {
+    (number < Rank::LIMIT.into()).then_some(Rank(number as u32))
+}

@@ -1,0 +1,219 @@
+//! Folds the lines of a share of the processes.
+
+use std::sync::Mutex;
+
+use hashbrown::HashTable;
+use rustc_hash::FxHashMap;
+
+use super::aftermath::{Aftermath, OfProcess};
+use super::prints::OpenPrints;
+use super::process::{ProcessFold, ProcessState};
+use super::store::{OwnTexts, Store, Writer};
+use super::{InputLog, Position, ProcessLog};
+use crate::grammar::MessageKind;
+use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned};
+use crate::types::Time;
+
+/// A block, and where it starts.
+pub(super) struct Placed<'a> {
+    pub scanned: &'a Scanned,
+    pub start: Position,
+}
+
+/// A line that matters to the text around it: a process's first, or else one of trouble.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Note {
+    pub block: usize,
+    pub at: Position,
+    /// With whether it is a warning.
+    pub trouble: Option<(OfProcess, bool)>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Shard {
+    number: usize,
+    pub texts: OwnTexts,
+    pub notes: Vec<Note>,
+    inputs: FxHashMap<u32, Processes>,
+    /// The process of each hit of the block in hand.
+    found: Vec<Option<u32>>,
+    /// The block, the hit and its place, if it cannot go on without knowing of the other shards' restarts.
+    waiting: Option<(usize, usize, Position)>,
+}
+
+/// The shard's processes in one input.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Processes {
+    /// Indices of the latest process with each host and pid, with their hashes.
+    known: HashTable<(u64, u32)>,
+    logs: Vec<ProcessLog>,
+    states: Vec<ProcessState>,
+    /// The step that gathers a process's calls on a communicator.
+    call_steps: FxHashMap<(u32, Pointer), u32>,
+    prints: OpenPrints,
+    /// Where a process started afresh under its old id.
+    restarts: Vec<Position>,
+}
+
+impl Shard {
+    pub fn new(number: usize) -> Self {
+        Self { number, ..Self::default() }
+    }
+
+    pub fn begin(&mut self, blocks: &[Placed<'_>], store: &Mutex<Store>) {
+        self.fold(blocks, store, (0, 0), None);
+    }
+
+    /// The block and the place.
+    pub fn waits_at(&self) -> Option<(usize, Position)> {
+        self.waiting.map(|(block, _, at)| (block, at))
+    }
+
+    pub fn last_restart_before(&self, at: Position) -> Option<Position> {
+        self.inputs.get(&at.input)?.restarts.iter().copied().rfind(|&restart| restart < at)
+    }
+
+    /// `restart` is the last of any shard before the place at which this one waits.
+    pub fn resume(&mut self, blocks: &[Placed<'_>], store: &Mutex<Store>, restart: Option<Position>) {
+        if let Some((block, hit, _)) = self.waiting.take() {
+            self.fold(blocks, store, (block, hit), Some(restart));
+        }
+    }
+
+    fn fold(
+        &mut self,
+        blocks: &[Placed<'_>],
+        store: &Mutex<Store>,
+        (first_block, mut first_hit): (usize, usize),
+        mut last_restart: Option<Option<Position>>,
+    ) {
+        let mut writer = Writer { shared: store, own: &mut self.texts };
+        for (block, Placed { scanned, start }) in blocks.iter().enumerate().skip(first_block) {
+            let text = scanned.block.bytes();
+            let processes = self.inputs.entry(start.input).or_default();
+            let skipped = std::mem::take(&mut first_hit);
+            let hits = &scanned.hits[self.number][skipped..];
+            // In a loop of their own, the lookups wait for memory side by side (benchmark: `most ranks`).
+            self.found.clear();
+            self.found.extend(hits.iter().map(|hit| processes.find(hit)));
+            let restarts = processes.restarts.len();
+            for (index, (hit, &found)) in (skipped..).zip(hits.iter().zip(&self.found)) {
+                let at = start.after(hit.line, hit.start);
+                let found = found.filter(|_| processes.restarts.len() == restarts);
+                let mut process = match found.or_else(|| processes.find(hit)) {
+                    Some(process) => process,
+                    None => {
+                        self.notes.push(Note { block, at, trouble: None });
+                        processes.add(hit, at, text, &mut writer)
+                    }
+                };
+                if let Event::Occurrence { kind, .. } = hit.event
+                    && kind.is_once_per_process()
+                {
+                    match processes.logs[process as usize].has_outlived(kind, last_restart.take()) {
+                        None => return self.waiting = Some((block, index, at)),
+                        Some(false) => {}
+                        Some(true) => {
+                            self.notes.push(Note { block, at, trouble: None });
+                            process = processes.reincarnate(hit, at, process);
+                        }
+                    }
+                }
+                let log = &mut processes.logs[process as usize];
+                log.lines += 1;
+                if let Event::Routine = hit.event {
+                    continue;
+                }
+                let mut fold = ProcessFold {
+                    writer: &mut writer,
+                    call_steps: &mut processes.call_steps,
+                    prints: &mut processes.prints,
+                    log,
+                    state: &mut processes.states[process as usize],
+                    process,
+                    at,
+                    text,
+                };
+                if let Some(occurrence) = fold.add(hit, &scanned.lists) {
+                    let kept = OfProcess { shard: self.number, process, occurrence };
+                    self.notes.push(Note { block, at, trouble: Some((kept, hit.extent.level == Level::Warn)) });
+                }
+            }
+        }
+    }
+
+    /// Hands an input's processes and prints over to its log.
+    pub fn close(&mut self, input: u32, aftermath: &Aftermath, store: &Mutex<Store>, log: &mut InputLog) {
+        let Some(Processes { mut logs, prints, .. }) = self.inputs.remove(&input) else { return };
+        log.prints.extend(prints.finish(&mut Writer { shared: store, own: &mut self.texts }, &mut logs));
+        for (kept, lines) in aftermath.of_processes().filter(|(kept, _)| kept.shard == self.number) {
+            logs[kept.process as usize].occurrences[kept.occurrence].work_after = lines;
+        }
+        if log.processes.is_empty() {
+            log.processes = logs;
+        } else {
+            log.processes.append(&mut logs);
+        }
+    }
+}
+
+impl Processes {
+    #[inline(always)]
+    fn find(&self, hit: &Hit) -> Option<u32> {
+        self.known.find(hit.process, |&(other, _)| other == hit.process).map(|&(_, process)| process)
+    }
+
+    #[inline(never)]
+    fn add(&mut self, hit: &Hit, at: Position, text: &[u8], writer: &mut Writer<'_>) -> u32 {
+        let index = self.logs.len() as u32;
+        let lead = hit.lead(text);
+        self.logs.push(ProcessLog {
+            host: writer.host(hit.host().of(text)),
+            pid: hit.pid(text),
+            launcher: Label::launcher(lead).map(|label| writer.intern(label.as_bytes())),
+            first: at,
+            time: Time::find(lead),
+            lines: 0,
+            occurrences: Vec::new(),
+            steps: Vec::new(),
+        });
+        self.states.push(ProcessState::default());
+        self.known.insert_unique(hit.process, (hit.process, index), |&(hash, _)| hash);
+        index
+    }
+
+    /// A restarted container gives its processes the same ids again.
+    #[inline(never)]
+    fn reincarnate(&mut self, hit: &Hit, at: Position, old: u32) -> u32 {
+        let new = self.logs.len() as u32;
+        let ProcessLog { ref host, pid, launcher, .. } = self.logs[old as usize];
+        self.logs.push(ProcessLog {
+            host: host.clone(),
+            pid,
+            launcher,
+            first: at,
+            time: None,
+            lines: 0,
+            occurrences: Vec::new(),
+            steps: Vec::new(),
+        });
+        self.states.push(ProcessState::default());
+        self.restarts.push(at);
+        if let Some(entry) = self.known.find_mut(hit.process, |&(_, index)| index == old) {
+            entry.1 = new;
+        }
+        new
+    }
+}
+
+impl ProcessLog {
+    /// Whether it has said this before, and has since done something or seen another process restart. Nothing if
+    /// that turns on the `last_restart`, and it is not known.
+    fn has_outlived(&self, kind: MessageKind, last_restart: Option<Option<Position>>) -> Option<bool> {
+        let Some(said) = self.occurrences.iter().find(|occurrence| occurrence.kind == kind) else {
+            return Some(false);
+        };
+        let has_failed = self.occurrences.iter().any(|occurrence| occurrence.kind.is_nccl_error());
+        Some(!self.steps.is_empty() || has_failed || last_restart? > Some(said.quote.at))
+    }
+}
