@@ -22,8 +22,10 @@ use crate::triage;
 use crate::types::HostName;
 use crate::types::words::counted;
 
-/// A login node is shared. Only `jobs` gains from more.
+/// The default, since a login node is shared.
 const MOST_THREADS: usize = 8;
+/// Fewer are judged faster than threads start.
+const MANY_RUNS: usize = 64;
 
 /// Why there is no report at all. An input that cannot be read is no such reason; see [`Report::unreadable`].
 #[derive(Debug, thiserror::Error)]
@@ -104,7 +106,7 @@ impl Analysis {
         self
     }
 
-    /// Sets how many threads scan. It never changes the report.
+    /// Sets how many threads work. It never changes the report.
     #[must_use]
     pub fn threads(mut self, threads: NonZeroUsize) -> Self {
         self.threads = Some(threads);
@@ -189,8 +191,17 @@ impl Analysis {
         }
     }
 
-    pub(crate) fn report(&self, Loaded { model, unreadable }: &Loaded) -> Result<Report, AnalysisError> {
-        const MANY_RUNS: usize = 64;
+    pub(crate) fn report(&self, loaded: &Loaded) -> Result<Report, AnalysisError> {
+        let is_large =
+            loaded.model.runs.len() >= MANY_RUNS || loaded.model.processes.len() >= triage::LARGE_JOB;
+        if is_large && rayon::current_thread_index().is_none() {
+            self.pool()?.install(|| self.judge(loaded))
+        } else {
+            self.judge(loaded)
+        }
+    }
+
+    fn judge(&self, Loaded { model, unreadable }: &Loaded) -> Result<Report, AnalysisError> {
         let grammar = self.grammar.clone().unwrap_or_else(Grammar::built_in);
         let mut runs: Vec<_> =
             self.chosen(model)?.into_iter().map(|(number, run)| (Some(number), run)).collect();
@@ -204,7 +215,7 @@ impl Analysis {
         let judgements: Vec<_> = if runs.len() < MANY_RUNS {
             runs.iter().map(judge).collect()
         } else {
-            self.pool()?.install(|| runs.par_iter().map(judge).collect())
+            runs.par_iter().with_max_len(1).map(judge).collect()
         };
         let judged = runs.iter().zip(judgements).map(|(&(_, run), (number, judgement))| Judged {
             number,

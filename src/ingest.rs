@@ -27,9 +27,9 @@ use documents::Sieve;
 use pipeline::{Pipeline, Task};
 
 /// A block and its events then fit a core's second-level cache.
-pub const BLOCK_SIZE: usize = 256 << 10;
+pub const BLOCK_SIZE: usize = 128 << 10;
 /// The pool is waited for at the end of a file that it reads, which a small one is not worth.
-const FEWEST_PARTS: usize = 32;
+const FEWEST_PARTS: usize = 64;
 /// Linux gives a program at most 6 MiB of arguments and variables.
 const LONGEST_ENVIRONMENT: u64 = 16 << 20;
 
@@ -45,7 +45,6 @@ pub struct Ingest<'p> {
     block_size: usize,
     summaries: LoadedSummaries,
     opened: u32,
-    last_dump_size: usize,
 }
 
 impl<'p> Ingest<'p> {
@@ -55,7 +54,6 @@ impl<'p> Ingest<'p> {
             block_size,
             summaries: LoadedSummaries::default(),
             opened: 0,
-            last_dump_size: 0,
         }
     }
 
@@ -153,7 +151,10 @@ impl<'p> Ingest<'p> {
         // It is read all the same, since an overwritten debug file starts with a hole.
         let passed_over = memchr::memchr(0, head).map(|_| PassedOver::Binary);
         let log = InputLog { assigned_host: host, passed_over, ..InputLog::new(name) };
-        Feed { input: self.begin(log, Some(Sieve::new(name, head))), cutter: Cutter::new(head, self.block_size) }
+        Feed {
+            input: self.begin(log, Some(Sieve::new(name, head))),
+            cutter: Cutter::new(head, self.block_size),
+        }
     }
 
     fn begin(&mut self, log: InputLog, sieve: Option<Sieve>) -> OpenInput {
@@ -170,7 +171,11 @@ impl<'p> Ingest<'p> {
     }
 
     fn pass_over(&mut self, name: &str, host: Option<&HostName>, why: PassedOver) {
-        self.add_whole(InputLog { assigned_host: host.cloned(), passed_over: Some(why), ..InputLog::new(name) });
+        self.add_whole(InputLog {
+            assigned_host: host.cloned(),
+            passed_over: Some(why),
+            ..InputLog::new(name)
+        });
     }
 
     /// Takes all that `reader` has now. A growing file may be pumped again.

@@ -11,6 +11,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use rayon::ThreadPool;
+
 use crate::analysis::{Analysis, AnalysisError, Loaded};
 use crate::ingest::Ingest;
 use crate::input::{Input, Unreadable};
@@ -68,7 +70,7 @@ pub fn follow(
                 let (start, mut fork) = (Instant::now(), intake.ingest.fork());
                 pipes.sources().chain(files.sources()).for_each(|source| source.preview(&mut fork));
                 // The run that was asked for may be yet to start.
-                if let Ok(report) = analysis.report(&load(fork, Vec::new())) {
+                if let Ok(report) = analysis.report(&load(fork, &pool, Vec::new())) {
                     announcer.review(report, tell);
                 }
                 intake.has_grown = false;
@@ -82,12 +84,12 @@ pub fn follow(
     }
     pipes.close(&mut intake, stop);
     files.close(&mut intake, stop, tell);
-    Ok(load(intake.ingest, intake.unreadable))
+    Ok(load(intake.ingest, &pool, intake.unreadable))
 }
 
-fn load(ingest: Ingest<'_>, unreadable: Vec<Unreadable>) -> Loaded {
+fn load(ingest: Ingest<'_>, pool: &ThreadPool, unreadable: Vec<Unreadable>) -> Loaded {
     let summary = ingest.finish().into_summary();
-    Loaded::new(Model::build(summary), unreadable)
+    Loaded::new(pool.install(|| Model::build(summary)), unreadable)
 }
 
 /// Keeps repeated work to a small share of the time.

@@ -1,13 +1,18 @@
 //! Finds what frameworks, launchers and the kernel say between NCCL's lines.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use regex::bytes::{Regex, RegexBuilder};
+use aho_corasick::{AhoCorasick, MatchKind};
+use memchr::{memchr2, memrchr2};
+use regex::bytes::Captures;
+use smallvec::SmallVec;
 
 use super::field::{Field, Fields};
 use super::file::ForeignEntry;
 use super::meaning::MessageKind;
+use super::pattern::Pattern;
 use crate::types::needles::Needles;
+use crate::types::words::lossy;
 
 #[derive(Debug)]
 pub struct ForeignMatch {
@@ -16,27 +21,6 @@ pub struct ForeignMatch {
     pub harmless: Option<Arc<str>>,
     /// Where the pattern's match starts in the line.
     pub start: usize,
-}
-
-/// Compiled at first use: most logs need few of these, and compiling all would outlast a small log's analysis.
-#[derive(Debug)]
-pub struct Pattern {
-    source: String,
-    regex: OnceLock<Option<Regex>>,
-}
-
-impl Pattern {
-    pub fn compile(source: &str) -> Result<Regex, regex::Error> {
-        RegexBuilder::new(source).unicode(false).build()
-    }
-
-    pub fn new(source: &str) -> Self {
-        Self { source: source.to_owned(), regex: OnceLock::new() }
-    }
-
-    pub fn regex(&self) -> Option<&Regex> {
-        self.regex.get_or_init(|| Self::compile(&self.source).ok()).as_ref()
-    }
 }
 
 #[derive(Debug)]
@@ -52,8 +36,9 @@ pub struct ForeignForms {
     forms: Vec<Form>,
     pub needles: Needles,
     forms_by_needle: Vec<Vec<usize>>,
-    /// Lines of work are too many to read, so they have no needles and are searched for on demand.
+    /// Lines of work are too many to read, so they are searched for on demand.
     work: Vec<Form>,
+    work_needles: AhoCorasick,
 }
 
 impl ForeignForms {
@@ -79,6 +64,10 @@ impl ForeignForms {
         Ok(Self {
             forms: entries.iter().map(form).collect(),
             work: work.iter().map(form).collect(),
+            work_needles: AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostFirst)
+                .build(work.iter().flat_map(|entry| &entry.needles))
+                .map_err(|error| error.to_string())?,
             forms_by_needle,
             needles: Needles::new(needles.into_iter().map(str::as_bytes))
                 .map_err(|error| error.to_string())?,
@@ -94,11 +83,15 @@ impl ForeignForms {
 
     /// The same, if the line's needles are known.
     pub fn read_with(&self, line: &[u8], needles: impl Iterator<Item = usize>) -> Vec<ForeignMatch> {
-        let mut candidates: Vec<_> = needles.flat_map(|needle| &self.forms_by_needle[needle]).collect();
+        let mut candidates: SmallVec<[_; 16]> =
+            needles.flat_map(|needle| &self.forms_by_needle[needle]).collect();
         candidates.sort_unstable();
         candidates.dedup();
-        let mut found: Vec<_> =
-            candidates.into_iter().flat_map(|&index| self.forms[index].read(line)).collect();
+        let mut found = Vec::new();
+        candidates.into_iter().for_each(|&index| self.forms[index].read(line, &mut found));
+        if found.len() < 2 {
+            return found;
+        }
         // An exception is one thing: the general entries yield to any that knows it better.
         for general in
             [MessageKind::FatalError, MessageKind::Exception, MessageKind::Wrapper, MessageKind::StoreError]
@@ -120,17 +113,14 @@ impl ForeignForms {
 
     /// How many lines of `text`, up to `most`, show the job at work.
     pub fn count_work(&self, text: &[u8], most: usize) -> usize {
-        let is_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
-        let regexes = || self.work.iter().flat_map(|form| &form.patterns).filter_map(Pattern::regex);
         let mut count = 0;
         let mut rest = text;
         while count < most
-            && let Some(found) =
-                regexes().filter_map(|regex| regex.find(rest)).map(|found| found.start()).min()
+            && let Some(found) = self.work_needles.find(rest).map(|found| found.start())
         {
-            let start = rest[..found].iter().rposition(is_end).map_or(0, |end| end + 1);
-            let end = rest[found..].iter().position(is_end).map_or(rest.len(), |end| found + end);
-            count += usize::from(self.work.iter().any(|form| !form.read(&rest[start..end]).is_empty()));
+            let start = memrchr2(b'\n', b'\r', &rest[..found]).map_or(0, |end| end + 1);
+            let end = memchr2(b'\n', b'\r', &rest[found..]).map_or(rest.len(), |end| found + end);
+            count += usize::from(self.work.iter().any(|form| form.matches(&rest[start..end])));
             rest = rest.get(end + 1..).unwrap_or_default();
         }
         count
@@ -138,27 +128,44 @@ impl ForeignForms {
 }
 
 impl Form {
-    fn read(&self, line: &[u8]) -> Vec<ForeignMatch> {
-        let excepted =
-            || self.except.as_ref().and_then(Pattern::regex).is_some_and(|except| except.is_match(line));
-        let regex = self.patterns.iter().filter_map(Pattern::regex).find(|regex| regex.is_match(line));
-        let Some(regex) = regex.filter(|_| !excepted()) else { return Vec::new() };
-        // One line may echo several variables; every other kind is said once.
-        let most = if self.kind == MessageKind::EnvironmentEcho { usize::MAX } else { 1 };
-        let found = regex.captures_iter(line).take(most).map(|captures| {
-            let field = |name: &str| {
-                Some((
-                    name.parse::<Field>().ok()?,
-                    String::from_utf8_lossy(captures.name(name)?.as_bytes().trim_ascii()),
-                ))
+    fn is_excepted(&self, line: &[u8]) -> bool {
+        self.except
+            .as_ref()
+            .and_then(|except| except.regex_for(line))
+            .is_some_and(|except| except.is_match(line))
+    }
+
+    fn matches(&self, line: &[u8]) -> bool {
+        let mut regexes = self.patterns.iter().filter_map(|pattern| pattern.regex_for(line));
+        regexes.any(|regex| regex.is_match(line)) && !self.is_excepted(line)
+    }
+
+    fn read(&self, line: &[u8], found: &mut Vec<ForeignMatch>) {
+        let Some((first, pattern)) = self
+            .patterns
+            .iter()
+            .find_map(|pattern| Some((pattern.regex_for(line)?.captures(line)?, pattern)))
+        else {
+            return;
+        };
+        if self.is_excepted(line) {
+            return;
+        }
+        let mut add = |captures: Captures<'_>| {
+            let text = |&(group, field): &(usize, Field)| {
+                Some((field, lossy(captures.get(group)?.as_bytes().trim_ascii())))
             };
-            ForeignMatch {
+            found.push(ForeignMatch {
                 kind: self.kind,
-                fields: regex.capture_names().flatten().filter_map(field).collect(),
+                fields: pattern.fields().iter().filter_map(text).collect(),
                 harmless: self.harmless.clone(),
                 start: captures.get_match().start(),
-            }
-        });
-        found.collect()
+            });
+        };
+        // One line may echo several variables; every other kind is said once.
+        match pattern.regex().filter(|_| self.kind == MessageKind::EnvironmentEcho) {
+            Some(regex) => regex.captures_iter(line).for_each(add),
+            None => add(first),
+        }
     }
 }

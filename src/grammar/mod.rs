@@ -7,6 +7,7 @@ mod file;
 mod foreign;
 mod lines;
 mod meaning;
+mod pattern;
 mod printf;
 mod proof;
 mod remedy;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::foreign::Pattern;
+use super::pattern::Pattern;
 
 static CONVERSION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"%[-#0-9.]*(?:ll|l|z|h)?[a-zA-Z]").expect("a test compiles the pattern"));

@@ -3,9 +3,10 @@
 use super::captures::Captures;
 use super::field::{Field, Fields};
 use super::file::{ForeignEntry, GrammarFile, LineEntry, Sample};
-use super::foreign::{ForeignForms, Pattern};
+use super::foreign::ForeignForms;
 use super::lines::forms_of;
 use super::meaning::MessageKind;
+use super::pattern::Pattern;
 
 /// Every sample must match and yield its fields, and every template and pattern must have a sample.
 pub fn prove(file: &GrammarFile) -> Result<(), String> {

@@ -20,7 +20,8 @@ const MARKERS: &[&str] = &[
     "LnkSta:",
     "LnkCap:",
     "]-+-",
-    "]--",
+    "]---",
+    "]--+",
 ];
 pub(super) const FORMAT: Format = Format::new::<LspciReader>(MARKERS, 300);
 

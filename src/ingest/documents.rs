@@ -1,11 +1,10 @@
 //! Picks XML and tools' output out of the text that NCCL did not print, as it streams by.
 
-use std::sync::Arc;
-
 use memchr::{memchr_iter, memchr2, memrchr2};
 
 use crate::scan::Scanned;
 use crate::summary::{Document, InputLog, PassedOver};
+use crate::types::words::lossy;
 use crate::types::{InputKind, Line, Text};
 use crate::{host, input, job_tools, topo};
 
@@ -26,20 +25,6 @@ pub fn drop_stray_markers(scanned: &mut Scanned) {
 /// A table that breaks off has no footer. It is given up after so many lines of other programs' output.
 const PATIENCE: u32 = 2000;
 
-#[derive(Default)]
-struct Dispatchers {
-    hosts: host::Dispatcher,
-    jobs: job_tools::Dispatcher,
-}
-
-impl Dispatchers {
-    /// Whether a reader takes the line, and how many more lines the host tools' readers then want.
-    fn offer(&mut self, file: &Arc<str>, line: &Line) -> (bool, Option<u64>) {
-        let reach = self.hosts.offer(file, line);
-        (self.jobs.offer(file, line).or(reach).is_some(), reach)
-    }
-}
-
 pub struct Sieve {
     xml: Option<InputKind>,
     kept: Text,
@@ -52,17 +37,20 @@ pub struct Sieve {
     jobs_until: u64,
     /// Lines between NCCL's that were offered since one was last kept.
     refused: u32,
-    dispatchers: Dispatchers,
+    hosts: host::Dispatcher,
+    jobs: job_tools::Dispatcher,
 }
 
 /// Readers cannot be copied, but the lines that they took bring new ones to the same state.
 impl Clone for Sieve {
     fn clone(&self) -> Self {
-        let mut dispatchers = Dispatchers::default();
+        let mut hosts = host::Dispatcher::default();
+        let mut jobs = job_tools::Dispatcher::default();
         for line in self.kept.lines.iter().filter(|_| self.xml.is_none()) {
-            dispatchers.offer(&self.kept.file, line);
+            hosts.offer(&self.kept.file, line);
+            jobs.offer(&self.kept.file, line, true);
         }
-        Self { kept: self.kept.clone(), dispatchers, ..*self }
+        Self { kept: self.kept.clone(), hosts, jobs, ..*self }
     }
 }
 
@@ -84,7 +72,8 @@ impl Sieve {
             wanted_until,
             jobs_until: 0,
             refused: 0,
-            dispatchers: Dispatchers::default(),
+            hosts: host::Dispatcher::default(),
+            jobs: job_tools::Dispatcher::default(),
         }
     }
 
@@ -103,8 +92,8 @@ impl Sieve {
                 self.offer_leads(&block[after_gap.min(at)..at], number);
             }
             while at < end && self.bytes <= MOST_BYTES {
+                markers = &markers[markers.iter().take_while(|&&marker| (marker as usize) < at).count()..];
                 if number > self.wanted_until.max(self.jobs_until) {
-                    markers = &markers[markers.partition_point(|&marker| (marker as usize) < at)..];
                     let Some(marker) =
                         markers.first().map(|&marker| marker as usize).filter(|&marker| marker < end)
                     else {
@@ -117,7 +106,8 @@ impl Sieve {
                 let stop = memchr2(b'\n', b'\r', &block[at..end]).map_or(end, |length| at + length);
                 self.refused =
                     self.refused.saturating_add(u32::from(!block[at..stop].trim_ascii().is_empty()));
-                self.offer(number, &block[at..stop]);
+                let is_marked = markers.first().is_some_and(|&marker| (marker as usize) < stop);
+                self.offer(number, &block[at..stop], is_marked);
                 number += u64::from(block.get(stop) == Some(&b'\n'));
                 at = stop + 1;
             }
@@ -138,35 +128,35 @@ impl Sieve {
                 return;
             }
             if let Some(lead) = job_tools::part_before_message(line) {
-                self.offer(number, lead);
+                self.offer(number, lead, true);
             }
         }
     }
 
     /// Blank lines are left out, since a block may end before or after one.
-    fn offer(&mut self, number: u64, text: &[u8]) {
+    fn offer(&mut self, number: u64, text: &[u8], may_be_marked: bool) {
         if text.trim_ascii().is_empty() {
             return;
         }
-        let line = Line {
-            number,
-            text: String::from_utf8_lossy(&job_tools::without_environment(text)).into_owned(),
-        };
-        if self.xml.is_some() || self.is_taken(&line) {
+        let line = Line { number, text: lossy(&job_tools::without_environment(text)).into_owned() };
+        // Readers make no-break spaces plain, which may bring a marker out.
+        if self.xml.is_some() || self.is_taken(&line, may_be_marked || !text.is_ascii()) {
             self.bytes += text.len();
             self.kept.lines.push(line);
         }
     }
 
-    fn is_taken(&mut self, line: &Line) -> bool {
-        let (is_taken, reach) = self.dispatchers.offer(&self.kept.file, line);
+    fn is_taken(&mut self, line: &Line, may_be_marked: bool) -> bool {
+        let is_for_hosts = may_be_marked || line.number <= self.wanted_until;
+        let reach = if is_for_hosts { self.hosts.offer(&self.kept.file, line) } else { None };
+        let is_taken = self.jobs.offer(&self.kept.file, line, may_be_marked).or(reach).is_some();
         if let Some(reach) = reach {
             self.wanted_until = self.wanted_until.max(line.number.saturating_add(reach));
         }
         if is_taken {
             self.refused = 0;
         }
-        self.jobs_until = if self.refused < PATIENCE { self.dispatchers.jobs.wanted_until() } else { 0 };
+        self.jobs_until = if self.refused < PATIENCE { self.jobs.wanted_until() } else { 0 };
         is_taken
     }
 

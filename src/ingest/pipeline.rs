@@ -28,8 +28,8 @@ pub enum Task {
     /// A block that is yet to be read.
     Part(OpenInput, PlainFile, Range<u64>),
     Failed(io::Error),
-    /// A flight-recorder dump, and its name.
-    Dump(OpenInput, String, Vec<u8>),
+    /// A flight-recorder dump's name, and the buffers whose block holds it.
+    Dump(OpenInput, String, Scanned),
     Recording(OpenInput, Box<Recording>),
     Close(OpenInput),
 }
@@ -66,7 +66,11 @@ impl Scanning {
                     Err(error) => Task::Failed(error),
                 }
             }
-            Task::Dump(input, name, bytes) => Task::Recording(input, Box::new(flight::read(&name, &bytes))),
+            Task::Dump(input, name, buffers) => {
+                let recording = flight::read(&name, buffers.block.bytes());
+                self.recycle([buffers]);
+                Task::Recording(input, Box::new(recording))
+            }
             other => other,
         }
     }
@@ -133,7 +137,8 @@ impl<'p> Pipeline<'p> {
         // Folding is less than half of the work.
         let shards = (threads / 2).next_power_of_two().min(MOST_SHARDS);
         let fold = Fold::new(grammar.clone(), shards);
-        let folded = Folded { fold, sieves: FxHashMap::default(), sharing: Sharing::default(), failure: None };
+        let folded =
+            Folded { fold, sieves: FxHashMap::default(), sharing: Sharing::default(), failure: None };
         let scanning = Arc::new(Scanning { grammar, block_size, shards, spare: Mutex::default() });
         Self { pool, scanning, batch: Vec::new(), weight: 0, folded: Some(Box::new(folded)), running: None }
     }
@@ -167,7 +172,7 @@ impl<'p> Pipeline<'p> {
             let (done, result) = mpsc::sync_channel(1);
             let scanning = self.scanning.clone();
             // The receiver is gone only if the reader has given up.
-            self.pool.spawn(move || _ = done.send(run(folded, &incoming, &scanning)));
+            self.pool.spawn(move || _ = done.send(run(folded, &incoming, scanning)));
             self.running = Some((batches, result));
         }
         self.weight = 0;
@@ -190,7 +195,8 @@ impl<'p> Pipeline<'p> {
     /// A copy that goes its own way.
     pub fn fork(&mut self) -> Self {
         let Folded { fold, sieves, .. } = self.settle();
-        let folded = Folded { fold: fold.clone(), sieves: sieves.clone(), sharing: Sharing::default(), failure: None };
+        let folded =
+            Folded { fold: fold.clone(), sieves: sieves.clone(), sharing: Sharing::default(), failure: None };
         let (pool, scanning) = (self.pool, self.scanning.clone());
         Self { pool, scanning, batch: Vec::new(), weight: 0, folded: Some(Box::new(folded)), running: None }
     }
@@ -209,12 +215,12 @@ fn works_alone(pool: &ThreadPool) -> bool {
     pool.current_thread_index().is_some() || pool.current_num_threads() == 1
 }
 
-fn run(mut folded: Box<Folded>, batches: &Receiver<Vec<Task>>, scanning: &Scanning) -> Box<Folded> {
+fn run(mut folded: Box<Folded>, batches: &Receiver<Vec<Task>>, scanning: Arc<Scanning>) -> Box<Folded> {
     let mut prepared = Vec::new();
     for batch in batches {
         let prepare = || batch.into_par_iter().with_max_len(1).map(|task| scanning.prepare(task)).collect();
-        ((), prepared) = rayon::join(|| folded.add(prepared, scanning), prepare);
+        ((), prepared) = rayon::join(|| folded.add(prepared, &scanning), prepare);
     }
-    folded.add(prepared, scanning);
+    folded.add(prepared, &scanning);
     folded
 }

@@ -44,16 +44,15 @@ impl Ingest<'_> {
     }
 
     fn take_dump(&mut self, log: InputLog, name: &str, reader: &mut dyn Read) -> io::Result<()> {
-        // One job's dumps are of much the same size.
-        let mut bytes = Vec::with_capacity(self.last_dump_size + (4 << 10));
-        let outcome = reader.take(flight::MOST_BYTES as u64 + 1).read_to_end(&mut bytes);
-        self.last_dump_size = bytes.len().min(LARGE_DUMP);
+        let mut buffers = self.pipeline.buffers();
+        let outcome = buffers.block.read_all(&mut reader.take(flight::MOST_BYTES as u64 + 1));
+        let bytes = buffers.block.bytes();
         let input = self.add_whole(InputLog { bytes: bytes.len() as u64, ..log });
         self.pipeline.push(match &outcome {
             Err(error) => Task::Recording(input, Box::new(flight::damaged(name, error.to_string()))),
-            Ok(_) if bytes.len() > LARGE_DUMP => Task::Recording(input, Box::new(flight::read(name, &bytes))),
-            Ok(_) => Task::Dump(input, name.to_owned(), bytes),
+            Ok(()) if bytes.len() > LARGE_DUMP => Task::Recording(input, Box::new(flight::read(name, bytes))),
+            Ok(()) => Task::Dump(input, name.to_owned(), buffers),
         });
-        outcome.map(drop)
+        outcome
     }
 }

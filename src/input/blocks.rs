@@ -40,6 +40,19 @@ impl Block {
         self.len = rewrite(&mut self.buffer[..self.len]);
     }
 
+    /// Takes all that `reader` has, lines or not. After an error it holds what came before.
+    pub fn read_all(&mut self, reader: &mut dyn Read) -> io::Result<()> {
+        self.clear();
+        loop {
+            match reader.read(self.room_for((self.buffer.len() - self.len).max(64 << 10))) {
+                Ok(0) => return Ok(()),
+                Ok(read) => self.len += read,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
     pub(super) fn clear(&mut self) {
         (self.len, self.skipped_lines) = (0, 0);
     }

@@ -23,7 +23,7 @@ pub use ras::{RasCommunicator, RasRank, RasReport};
 pub use sacct::{Part, SacctColumns, SacctRow, State};
 
 use crate::reader::row::plain_spaces;
-use crate::reader::{Format, Formats, Readers, Row};
+use crate::reader::{Format, Formats, Marked, Readers, Row};
 use crate::types::{InputKind, Line, Text};
 
 static FORMATS: &[Format<JobOutput>] =
@@ -63,10 +63,11 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     /// If the line made a difference, returns how many more lines are wanted even without a marker.
-    pub fn offer(&mut self, file: &Arc<str>, line: &Line) -> Option<u64> {
+    pub fn offer(&mut self, file: &Arc<str>, line: &Line, may_be_marked: bool) -> Option<u64> {
         let content = plain_spaces(&line.text);
         let row = Row::new(file, line, &content);
-        self.readers.offer(&SEARCH, &row, SEARCH.marked(row.text), &mut self.output)
+        let marked = if may_be_marked { SEARCH.marked(row.text) } else { Marked::default() };
+        self.readers.offer(&SEARCH, &row, marked, &mut self.output)
     }
 
     /// The last line that some reader wants to see even without a marker.
@@ -78,7 +79,7 @@ impl Dispatcher {
 pub fn read(text: &Text) -> JobOutput {
     let mut dispatcher = Dispatcher::default();
     for line in &text.lines {
-        dispatcher.offer(&text.file, line);
+        dispatcher.offer(&text.file, line, true);
     }
     dispatcher.output
 }

@@ -23,8 +23,11 @@ impl Model {
     pub fn build(mut summary: Summary) -> Self {
         summary.settle();
         let Summary { texts, messages, mut input_logs } = summary;
-        let messages: Vec<_> =
-            messages.into_par_iter().with_min_len(MESSAGES_AT_ONCE).map(|message| Arc::new(ParsedMessage::new(message))).collect();
+        let messages: Vec<_> = messages
+            .into_par_iter()
+            .with_min_len(MESSAGES_AT_ONCE)
+            .map(|message| Arc::new(ParsedMessage::new(message)))
+            .collect();
         let mut model = Self {
             inputs: Vec::new(),
             lines: LineCounts::default(),
@@ -140,7 +143,8 @@ impl Model {
         }
         let events = materials.iter().flat_map(|material| &material.events);
         let benchmarks = materials.iter().flat_map(|material| &material.of_job.benchmarks);
-        let mut names: FxHashSet<_> = logs.chunk_by(|a, b| a.host == b.host).map(|logs| logs[0].host.clone()).collect();
+        let mut names: FxHashSet<_> =
+            logs.chunk_by(|a, b| a.host == b.host).map(|logs| logs[0].host.clone()).collect();
         names.extend(events.filter_map(|event| event.text(Field::Host)).map(HostName::short));
         names.extend(benchmarks.flat_map(|table| &table.ranks).map(|rank| rank.value.host.clone()));
         names.extend(materials.iter().filter_map(|material| material.stated_host.clone()));

@@ -83,29 +83,21 @@ impl Model {
         let count = Some(expected().map(|(count, _)| all - count).sum()).filter(|&count| count > 0)?;
         let first = finished.find(|member| expected().any(|(_, has)| !has(member)))?.complete?;
         Some(Lost { first, count, of: expected().count() as u64 * all })
-}
-}
-
-    /// A line of a process's start that stands after its first trees or links, as sorting or reversing leaves it.
-    pub(super) fn late_line(members: &[CommRank], events: &[Event]) -> Option<Quote> {
-        let said = |kind| events.iter().filter(move |event| event.kind == kind);
-        let late_in_init = |member: &CommRank| {
-            [
-                member.complete,
-                member.channels.map(|(_, line)| line),
-                member.links.first().map(|link| link.quote),
-            ]
-        };
-        let done =
-            members.iter().flat_map(late_in_init).flatten().min_by_key(|line| line.at)?;
-        // Earlier releases print their banner when the process first is some communicator's rank 0.
-        let banner = || {
-            said(MessageKind::Version)
-                .find(|line| line.version().is_some_and(|own| own.since(23, 0)))
-        };
-        let start = said(MessageKind::Bootstrap).next().or_else(banner)?;
-        let network = said(MessageKind::Network).next();
-        let mut lines = [start].into_iter().chain(network).map(|event| event.quote);
-        lines.find(|line| line.at.input == done.at.input && line.at > done.at)
     }
+}
 
+/// A line of a process's start that stands after its first trees or links, as sorting or reversing leaves it.
+pub(super) fn late_line(members: &[CommRank], events: &[Event]) -> Option<Quote> {
+    let said = |kind| events.iter().filter(move |event| event.kind == kind);
+    let late_in_init = |member: &CommRank| {
+        [member.complete, member.channels.map(|(_, line)| line), member.links.first().map(|link| link.quote)]
+    };
+    let done = members.iter().flat_map(late_in_init).flatten().min_by_key(|line| line.at)?;
+    // Earlier releases print their banner when the process first is some communicator's rank 0.
+    let banner =
+        || said(MessageKind::Version).find(|line| line.version().is_some_and(|own| own.since(23, 0)));
+    let start = said(MessageKind::Bootstrap).next().or_else(banner)?;
+    let network = said(MessageKind::Network).next();
+    let mut lines = [start].into_iter().chain(network).map(|event| event.quote);
+    lines.find(|line| line.at.input == done.at.input && line.at > done.at)
+}

@@ -74,8 +74,12 @@ impl Grouper<'_> {
     }
 
     fn ungrouped(&self) -> Vec<usize> {
-        self.unstated.iter().copied().filter(|&index| self.members[index].comm.index() >= self.comms.len()).collect()
-}
+        self.unstated
+            .iter()
+            .copied()
+            .filter(|&index| self.members[index].comm.index() >= self.comms.len())
+            .collect()
+    }
 
     fn join_by_key(&mut self, index: usize, key: Key) {
         let CommRank { rank, nranks, .. } = self.members[index];
@@ -86,7 +90,8 @@ impl Grouper<'_> {
         let (ranks, bit) = (self.ranks.entry((first, rank.0 / 64)).or_default(), 1 << (rank.0 % 64));
         let mut instance = 0;
         if std::mem::replace(ranks, *ranks | bit) & bit != 0 {
-            instance = *self.repeats.entry((first, rank)).and_modify(|count| *count += 1).or_insert(1) as usize;
+            instance =
+                *self.repeats.entry((first, rank)).and_modify(|count| *count += 1).or_insert(1) as usize;
         }
         if instance == instances.len() {
             instances.push(next);

@@ -61,7 +61,8 @@ pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool, jobs: &[JobKey]) -> R
         let (first, last) = (log.first, log.last().offset);
         let is_same = |&index: &u32| {
             let known = &merged[index as usize];
-            (known.pid, &known.host, jobs[known.first.input as usize]) == (log.pid, &log.host, jobs[first.input as usize])
+            (known.pid, &known.host, jobs[known.first.input as usize])
+                == (log.pid, &log.host, jobs[first.input as usize])
         };
         let entry = by_identity.entry(identity(log), is_same, |&index| identity(&merged[index as usize]));
         let index = entry.or_insert(kept).into_mut();
@@ -89,7 +90,8 @@ fn real_names(logs: &[ProcessLog]) -> Vec<(usize, HostName)> {
     let mut host_lines = FxHashMap::<&str, (u64, &HostName)>::default();
     for own in logs.chunk_by(|a, b| a.host == b.host) {
         let host = &own[0].host;
-        host_lines.entry(host.as_str()).or_insert((0, host)).0 += own.iter().map(|log| log.lines).sum::<u64>();
+        host_lines.entry(host.as_str()).or_insert((0, host)).0 +=
+            own.iter().map(|log| log.lines).sum::<u64>();
     }
     let mut relatives = FxHashMap::<&str, Vec<&str>>::default();
     for &name in host_lines.keys() {
@@ -161,7 +163,8 @@ fn absorb(known: &mut ProcessLog, more: &mut ProcessLog) {
     known.lines += more.lines;
     known.launcher = known.launcher.or(more.launcher);
     known.occurrences.append(&mut more.occurrences);
-    let in_order = known.steps.last().zip(more.steps.first()).is_none_or(|(a, b)| a.last_position() <= b.quote.at);
+    let in_order =
+        known.steps.last().zip(more.steps.first()).is_none_or(|(a, b)| a.last_position() <= b.quote.at);
     known.steps.append(&mut more.steps);
     if !in_order {
         known.separate_inits();

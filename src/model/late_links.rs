@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::chunked_vec::ChunkedVec;
 use super::replay::Replayed;
-use super::{ProcessId, CommRank, Communicator, HostId, Link, Process};
+use super::{CommRank, Communicator, HostId, Link, Process, ProcessId};
 use crate::scan::Origin;
 use crate::summary::{LinkRecord, PeerLinks, Purpose, Quote};
 use crate::types::Rank;
@@ -42,7 +42,11 @@ pub fn attribute_plain_ones(process: ProcessId, replayed: &mut Replayed) -> Opti
         member.origin != Origin::Unstated && members[..index].iter().all(|other| other.rank != member.rank)
     };
     if !peer_links.is_empty() || members.len() > OLDEST_WEIGHED || !members.iter().enumerate().all(is_plain) {
-        return Some(Late { process, links: late_links.drain(..).collect(), peer_links: std::mem::take(peer_links) });
+        return Some(Late {
+            process,
+            links: late_links.drain(..).collect(),
+            peer_links: std::mem::take(peer_links),
+        });
     }
     late_links.sort_by_key(|(_, quote)| quote.at);
     for member in members {

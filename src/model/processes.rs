@@ -6,16 +6,15 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::attribution::JobKey;
-use super::chunked_vec::ChunkedVec;
 use super::late_links::{self, Late};
 use super::parsed_message::ParsedMessage;
 use super::replay::Replayer;
 use super::{CommRank, CommRankId, Event, HostId, Model, PrintId, Process, ProcessId, gaps, grouping};
-use crate::summary::{MessageId, ProcessLog, TextId};
+use crate::summary::{MessageId, Occurrence, ProcessLog, TextId};
 use crate::types::HostName;
 
 /// So many processes are one thread's work at a time.
-const PART: usize = 512;
+const PART: usize = 256;
 /// Threads that all count references to one message wait for each other, so a part copies a message that is in
 /// such wide use.
 const WIDELY_USED: usize = 256;
@@ -28,40 +27,35 @@ pub(super) struct Shared<'a> {
     pub jobs: &'a [JobKey],
 }
 
-/// Its members and events are counted from 0.
-#[derive(Default)]
-struct Part {
-    processes: Vec<Process>,
-    members: ChunkedVec<CommRank>,
-    events: ChunkedVec<Event>,
-    late: Vec<Late>,
+/// A process whose members and events have no place in the model yet.
+struct Replay {
+    process: Process,
+    members: Box<[CommRank]>,
+    events: Box<[Event]>,
+    late: Option<Box<Late>>,
 }
 
 impl Model {
     pub(super) fn add_processes(&mut self, mut logs: Vec<ProcessLog>, shared: &Shared<'_>) {
         let names = self.hosts.iter().map(|host| &host.name);
         let hosts: FxHashMap<_, _> = names.zip((0..).map(HostId::new)).collect();
-        let replay = |(number, logs)| Part::new(number * PART, logs, &hosts, shared);
-        let parts: Vec<_> = if logs.len() <= PART {
-            vec![replay((0, &mut logs))]
-        } else {
-            logs.par_chunks_mut(PART).with_max_len(1).enumerate().map(replay).collect()
-        };
-        let count = std::mem::take(&mut logs).len();
+        let replay = |(number, logs)| replay(number * PART, logs, &hosts, shared);
+        let parts: Vec<_> = logs.par_chunks_mut(PART).with_max_len(1).enumerate().map(replay).collect();
+        let count = logs.len();
+        drop(logs);
         self.processes.reserve_exact(count);
+        self.members.reserve(count, parts.iter().flatten().map(|one| one.members.len()).sum());
+        self.events.reserve(count, parts.iter().flatten().map(|one| one.events.len()).sum());
         let mut late = Vec::new();
-        for mut part in parts {
-            let members = self.members.append(part.members);
-            let events = self.events.append(part.events);
-            for process in &mut part.processes {
-                process.members = process.members.start + members..process.members.end + members;
-                process.events = process.events.start + events..process.events.end + events;
-                for calls in &mut process.calls {
-                    calls.member = calls.member.map(|own| CommRankId::new(own.index() + process.members.start as usize));
-                }
+        for Replay { mut process, members, events, late: own } in parts.into_iter().flatten() {
+            process.members = self.members.add_group(members);
+            process.events = self.events.add_group(events);
+            for calls in &mut process.calls {
+                calls.member =
+                    calls.member.map(|own| CommRankId::new(own.index() + process.members.start as usize));
             }
-            self.processes.append(&mut part.processes);
-            late.append(&mut part.late);
+            self.processes.push(process);
+            late.extend(own.map(|own| *own));
         }
         self.communicators = grouping::group(&self.processes, &mut self.members);
         let with_late_links: Vec<_> = late.iter().map(|late| late.process).collect();
@@ -72,52 +66,58 @@ impl Model {
     }
 }
 
-impl Part {
-    fn new(first: usize, logs: &mut [ProcessLog], hosts: &FxHashMap<&HostName, HostId>, shared: &Shared<'_>) -> Self {
-        let mut part = Self { processes: Vec::with_capacity(logs.len()), ..Self::default() };
-        let mut replayer = Replayer::new(shared.prints);
-        let mut copies = FxHashMap::<MessageId, Arc<ParsedMessage>>::default();
-        let mut message = |id: MessageId| {
-            let original = &shared.messages[id.0 as usize];
-            if Arc::strong_count(original) < WIDELY_USED {
-                return original.clone();
-            }
-            copies.entry(id).or_insert_with(|| Arc::new(ParsedMessage::clone(original))).clone()
-        };
-        for (id, log) in (first..).map(ProcessId::new).zip(logs) {
-            let host = hosts[&log.host];
-            let last = log.last();
-            let replayed = replayer.replay(std::mem::take(&mut log.steps));
-            part.late.extend(late_links::attribute_plain_ones(id, replayed));
-            let likely_rank = replayed.members.iter().max_by_key(|member| member.nranks).map(|member| member.rank);
-            let members = part.members.add_group(replayed.members.drain(..).map(|member| CommRank { process: id, ..member }));
-            let events = part.events.add_group(std::mem::take(&mut log.occurrences).iter().map(|occurrence| {
-                let mut event = Event::new(message(occurrence.message_id), occurrence);
-                event.process = Some(id);
-                event.host = Some(host);
-                event.rank = likely_rank;
-                event
-            }));
-            let said = part.events.group(&events);
-            part.processes.push(Process {
-                host,
-                pid: log.pid,
-                first: log.first,
-                version: said.iter().find_map(Event::version),
-                calls: replayed.calls.drain(..).collect(),
-                job: shared.jobs[log.first.input as usize],
-                time: log.time,
-                run: 0,
-                last,
-                has_late_line: gaps::late_line(part.members.group(&members), said).is_some(),
-                kinds: said.iter().map(|event| event.kind).collect(),
-                likely_rank,
-                launcher: log.launcher,
-                members,
-                events,
-                world_ranks: Default::default(),
-            });
+fn replay(
+    first: usize,
+    logs: &mut [ProcessLog],
+    hosts: &FxHashMap<&HostName, HostId>,
+    shared: &Shared<'_>,
+) -> Vec<Replay> {
+    let mut replayer = Replayer::new(shared.prints);
+    let mut copies = FxHashMap::<MessageId, Arc<ParsedMessage>>::default();
+    let mut message = |id: MessageId| {
+        let original = &shared.messages[id.0 as usize];
+        if Arc::strong_count(original) < WIDELY_USED {
+            return original.clone();
         }
-        part
-    }
+        copies.entry(id).or_insert_with(|| Arc::new(ParsedMessage::clone(original))).clone()
+    };
+    let replay = |(log, id): (&mut ProcessLog, ProcessId)| {
+        let host = hosts[&log.host];
+        let last = log.last();
+        let replayed = replayer.replay(std::mem::take(&mut log.steps));
+        let late = late_links::attribute_plain_ones(id, replayed).map(Box::new);
+        let likely_rank =
+            replayed.members.iter().max_by_key(|member| member.nranks).map(|member| member.rank);
+        replayed.members.iter_mut().for_each(|member| member.process = id);
+        let mut members = Vec::with_capacity(replayed.members.len());
+        members.append(&mut replayed.members);
+        let event = |occurrence: &Occurrence| {
+            let mut event = Event::new(message(occurrence.message_id), occurrence);
+            event.process = Some(id);
+            event.host = Some(host);
+            event.rank = likely_rank;
+            event
+        };
+        let events: Box<[_]> = std::mem::take(&mut log.occurrences).iter().map(event).collect();
+        let process = Process {
+            host,
+            pid: log.pid,
+            first: log.first,
+            version: events.iter().find_map(Event::version),
+            calls: replayed.calls.drain(..).collect(),
+            job: shared.jobs[log.first.input as usize],
+            time: log.time,
+            run: 0,
+            last,
+            has_late_line: gaps::late_line(&members, &events).is_some(),
+            kinds: events.iter().map(|event| event.kind).collect(),
+            likely_rank,
+            launcher: log.launcher,
+            members: 0..0,
+            events: 0..0,
+            world_ranks: Default::default(),
+        };
+        Replay { process, members: members.into(), events, late }
+    };
+    logs.iter_mut().zip((first..).map(ProcessId::new)).map(replay).collect()
 }

@@ -29,6 +29,11 @@ pub trait Reader<T>: Send {
     /// Reads one line. Returning false promises that neither `self` nor `out` has changed.
     fn take(&mut self, row: &Row, out: &mut T) -> bool;
 
+    /// The same for a line that has none of the format's markers.
+    fn take_unmarked(&mut self, row: &Row, out: &mut T) -> bool {
+        self.take(row, out)
+    }
+
     /// Asked after each line that it takes. A reader that has seen its output's end is dropped at once.
     fn wants_more(&self) -> bool {
         true
@@ -44,7 +49,7 @@ pub struct Formats<T: 'static> {
 }
 
 /// The formats whose markers a line holds, one bit each.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Marked(u32);
 
 impl Marked {
@@ -92,12 +97,14 @@ impl<T> Readers<T> {
         for (place, (slot, format)) in self.0.iter_mut().zip(formats.all).enumerate() {
             // Line numbers fall in an export that was read from its end.
             slot.take_if(|awake| awake.last_line.abs_diff(row.number()) > format.reach);
-            if let Some(awake) = slot {
-                if awake.reader.take(row, out) {
-                    awake.last_line = row.number();
+            let is_marked = marked.0 >> place & 1 == 1;
+            if let Some(Awake { reader, last_line }) = slot {
+                let is_taken = if is_marked { reader.take(row, out) } else { reader.take_unmarked(row, out) };
+                if is_taken {
+                    *last_line = row.number();
                     reach = reach.max(Some(format.reach));
                 }
-            } else if marked.0 >> place & 1 == 1 {
+            } else if is_marked {
                 let mut reader = (format.reader)();
                 if reader.take(row, out) {
                     *slot = Some(Awake { reader, last_line: row.number() });

@@ -61,7 +61,8 @@ impl LinkFields {
                 Some(tag) => NonMaxU32::new(tag.hexadecimal(message) as u32),
                 None => None,
             },
-            point_to_point: route.shared || matches!(self.connector, Some(index) if index.decimal(message) > 0),
+            point_to_point: route.shared
+                || matches!(self.connector, Some(index) if index.decimal(message) > 0),
             transport: route.transport,
             nic: route.nic,
             relay: route.relay,

@@ -94,20 +94,39 @@ pub enum Event {
     /// It only shows that its process is there.
     Routine,
     /// A message of some kind. `form` is the `[[line]]`'s, if one knows it.
-    Occurrence { kind: MessageKind, form: Option<u32>, cut: bool, fingerprint: u64 },
+    Occurrence {
+        kind: MessageKind,
+        form: Option<u32>,
+        cut: bool,
+        fingerprint: u64,
+    },
     /// An index into [`Lists::lifecycles`].
     Lifecycle(usize),
-    Layout { comm: Pointer, rank: Rank, nranks: u32, layout: Layout },
+    Layout {
+        comm: Pointer,
+        rank: Rank,
+        nranks: u32,
+        layout: Layout,
+    },
     Channels(ChannelCounts),
     Timings(Rank, Timings),
     /// With a piece of [`Lists::ranks`].
-    RingList { channel: u32, ranks: Span },
+    RingList {
+        channel: u32,
+        ranks: Span,
+    },
     RingPlace(Rank, RingPlace),
     /// With a piece of [`Lists::tree_places`].
     Trees(Rank, Span),
     Link(LinkLine),
-    Connected { rings: bool },
-    Call { comm: Pointer, nranks: u32, call: Call },
+    Connected {
+        rings: bool,
+    },
+    Call {
+        comm: Pointer,
+        nranks: u32,
+        call: Call,
+    },
     TopologyHeader,
     TopologyRow,
 }

@@ -7,15 +7,18 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use crate::types::Rank;
 
-/// srun -l and pdsh, mpirun and Horovod, torchrun, Ray, kubectl, Docker Compose; perhaps after a time.
-const LAUNCHER: &str = r"(?x) ^ (?: \d{4}-\d\d-\d\dT[\d:.+Z-]+ \  )? (?<label>
+/// What a log service may put before the tag.
+const TIME: &str = r"^\d{4}-\d\d-\d\dT[\d:.+Z-]+ ";
+/// srun -l and pdsh, mpirun and Horovod, torchrun, Ray, kubectl, Docker Compose.
+const LAUNCHER: &str = r"(?x) ^ (?:
     \ *[\w.-]*\d[\w.-]*:\  | [a-z][a-z.-]*:\  | \[[\w,:-]+\]<std(?:out|err)>: | \[default\d+\]: | (?:\([^()]+\ pid=\d+[^)]*\)\ )+
-    | \[pod/[^\]]+\]\  | [\w.-]+\ +\|\  )?";
+    | \[pod/[^\]]+\]\  | [\w.-]+\ +\|\  )";
 static RANK: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder::new("[rank"));
 const LONGEST_LABEL: usize = 160;
 
-static LAUNCHER_TAG: LazyLock<Regex> = LazyLock::new(|| {
-    RegexBuilder::new(LAUNCHER).unicode(false).build().expect("a test compiles the pattern")
+static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [TIME, LAUNCHER]
+        .map(|source| RegexBuilder::new(source).unicode(false).build().expect("a test compiles the pattern"))
 });
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -37,7 +40,10 @@ impl Label {
         if start.is_empty() || start.starts_with(b"[rank") {
             return None;
         }
-        let label = String::from_utf8_lossy(LAUNCHER_TAG.captures(start)?.name("label")?.as_bytes());
+        let [time, tag] = &*PATTERNS;
+        let time =
+            if start.get(10) == Some(&b'T') { time.find(start).map_or(0, |found| found.end()) } else { 0 };
+        let label = String::from_utf8_lossy(tag.find(&start[time..])?.as_bytes());
         // A qualified exception, such as `ray.h2o.Error: `, only looks like a host's name.
         if label.ends_with("Error: ") || label.ends_with("Exception: ") {
             return None;

@@ -40,13 +40,19 @@ impl Rest<'_> {
     /// The second and the third child.
     #[inline(always)]
     fn further_children(&mut self) -> Option<[u32; 2]> {
-        Some([self.skip(b"/").and_then(|()| self.neighbour())?, self.skip(b"/").and_then(|()| self.neighbour())?])
+        Some([
+            self.skip(b"/").and_then(|()| self.neighbour())?,
+            self.skip(b"/").and_then(|()| self.neighbour())?,
+        ])
     }
 
     /// `->RANK->NEIGHBOUR`
     #[inline(always)]
     fn rank_and_next(&mut self) -> Option<[u32; 2]> {
-        Some([self.skip(b"->").and_then(|()| self.number())?, self.skip(b"->").and_then(|()| self.neighbour())?])
+        Some([
+            self.skip(b"->").and_then(|()| self.number())?,
+            self.skip(b"->").and_then(|()| self.neighbour())?,
+        ])
     }
 
     /// The rank, and its parent and children.
@@ -108,9 +114,12 @@ pub fn trees(list: &[u8], places: &mut Vec<TreePlace>) -> Option<Rank> {
     // Most channels repeat the one before, which then needs no parsing.
     let mut previous: Option<(&[u8], usize)> = None;
     let mut rest = Rest(list);
-    while let Some(channel) = rest.skip(b"[").and_then(|()| rest.number()).filter(|_| rest.skip(b"] ").is_some()) {
+    while let Some(channel) =
+        rest.skip(b"[").and_then(|()| rest.number()).filter(|_| rest.skip(b"] ").is_some())
+    {
         let body = rest.0;
-        let repeated = previous.filter(|(text, _)| body.get(text.len()) == Some(&b' ') && starts_with(body, text));
+        let repeated =
+            previous.filter(|(text, _)| body.get(text.len()) == Some(&b' ') && starts_with(body, text));
         let index = match repeated {
             Some((text, index)) => {
                 rest.0 = &body[text.len()..];
@@ -123,7 +132,9 @@ pub fn trees(list: &[u8], places: &mut Vec<TreePlace>) -> Option<Rank> {
                 }
                 let known = places[start..].iter().position(|place| place.neighbours == neighbours);
                 let index = known.map_or(places.len(), |known| start + known);
-                places.extend(known.is_none().then_some(TreePlace { channels: Channels::default(), neighbours }));
+                places.extend(
+                    known.is_none().then_some(TreePlace { channels: Channels::default(), neighbours }),
+                );
                 previous = Some((&body[..body.len() - rest.0.len()], index));
                 index
             }
@@ -139,8 +150,12 @@ pub fn trees(list: &[u8], places: &mut Vec<TreePlace>) -> Option<Rank> {
 fn starts_with(text: &[u8], start: &[u8]) -> bool {
     let text = &text[..start.len()];
     match start.len() {
-        8..16 => text.first_chunk::<8>() == start.first_chunk() && text.last_chunk::<8>() == start.last_chunk(),
-        16..=32 => text.first_chunk::<16>() == start.first_chunk() && text.last_chunk::<16>() == start.last_chunk(),
+        8..16 => {
+            text.first_chunk::<8>() == start.first_chunk() && text.last_chunk::<8>() == start.last_chunk()
+        }
+        16..=32 => {
+            text.first_chunk::<16>() == start.first_chunk() && text.last_chunk::<16>() == start.last_chunk()
+        }
         _ => text == start,
     }
 }

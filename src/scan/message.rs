@@ -5,8 +5,8 @@ use memchr::memmem;
 use super::frequent::{CallFields, LinkFields};
 use super::prefix::Level;
 use super::{
-    ChannelCounts, Channels, Device, Event, Layout, Lifecycle, Lists, Origin, Pointer, RingPlace, Span, Stage,
-    lists,
+    ChannelCounts, Channels, Device, Event, Layout, Lifecycle, Lists, Origin, Pointer, RingPlace, Span,
+    Stage, lists,
 };
 use crate::grammar::{Captures, Field, Grammar, Meaning, MessageKind, Structure, Warning};
 use crate::types::digits::Window;
@@ -62,7 +62,9 @@ impl Reading {
             }
             Some((Meaning::Structure(Structure::Routine), _)) => Self::Routine,
             Some((Meaning::Structure(Structure::Link), _)) => Self::Link(LinkFields::new(captures, message)?),
-            Some((Meaning::Structure(Structure::Operation), _)) => Self::Call(CallFields::new(captures, message)?),
+            Some((Meaning::Structure(Structure::Operation), _)) => {
+                Self::Call(CallFields::new(captures, message)?)
+            }
             Some((Meaning::Structure(kind), salvaged)) => {
                 Self::Other { kind, salvaged, captures: Box::new(captures.clone()) }
             }
@@ -106,7 +108,10 @@ impl Reader<'_> {
             Structure::RingList => {
                 let start = out.ranks.len();
                 lists::ring(self.bytes(Field::List)?, &mut out.ranks)?;
-                Event::RingList { channel: self.number(Field::Channel)?, ranks: Span::new(start..out.ranks.len()) }
+                Event::RingList {
+                    channel: self.number(Field::Channel)?,
+                    ranks: Span::new(start..out.ranks.len()),
+                }
             }
             Structure::RingNeighbours => {
                 let channels = Channels::one(self.number(Field::Channel)?);

@@ -28,8 +28,8 @@ pub use between::{ForeignLine, Gap, is_own_quotation};
 use cache::Cache;
 pub use cache::Markers;
 pub use clean::clean;
-pub use label::Label;
 pub use hit::{Event, Hit, LinkLine, Lists, Unread};
+pub use label::Label;
 pub use observation::*;
 pub use prefix::Level;
 

@@ -91,7 +91,9 @@ impl Ids {
 impl Prefix {
     /// Nothing if the prefix is lost.
     pub fn ids(&self) -> Option<Ids> {
-        let digits = |span: Span| Digits::at((span.start as usize).checked_sub(self.start)?..span.end as usize - self.start);
+        let digits = |span: Span| {
+            Digits::at((span.start as usize).checked_sub(self.start)?..span.end as usize - self.start)
+        };
         (self.pid.start < self.pid.end).then(|| Ids {
             end_of_pid: (self.pid.end as usize - self.start) as u16,
             thread: digits(self.thread),
@@ -123,7 +125,8 @@ impl Prefix {
             let end = Backwards { text: &text[..mark.at], floor }.byte(b' ')?;
             let file = end.digits().map_or(end, |(_, rest)| rest).byte(b':')?.text;
             let is_path = |byte: &&u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
-            let start = file.len() - file[floor..].iter().rev().take(LONGEST_LOCATION).take_while(is_path).count();
+            let start =
+                file.len() - file[floor..].iter().rev().take(LONGEST_LOCATION).take_while(is_path).count();
             [&b".cc"[..], b".h", b".cpp", b".c", b".cu"]
                 .iter()
                 .any(|end| file.ends_with(end))
@@ -236,7 +239,7 @@ mod tests {
             ids.map_or(0, |ids| ids.thread(&window)),
             ids.and_then(|ids| ids.device(&window)).map(Device::index)
         )
-}
+    }
 
     #[test]
     fn every_level_has_its_own_shape() {

@@ -63,11 +63,7 @@ impl Route {
         let (_, ((route, name), comm)) =
             all_consuming((alt((p2p, network, shm)), opt(rccl_tail))).parse(text).ok()?;
         let start = text.offset(name);
-        Some(Self {
-            comm,
-            name: Span::new(start..start + name.len()),
-            ..route
-        })
+        Some(Self { comm, name: Span::new(start..start + name.len()), ..route })
     }
 
     fn new(transport: Transport) -> Self {

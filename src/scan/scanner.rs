@@ -53,6 +53,12 @@ pub(super) struct Plan {
     reading: Reading,
 }
 
+impl Plan {
+    pub fn is_routine(&self) -> bool {
+        matches!(self.reading, Reading::Routine)
+    }
+}
+
 /// Reads lines from `at` on while their shapes are known, and returns the first that needs more.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn known_lines(scanner: &mut Scanner<'_>, shapes: &mut Shapes, mut at: usize) -> Range<usize> {
@@ -61,7 +67,11 @@ fn known_lines(scanner: &mut Scanner<'_>, shapes: &mut Shapes, mut at: usize) ->
     while at < text.len() {
         // Ranks print in step, so a line is often as long as the last. No shape admits a line ending.
         let ends_after = |length: usize| text.get(at + length) == Some(&b'\n');
-        let mut guess = if ends_after(length) { Some(length) } else { shapes.after(length).filter(|&next| ends_after(next)) };
+        let mut guess = if ends_after(length) {
+            Some(length)
+        } else {
+            shapes.after(length).filter(|&next| ends_after(next))
+        };
         loop {
             let own = guess.unwrap_or_else(|| memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at));
             let is_read = own == 0
@@ -99,7 +109,9 @@ impl<'a> Scanner<'a> {
         let text = self.text;
         let mut line = known_lines(self, shapes, 0);
         while line.start < text.len() {
-            let Some(mark) = Mark::find(&NCCL, text, line.start) else { return self.gap(line.start..text.len()) };
+            let Some(mark) = Mark::find(&NCCL, text, line.start) else {
+                return self.gap(line.start..text.len());
+            };
             let Range { start, mut end } = line;
             if mark.at < end {
                 self.new_line(line, shapes);
@@ -138,7 +150,9 @@ impl<'a> Scanner<'a> {
         let event = &mut hits[index].event;
         let is_read = match plan.reading {
             Reading::Routine | Reading::Unrecognised => Some(()),
-            Reading::Link(ref fields) => fields.read(window, message.start as u32, &mut self.aids.routes, event),
+            Reading::Link(ref fields) => {
+                fields.read(window, message.start as u32, &mut self.aids.routes, event)
+            }
             Reading::Call(ref fields) => fields.read(window, event),
             Reading::Occurrence { kind, form, cut, .. } => {
                 *event = Event::Occurrence { kind, form, cut, fingerprint: fingerprint(&self.text[message]) };
@@ -175,7 +189,11 @@ impl<'a> Scanner<'a> {
     }
 
     /// Returns the message's plan if it is known, whole, and all there is to find.
-    fn message(&mut self, line_start: usize, Message { prefix, mark, end: raw_end, cut }: Message) -> Option<Plan> {
+    fn message(
+        &mut self,
+        line_start: usize,
+        Message { prefix, mark, end: raw_end, cut }: Message,
+    ) -> Option<Plan> {
         let line = &self.text[line_start..];
         let end = mark.message + trim_end(&line[mark.message..raw_end]).len();
         let message = line[mark.message..end].trim_ascii_start();
@@ -201,8 +219,12 @@ impl<'a> Scanner<'a> {
             plan.reading = Reading::Routine;
             self.add_slowly(line_start, &plan);
         }
-        let damaged = cut || !is_read || plan.ids.is_none() || form.is_some_and(|form| self.grammar.lines.form(form).salvage);
-        let is_unknown = matches!(plan.reading, Reading::Unrecognised | Reading::Occurrence { is_known: false, .. });
+        let damaged = cut
+            || !is_read
+            || plan.ids.is_none()
+            || form.is_some_and(|form| self.grammar.lines.form(form).salvage);
+        let is_unknown =
+            matches!(plan.reading, Reading::Unrecognised | Reading::Occurrence { is_known: false, .. });
         if damaged || is_unknown {
             let start = (line_start + prefix.start) as u32;
             let (line, extent) = (self.out.line_feeds, plan.extent);
@@ -217,7 +239,8 @@ impl<'a> Scanner<'a> {
         let holds_more = (damaged || may_hold_more || raw_end - end > SHORTEST_SUFFIX)
             && self.search_foreign(line_start + start..line_start + raw_end, line_start);
         // The catalogue goes by a warning's numbers too.
-        let is_by_template = form.is_some() && !matches!(plan.reading, Reading::Occurrence { form: None, .. });
+        let is_by_template =
+            form.is_some() && !matches!(plan.reading, Reading::Occurrence { form: None, .. });
         (is_by_template && !damaged && !holds_more).then_some(plan)
     }
 

@@ -81,10 +81,10 @@ impl Shapes {
         while !ways.get(place)?.admits(line, length) {
             place += 1;
         }
-        // Shapes in use drift to the front, and `learn` replaces the last.
-        if place > 2 {
-            ways.swap(place, place / 2);
-            place /= 2;
+        // Shapes in use move to the front, and `learn` drops the last.
+        if place > 3 {
+            ways[..=place].rotate_right(1);
+            place = 0;
         }
         Some(&ways[place].shape.plan)
     }
@@ -103,7 +103,20 @@ impl Shapes {
         };
         // A host's leading digits may be a clock's, so the shape is free only after its first other character.
         let Plan { host, message, .. } = &plan;
-        widen(host.clone().find(|&at| !line[at].is_ascii_digit()).map_or(host.end, |at| at + 1)..host.end, 26);
+        widen(
+            host.clone().find(|&at| !line[at].is_ascii_digit()).map_or(host.end, |at| at + 1)..host.end,
+            26,
+        );
+        // A line that says nothing may have any address in it, also where its template has only skipped text.
+        let routine_text = if plan.is_routine() { &line[..message.end] } else { &[] };
+        for at in
+            memchr::memchr_iter(b'x', routine_text).filter(|&at| at > message.start && line[at - 1] == b'0')
+        {
+            widen(
+                at + 1..at + 1 + line[at + 1..].iter().take_while(|byte| byte.is_ascii_hexdigit()).count(),
+                6,
+            );
+        }
         for span in captures.hexadecimal_spans() {
             let span = message.start + span.start..message.start + span.end;
             match &line[span.clone()] {
@@ -124,19 +137,21 @@ impl Shapes {
         let samples = [message, line.len() - 8].map(sample);
         let ways = &mut self.by_length[line.len()];
         ways.truncate(WAYS - 1);
-        ways.push(Way { samples, message, shape: Box::new(Shape { chunks, plan }) });
+        ways.insert(0, Way { samples, message, shape: Box::new(Shape { chunks, plan }) });
     }
 }
 
 impl Chunk {
     /// Admits these bytes with any digits in place of theirs, and anything after them.
     fn like(bytes: &[u8]) -> Self {
-        let mut own = [0; LANES];
-        own[..bytes.len()].copy_from_slice(bytes);
-        let first = own.map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
-        let mut reach = own.map(|byte| if byte.is_ascii_digit() { 9 } else { 0 });
-        reach[bytes.len()..].fill(u8::MAX);
-        Self { first: [first, own], reach: [reach, [0; LANES]] }
+        let mut chunk = Self { first: [[0; LANES]; 2], reach: [[0; LANES]; 2] };
+        let (Self { first: [first, own], reach: [reach, _] }, length) = (&mut chunk, bytes.len());
+        own[..length].copy_from_slice(bytes);
+        for lane in 0..LANES {
+            (first[lane], reach[lane]) = if own[lane].is_ascii_digit() { (b'0', 9) } else { (own[lane], 0) };
+        }
+        reach[length..].fill(u8::MAX);
+        chunk
     }
 }
 
@@ -144,7 +159,9 @@ impl Way {
     #[inline(always)]
     fn admits(&self, line: &[u8; LONGEST], length: usize) -> bool {
         let differences = |at: usize, Sample { bits, mask }: Sample| {
-            line[at.min(LONGEST - 8)..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes) & mask ^ bits)
+            line[at.min(LONGEST - 8)..]
+                .first_chunk()
+                .map_or(0, |&bytes| u64::from_le_bytes(bytes) & mask ^ bits)
         };
         if differences(self.message, self.samples[0]) | differences(length - 8, self.samples[1]) != 0 {
             return false;
@@ -153,8 +170,10 @@ impl Way {
         let mut excess = [0; LANES];
         for (chunk, bytes) in self.shape.chunks.iter().zip(line.as_chunks::<LANES>().0) {
             for lane in 0..LANES {
-                let first = bytes[lane].wrapping_sub(chunk.first[0][lane]).saturating_sub(chunk.reach[0][lane]);
-                let second = bytes[lane].wrapping_sub(chunk.first[1][lane]).saturating_sub(chunk.reach[1][lane]);
+                let first =
+                    bytes[lane].wrapping_sub(chunk.first[0][lane]).saturating_sub(chunk.reach[0][lane]);
+                let second =
+                    bytes[lane].wrapping_sub(chunk.first[1][lane]).saturating_sub(chunk.reach[1][lane]);
                 excess[lane] |= first.min(second);
             }
         }

@@ -104,7 +104,7 @@ impl<W: Write> Writer<'_, W> {
             self.record(&Record::Remark(remark))?;
         }
         process.single_steps().try_for_each(|step| self.step(&step))
-}
+    }
 
     fn step(&mut self, step: &Step) -> io::Result<()> {
         let quote = self.quote(step.quote);

@@ -83,7 +83,8 @@ impl Fold {
             starts.push(reading.next);
             reading.next = reading.next.after(scanned.line_feeds, scanned.block.bytes().len() as u32);
         }
-        let placed: Vec<_> = blocks.iter().zip(&starts).map(|((_, scanned), &start)| Placed { scanned, start }).collect();
+        let placed: Vec<_> =
+            blocks.iter().zip(&starts).map(|((_, scanned), &start)| Placed { scanned, start }).collect();
         self.fold_processes(&placed);
 
         let mut notes: Vec<_> = self.shards.iter_mut().flat_map(|shard| shard.notes.drain(..)).collect();
@@ -99,7 +100,9 @@ impl Fold {
     fn fold_processes(&mut self, blocks: &[Placed<'_>]) {
         match &mut self.shards[..] {
             [only] => only.begin(blocks, &self.store),
-            shards => shards.par_iter_mut().with_max_len(1).for_each(|shard| shard.begin(blocks, &self.store)),
+            shards => {
+                shards.par_iter_mut().with_max_len(1).for_each(|shard| shard.begin(blocks, &self.store))
+            }
         }
         // The shard that waits at the earliest place can be answered, since all the others have passed that.
         while let Some(((_, at), index)) =
@@ -160,7 +163,8 @@ impl Fold {
         let mut open: Vec<_> = self.open.keys().copied().collect();
         open.sort_unstable();
         open.into_iter().for_each(|input| self.close(OpenInput(input)));
-        let Store { mut texts, messages, .. } = self.store.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let Store { mut texts, messages, .. } =
+            self.store.into_inner().unwrap_or_else(PoisonError::into_inner);
         self.shards.into_iter().for_each(|shard| texts.adopt(shard.texts.writer));
         Summary { texts, messages, input_logs: self.input_logs }
     }

@@ -4,14 +4,16 @@ mod bare;
 mod records;
 
 use std::hash::BuildHasher;
+use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use memchr::memmem;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::aftermath::Aftermath;
 use super::awaited::{Awaited, Wanted, exception_name, is_unfinished};
-use super::store::{Store, quotable};
 use super::pasted::{message_in, nccl_message_inside};
+use super::store::{Store, quotable};
 use super::tracebacks::Tracebacks;
 use super::{InputLog, Message, MessageId, Position, TextId};
 use crate::grammar::{Field, Fields, Handling, MessageKind};
@@ -26,6 +28,9 @@ const BLOCK_LINES: u32 = 8;
 const RESULT_WITHIN: u32 = 200;
 /// What a server or a trainer prints before a text that it was given, or that a model wrote.
 const QUOTING: [&str; 5] = ["prompt: '", "prompt: \"", "{'role': ", "{\"role\": ", "ReqInput("];
+
+static IS_QUOTING: LazyLock<AhoCorasick> =
+    LazyLock::new(|| AhoCorasick::new(QUOTING).expect("a few short literals"));
 
 /// The context of the text between NCCL's lines, in one input.
 #[derive(Debug, Clone, Default)]
@@ -118,7 +123,7 @@ impl ForeignIndex {
     pub fn add(&mut self, sink: &mut Sink<'_>, foreign: ForeignLine) {
         let ForeignLine { line, text: span, lead, label, found } = foreign;
         self.read_up_to(sink, lead.start);
-        if QUOTING.iter().any(|words| memmem::find(lead.of(sink.text), words.as_bytes()).is_some()) {
+        if IS_QUOTING.is_match(lead.of(sink.text)) {
             return;
         }
         let at = sink.start.after(line, span.start);

@@ -38,7 +38,9 @@ impl Step {
             _ => return Some(later),
         };
         let (order, fits) = match later.what {
-            StepKind::Layout { comm, rank, nranks, .. } => (0, (comm, rank, nranks) == (start.comm, start.rank, start.nranks)),
+            StepKind::Layout { comm, rank, nranks, .. } => {
+                (0, (comm, rank, nranks) == (start.comm, start.rank, start.nranks))
+            }
             StepKind::Trees(rank, _) => (1, rank == start.rank),
             StepKind::Channels(_) => (2, true),
             StepKind::Lifecycle(line) => (3, line == Lifecycle { stage: Stage::Complete, ..*start }),
@@ -46,17 +48,20 @@ impl Step {
             _ => return Some(later),
         };
         let bytes = u32::try_from(later.quote.at.offset - self.quote.at.offset);
-        let has_same_prefix = (later.quote.prefix, later.thread, later.device) == (self.quote.prefix, self.thread, self.device);
+        let has_same_prefix =
+            (later.quote.prefix, later.thread, later.device) == (self.quote.prefix, self.thread, self.device);
         let (Ok(bytes), true) = (bytes, fits && has_same_prefix) else { return Some(later) };
         if let StepKind::Lifecycle(start) = self.what {
-            let init = Init { start, layout: None, trees: None, channels: None, complete: None, timings: None };
+            let init =
+                Init { start, layout: None, trees: None, channels: None, complete: None, timings: None };
             self.what = StepKind::Init(Box::new(init));
         }
         let StepKind::Init(init) = &mut self.what else { return Some(later) };
         if init.lines()[order..].iter().any(Option::is_some) {
             return Some(later);
         }
-        let line = Later { lines: later.quote.at.line - self.quote.at.line, bytes, message: later.quote.message };
+        let line =
+            Later { lines: later.quote.at.line - self.quote.at.line, bytes, message: later.quote.message };
         match later.what {
             StepKind::Layout { layout, .. } => init.layout = Some((layout, line)),
             StepKind::Trees(_, places) => init.trees = Some((places, line)),

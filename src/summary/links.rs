@@ -25,7 +25,9 @@ impl ProcessFold<'_, '_> {
         }
         let merged = self.merge(hit.thread, (*channel).into(), |step| match step {
             StepKind::Link(known)
-                if known.connection == *connection && known.hint == hint && known.purpose == Purpose::Unstated =>
+                if known.connection == *connection
+                    && known.hint == hint
+                    && known.purpose == Purpose::Unstated =>
             {
                 Some(&mut known.channels)
             }
@@ -59,7 +61,12 @@ impl ProcessFold<'_, '_> {
         let mut links = Box::new(PeerLinks::new(self.at));
         links.add_route(shared_route(self.writer, self.text, hit, line, hint), line, self.at);
         let quote = Quote { at: self.at, prefix: TextId::EMPTY, message: TextId::EMPTY };
-        self.log.add_step(Step { quote, thread: hit.thread, device: hit.device, what: StepKind::PeerLinks(links) });
+        self.log.add_step(Step {
+            quote,
+            thread: hit.thread,
+            device: hit.device,
+            what: StepKind::PeerLinks(links),
+        });
     }
 
     #[inline(never)]
@@ -73,7 +80,9 @@ impl ProcessFold<'_, '_> {
                 StepKind::PeerLinks(links) if links.routes[0].link.purpose == Purpose::Unstated => {
                     links.routes.iter_mut().for_each(|route| route.link.purpose = purpose);
                 }
-                StepKind::Link(_) | StepKind::PeerLinks(_) | StepKind::Lifecycle(_) | StepKind::Init(_) => break,
+                StepKind::Link(_) | StepKind::PeerLinks(_) | StepKind::Lifecycle(_) | StepKind::Init(_) => {
+                    break;
+                }
                 _ => {}
             }
         }
@@ -92,7 +101,13 @@ fn record(writer: &mut Writer<'_>, text: &[u8], line: &LinkLine, hint: Option<No
 }
 
 #[inline(never)]
-fn shared_route(writer: &mut Writer<'_>, text: &[u8], hit: &Hit, line: &LinkLine, hint: Option<NonZeroU64>) -> SharedRoute {
+fn shared_route(
+    writer: &mut Writer<'_>,
+    text: &[u8],
+    hit: &Hit,
+    line: &LinkLine,
+    hint: Option<NonZeroU64>,
+) -> SharedRoute {
     let message = hit.message().of(text);
     let route = writer.intern(&message[memchr::memmem::find(message, b"via ").unwrap_or(0)..]);
     SharedRoute { link: record(writer, text, line, hint), text: route }

@@ -83,7 +83,9 @@ impl PeerLinks {
     /// Says whether the link's route is known. If not, it is not added.
     #[inline(always)]
     pub(super) fn add(&mut self, line: &LinkLine, at: Position) -> bool {
-        let Some(route) = self.route_keys.iter().position(|&known| known == route_key(line)) else { return false };
+        let Some(route) = self.route_keys.iter().position(|&known| known == route_key(line)) else {
+            return false;
+        };
         let new = Peer {
             channels: 1 << line.channel,
             route_and_rank: (route as u32) << RANK_BITS | line.connection.peer.0,

@@ -52,7 +52,12 @@ impl OpenPrints {
     }
 
     #[inline(never)]
-    fn keep(&mut self, OpenPrint { step, text, lines }: OpenPrint, writer: &mut Writer<'_>, log: &mut ProcessLog) {
+    fn keep(
+        &mut self,
+        OpenPrint { step, text, lines }: OpenPrint,
+        writer: &mut Writer<'_>,
+        log: &mut ProcessLog,
+    ) {
         let text = writer.intern(&text);
         if let Some(step) = log.steps.get_mut(step) {
             step.what = StepKind::Topology(text);

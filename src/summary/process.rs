@@ -92,12 +92,15 @@ impl ProcessFold<'_, '_> {
                 (what, self.writer.intern(message))
             }
             Event::RingPlace(rank, place) => {
-                let same = self.merge(hit.thread, place.channels.end().saturating_sub(1), |what| match what {
-                    StepKind::RingPlace(_, known) if (known.previous, known.next) == (place.previous, place.next) => {
-                        Some(&mut known.channels)
-                    }
-                    _ => None,
-                });
+                let same =
+                    self.merge(hit.thread, place.channels.end().saturating_sub(1), |what| match what {
+                        StepKind::RingPlace(_, known)
+                            if (known.previous, known.next) == (place.previous, place.next) =>
+                        {
+                            Some(&mut known.channels)
+                        }
+                        _ => None,
+                    });
                 if same {
                     return;
                 }
@@ -114,12 +117,20 @@ impl ProcessFold<'_, '_> {
     }
 
     #[inline(never)]
-    fn occurrence(&mut self, hit: &Hit, kind: MessageKind, form: Option<(u32, bool)>, of_message: u64) -> usize {
+    fn occurrence(
+        &mut self,
+        hit: &Hit,
+        kind: MessageKind,
+        form: Option<(u32, bool)>,
+        of_message: u64,
+    ) -> usize {
         let location = hit.location().of(self.text);
         let hash = if location.is_empty() { of_message } else { of_message ^ fingerprint(location) };
         let fingerprint = hash as u32;
         let mut room = kind.variants_kept();
-        for (index, known) in self.log.occurrences.iter_mut().enumerate().filter(|(_, known)| known.kind == kind) {
+        for (index, known) in
+            self.log.occurrences.iter_mut().enumerate().filter(|(_, known)| known.kind == kind)
+        {
             room -= 1;
             if (known.fingerprint, known.device) == (fingerprint, hit.device) || room == 0 {
                 known.repeat_at(self.at);
@@ -127,7 +138,8 @@ impl ProcessFold<'_, '_> {
             }
         }
         let level = hit.extent.level;
-        let (message_id, message) = self.writer.message(hash, (kind, level, form), hit.message().of(self.text), location);
+        let (message_id, message) =
+            self.writer.message(hash, (kind, level, form), hit.message().of(self.text), location);
         let quote = self.quote(hit, message);
         let occurrences = &mut self.log.occurrences;
         grow(occurrences, 12);
@@ -175,7 +187,11 @@ impl ProcessFold<'_, '_> {
             _ => self.turn_to(hit, comm, nranks),
         };
         if let Some(Step { what: StepKind::Calls(log), .. }) = self.log.steps.get_mut(step as usize) {
-            let time = if hit.extent.follows_blank { TimeOfDay::ending(&self.text[..hit.start as usize]) } else { None };
+            let time = if hit.extent.follows_blank {
+                TimeOfDay::ending(&self.text[..hit.start as usize])
+            } else {
+                None
+            };
             log.add(call, self.at.line, time);
         }
     }
@@ -184,7 +200,8 @@ impl ProcessFold<'_, '_> {
     #[inline(never)]
     fn turn_to(&mut self, hit: &Hit, comm: Pointer, nranks: u32) -> u32 {
         let step = self.call_steps.get(&(self.process, comm)).copied().unwrap_or_else(|| {
-            let step = self.push(hit, TextId::EMPTY, StepKind::Calls(Box::new(CallLog::new(comm, nranks)))) as u32;
+            let step =
+                self.push(hit, TextId::EMPTY, StepKind::Calls(Box::new(CallLog::new(comm, nranks)))) as u32;
             self.call_steps.insert((self.process, comm), step);
             step
         });
@@ -218,7 +235,11 @@ impl ProcessFold<'_, '_> {
         let is_plain = location.start == location.end;
         let length = (span.end - span.start) as u16;
         let prefix = match self.state.prefix {
-            Some((thread, device, known, id)) if is_plain && (thread, device, known) == (hit.thread, hit.device, length) => id,
+            Some((thread, device, known, id))
+                if is_plain && (thread, device, known) == (hit.thread, hit.device, length) =>
+            {
+                id
+            }
             _ => self.writer.add(span.of(self.text)),
         };
         if is_plain {
@@ -234,7 +255,7 @@ impl ProcessLog {
     pub(super) fn add_step(&mut self, step: Step) -> usize {
         let index = self.steps.len();
         if index < MOST_STEPS {
-            grow(&mut self.steps, 4);
+            grow(&mut self.steps, 3);
             self.steps.push(step);
         }
         index

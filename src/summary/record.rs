@@ -281,7 +281,9 @@ impl Step {
         let StepKind::Lifecycle(own) = self.what else { return false };
         let last = match &earlier.what {
             &StepKind::Lifecycle(line) => Some(line),
-            StepKind::Init(init) => init.completion().filter(|_| init.timings.is_none()).map(|(line, _)| line),
+            StepKind::Init(init) => {
+                init.completion().filter(|_| init.timings.is_none()).map(|(line, _)| line)
+            }
             _ => None,
         };
         last == Some(own) && earlier.last_position().line + 1 == self.quote.at.line

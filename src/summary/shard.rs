@@ -136,7 +136,11 @@ impl Shard {
                 };
                 if let Some(occurrence) = fold.add(hit, &scanned.lists) {
                     let kept = OfProcess { shard: self.number, process, occurrence };
-                    self.notes.push(Note { block, at, trouble: Some((kept, hit.extent.level == Level::Warn)) });
+                    self.notes.push(Note {
+                        block,
+                        at,
+                        trouble: Some((kept, hit.extent.level == Level::Warn)),
+                    });
                 }
             }
         }

@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use hashbrown::HashTable;
 
 use crate::scan::fingerprint;
+use crate::types::words::lossy;
 
 /// Texts are kept in chunks, so that the store grows without copying and several threads can write to it.
 const CHUNK_BYTES: usize = 32 << 10;
@@ -51,7 +52,7 @@ pub struct Texts {
     /// An entry is UTF-8, or else a variant: the id of such an entry, then pairs of a place and the byte there.
     chunks: Vec<Vec<u8>>,
     interned: HashTable<(u64, TextId)>,
-        /// The chunk that is being filled.
+    /// The chunk that is being filled.
     open: usize,
 }
 
@@ -73,7 +74,7 @@ pub struct TextWriter {
 
 impl TextWriter {
     pub fn add(&mut self, bytes: &[u8], reserve: impl FnOnce() -> usize) -> TextId {
-        self.push(false, &as_utf8(bytes), reserve)
+        self.push(false, lossy(bytes).as_bytes(), reserve)
     }
 
     /// Stores a message that every rank prints with numbers of its own, as the bytes in which it differs.
@@ -99,7 +100,9 @@ impl TextWriter {
         if self.chunks.last().is_none_or(|(_, chunk)| !has_room(chunk, bytes)) {
             self.chunks.push((reserve(), Vec::with_capacity(CHUNK_BYTES)));
         }
-        self.chunks.last_mut().map_or(TextId::EMPTY, |(number, chunk)| append(chunk, *number, is_variant, bytes))
+        self.chunks
+            .last_mut()
+            .map_or(TextId::EMPTY, |(number, chunk)| append(chunk, *number, is_variant, bytes))
     }
 }
 
@@ -134,12 +137,13 @@ impl Texts {
 
     /// Stores text that is unlikely to come again.
     pub fn add(&mut self, bytes: &[u8]) -> TextId {
-        let bytes = as_utf8(bytes);
-        if !has_room(&self.chunks[self.open], &bytes) {
+        let text = lossy(bytes);
+        let bytes = text.as_bytes();
+        if !has_room(&self.chunks[self.open], bytes) {
             self.open = self.reserve();
             self.chunks[self.open].reserve_exact(CHUNK_BYTES);
         }
-        append(&mut self.chunks[self.open], self.open, false, &bytes)
+        append(&mut self.chunks[self.open], self.open, false, bytes)
     }
 
     /// The number of a new chunk.
@@ -168,13 +172,6 @@ impl Texts {
     }
 }
 
-fn as_utf8(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match str::from_utf8(bytes) {
-        Ok(_) => bytes.into(),
-        Err(_) => String::from_utf8_lossy(bytes).into_owned().into_bytes().into(),
-    }
-}
-
 fn has_room(chunk: &[u8], bytes: &[u8]) -> bool {
     chunk.len() + HEADER_BYTES + bytes.len() <= CHUNK_BYTES
 }
@@ -196,7 +193,9 @@ fn differences(pattern: &[u8], text: &[u8], list: &mut [[u8; 2]]) -> Option<usiz
     const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
     // One bit for each unlike byte. ASCII leaves the top bits free for the carry.
     let unlike = |a: &[u8; 8], b: &[u8; 8]| {
-        (((u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)) + LOW_BITS) & !LOW_BITS).wrapping_mul(0x0002_0408_1020_4081) >> 56
+        (((u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)) + LOW_BITS) & !LOW_BITS)
+            .wrapping_mul(0x0002_0408_1020_4081)
+            >> 56
     };
     let mut bits = [0; 4];
     let words = pattern.as_chunks().0.iter().zip(text.as_chunks().0);
@@ -229,7 +228,8 @@ mod tests {
         let lines: Vec<_> = (0..20_000).map(line).chain(odd).chain((20_000..40_000).map(line)).collect();
         let mut texts = Texts::default();
         let mut writer = TextWriter::default();
-        let ids: Vec<_> = lines.iter().map(|line| writer.add_variant(line.as_bytes(), || texts.reserve())).collect();
+        let ids: Vec<_> =
+            lines.iter().map(|line| writer.add_variant(line.as_bytes(), || texts.reserve())).collect();
         texts.adopt(writer);
         assert!(ids.iter().filter(|&&id| texts.entry(id).0).count() > 39_000);
         assert!(ids.iter().zip(&lines).all(|(&id, line)| texts.quoted(id) == *line));

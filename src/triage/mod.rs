@@ -24,6 +24,9 @@ use crate::model::Ending;
 use crate::rules::{self, Outcome, Rule, RunContext};
 use crate::types::HostName;
 
+/// With fewer processes, a job is judged faster than threads start.
+pub const LARGE_JOB: usize = 2048;
+
 /// A rule that lacked its evidence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -62,9 +65,7 @@ impl Judgement {
     }
 }
 
-/// A small job is judged faster than threads start.
 fn outcomes(context: &RunContext<'_>) -> Vec<(&'static Rule, Outcome)> {
-    const LARGE_JOB: usize = 2048;
     let rules: Vec<_> = rules::coded().collect();
     let apply = |rule: &'static Rule| (rule, (rule.check)(context));
     if context.run.processes.len() < LARGE_JOB {

@@ -1,34 +1,37 @@
 //! Finds hundreds of short literals in one pass.
 //!
-//! aho-corasick's vectorized search ends at 64 literals, and its automaton takes a step for every byte, which is
+//! aho-corasick's vectorized search slows down beyond 32 literals and ends at 64, and its automaton takes a step for every byte, which is
 //! several times slower (benchmark: `real-shaped`). So only the short literals go to it. A long one is found by
 //! looking at every fourth place in the text: wherever it starts, one of its four pieces stands on such a place.
 
 use aho_corasick::{AhoCorasick, BuildError, Input, MatchKind};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// The length of a piece, and the distance between the places that are looked at.
 const PIECE: usize = 4;
-const SHORTEST_LONG: usize = 2 * PIECE - 1;
+/// Its last piece may lack a byte.
+const SHORTEST_LONG: usize = 2 * PIECE - 2;
 /// A shorter literal would leave the vectorized search too little to go by.
-const SHORTEST_VECTORIZED: usize = 3;
-const FILTER_WORDS: usize = 1 << 11;
+const SHORTEST_VECTORIZED: usize = 4;
+const FILTER_BITS: u32 = 16;
 
 #[derive(Debug)]
 pub struct Needles {
     texts: Vec<Box<[u8]>>,
-    /// One bit for each hash that some piece has.
-    filter: Box<[u64; FILTER_WORDS]>,
-    /// The pieces, by their word of the filter.
-    pieces: Vec<Vec<Piece>>,
+    /// 1 for each hash that some piece has.
+    filter: Box<[u8; 1 << FILTER_BITS]>,
+    pieces: FxHashMap<u32, SmallVec<[Piece; 1]>>,
     /// Searches for the short needles, each with their indices.
     short: Vec<(AhoCorasick, Vec<usize>)>,
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Piece {
-    bytes: [u8; PIECE],
     needle: u32,
     offset: u32,
+    /// The needle's first bytes, which rule most places out.
+    start: [u8; SHORTEST_LONG],
 }
 
 /// Where a needle stands, and which it is.
@@ -41,13 +44,18 @@ pub struct Found {
 impl Needles {
     pub fn new<'t>(texts: impl IntoIterator<Item = &'t [u8]>) -> Result<Self, BuildError> {
         let texts: Vec<Box<[u8]>> = texts.into_iter().map(Box::from).collect();
-        let mut filter = Box::new([0; FILTER_WORDS]);
-        let mut pieces = vec![Vec::new(); FILTER_WORDS];
-        for (needle, text) in (0..).zip(&texts).filter(|(_, text)| text.len() >= SHORTEST_LONG) {
-            for (offset, bytes) in (0..PIECE).filter_map(|phase| rarest_piece(text, phase)) {
-                let (word, bit) = place(bytes);
-                filter[word] |= 1 << bit;
-                pieces[word].push(Piece { bytes, needle, offset });
+        let mut filter = Box::new([0; 1 << FILTER_BITS]);
+        let mut pieces = FxHashMap::<_, SmallVec<_>>::default();
+        for (needle, text) in (0..).zip(&texts) {
+            let Some(&start) = text.first_chunk() else { continue };
+            let cut_short = text
+                .last_chunk()
+                .filter(|_| text.len() == SHORTEST_LONG)
+                .into_iter()
+                .flat_map(|&[a, b, c]| (0..=u8::MAX).map(move |any| (PIECE as u32 - 1, [a, b, c, any])));
+            for (offset, bytes) in (0..PIECE).filter_map(|phase| rarest_piece(text, phase)).chain(cut_short) {
+                filter[place(bytes)] = 1;
+                pieces.entry(u32::from_le_bytes(bytes)).or_default().push(Piece { needle, offset, start });
             }
         }
         let mut short = Vec::new();
@@ -94,32 +102,55 @@ impl Needles {
 
     fn find_long(&self, text: &[u8], found: &mut Vec<Found>) {
         const BATCH: usize = u64::BITS as usize;
-        for (batch, places) in text.as_chunks::<PIECE>().0.chunks(BATCH).enumerate() {
-            // No branch depends on the text until a whole batch is filtered.
-            let mut passed = places.iter().rev().fold(0u64, |passed, &bytes| {
-                let (word, bit) = place(bytes);
-                passed * 2 + (self.filter[word] >> bit & 1)
-            });
-            while passed != 0 {
-                let index = passed.trailing_zeros() as usize;
-                passed &= passed - 1;
-                let bytes = places[index];
-                for piece in self.pieces[place(bytes).0].iter().filter(|piece| piece.bytes == bytes) {
-                    let needle = piece.needle as usize;
-                    let start = ((batch * BATCH + index) * PIECE).checked_sub(piece.offset as usize);
-                    let start = start.filter(|&start| self.stands_at(needle, text, start));
-                    found.extend(start.map(|start| Found { start, needle }));
-                }
+        // No branch depends on the text until a whole batch is filtered.
+        let filter = |places: &[[u8; PIECE]]| {
+            places
+                .iter()
+                .rev()
+                .fold(0, |passed: u64, &bytes| passed * 2 + u64::from(self.filter[place(bytes)]))
+        };
+        let (batches, rest) = text.as_chunks::<PIECE>().0.as_chunks::<BATCH>();
+        for (number, places) in batches.iter().enumerate() {
+            let eighths = places.as_chunks::<8>().0.iter().rev();
+            let passed = eighths.fold(0, |passed, places| passed << 8 | filter(places));
+            self.verify(text, number * BATCH, passed, found);
+        }
+        let first = batches.len() * BATCH;
+        self.verify(text, first, filter(rest), found);
+        if let [a, b, c] = *text.as_chunks::<PIECE>().1 {
+            self.verify_piece(text, first + rest.len(), [a, b, c, 0], found);
+        }
+    }
+
+    /// `passed` has a bit for each place from the `first` on.
+    #[inline(always)]
+    fn verify(&self, text: &[u8], first: usize, mut passed: u64, found: &mut Vec<Found>) {
+        while passed != 0 {
+            let index = first + passed.trailing_zeros() as usize;
+            passed &= passed - 1;
+            self.verify_piece(text, index, text.as_chunks().0[index], found);
+        }
+    }
+
+    #[inline(always)]
+    fn verify_piece(&self, text: &[u8], index: usize, bytes: [u8; PIECE], found: &mut Vec<Found>) {
+        for piece in self.pieces.get(&u32::from_le_bytes(bytes)).into_iter().flatten() {
+            let Some(start) = (index * PIECE).checked_sub(piece.offset as usize) else { continue };
+            let needle = piece.needle as usize;
+            if text[start..].first_chunk() == Some(&piece.start)
+                && text[start..].starts_with(&self.texts[needle])
+            {
+                found.push(Found { start, needle });
             }
         }
     }
 }
 
-/// A piece's word and bit in the filter.
+/// A piece's place in the filter. The factor's low zeros leave only 16 places to the pieces that differ in their
+/// last byte.
 #[inline(always)]
-fn place(bytes: [u8; PIECE]) -> (usize, u32) {
-    let hash = u32::from_le_bytes(bytes).wrapping_mul(0x9e37_79b1) >> 15;
-    (hash as usize >> 6, hash & 63)
+fn place(bytes: [u8; PIECE]) -> usize {
+    (u32::from_le_bytes(bytes).wrapping_mul(0x9e37_79b0) >> (u32::BITS - FILTER_BITS)) as usize
 }
 
 /// Of the pieces whose offset leaves this remainder, the one that other text is least likely to hold.

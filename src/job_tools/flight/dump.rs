@@ -11,8 +11,6 @@ use crate::types::recording::State;
 use crate::types::words::clip;
 use crate::types::{OpKind, Operation, Rank, Version};
 
-const MOST_DESCRIBED: usize = 512;
-
 #[derive(Debug, Default)]
 pub struct Dump {
     pub nccl: Option<Version>,
@@ -87,6 +85,26 @@ struct CallKey {
     in_backward: bool,
 }
 
+/// What an entry says apart from its numbers.
+#[derive(Clone, Copy)]
+struct Description {
+    places: Places,
+    call: usize,
+    exchanged: (u64, u64),
+    state: State,
+}
+
+/// For each key, where its value stands among an entry's items.
+#[derive(Clone, Copy)]
+struct Places([u16; Key::Other as usize + 1]);
+
+impl Places {
+    #[inline(always)]
+    fn value(&self, key: Key, items: &[Value]) -> Value {
+        items.get(usize::from(self.0[key as usize])).copied().unwrap_or(Value::Null)
+    }
+}
+
 struct Reader<'t> {
     tree: &'t Tree,
     dump: Dump,
@@ -96,8 +114,8 @@ struct Reader<'t> {
     /// By an entry's name, once it was seen: nothing if it is not NCCL's.
     kinds: Vec<Option<Option<OpKind>>>,
     calls: FxHashMap<CallKey, usize>,
-    /// Entries of one pattern share their lists, so the lists need be read only once.
-    described: FxHashMap<[Value; 6], (usize, (u64, u64))>,
+    /// By the dict that some entries are copies of.
+    descriptions: FxHashMap<u32, Description>,
     groups: Groups<'t>,
 }
 
@@ -120,7 +138,7 @@ pub fn read(tree: &Tree, root: Value) -> Result<Dump, String> {
         stacks: Stacks::new(tree),
         kinds: vec![None; tree.texts.len()],
         calls: FxHashMap::default(),
-        described: FxHashMap::default(),
+        descriptions: FxHashMap::default(),
         groups: Groups::new(tree),
     };
     reader.groups.read_config(config)?;
@@ -133,42 +151,27 @@ pub fn read(tree: &Tree, root: Value) -> Result<Dump, String> {
 impl Reader<'_> {
     fn read_entry(&mut self, entry: Value) -> Result<(), String> {
         let tree = self.tree;
-        let mut values = [Value::Null; Key::Other as usize + 1];
-        for (key, value) in tree.pairs(entry) {
-            if let Value::Text(key) = key {
-                values[self.keys[key as usize] as usize] = value;
-            }
-        }
-        let value = |key: Key| values[key as usize];
+        let (items, original) = tree.items_and_original(entry);
+        let Description { places, call, exchanged, state } =
+            match original.and_then(|dict| self.descriptions.get(&dict)) {
+                Some(&known) => known,
+                None => {
+                    let Some(description) = self.describe(items)? else { return Ok(()) };
+                    self.descriptions.extend(original.map(|dict| (dict, description)));
+                    description
+                }
+            };
+        let value = |key: Key| places.value(key, items);
         let number = |key: Key| tree.number(value(key));
         // The JSON form has 0 for a time that is unknown.
         let time = |key: Key| number(key).filter(|&nanos| nanos > 0).map(|nanos| nanos / 1000);
-        let Value::Text(name) = value(Key::Name) else { return Err("an entry names no operation".into()) };
-        let Some(kind) = self.kind_of(name) else { return Ok(()) };
-
-        let described = [Key::Name, Key::Inputs, Key::Outputs, Key::Dtypes, Key::Frames, Key::Thread].map(value);
-        let (call, exchanged) = match self.described.get(&described) {
-            Some(&known) => known,
-            None => {
-                let known = self.describe(name, kind, &values);
-                if self.described.len() < MOST_DESCRIBED {
-                    self.described.insert(described, known);
-                }
-                known
-            }
-        };
         let entry = RawEntry {
             record: number(Key::Record).unwrap_or(self.dump.entries.len() as u64),
             group: self.groups.of_entry(number(Key::GroupId), value(Key::Group))?,
             call,
             collective: number(Key::Collective).ok_or("an entry has no sequence number")?,
             transfer: number(Key::Transfer).unwrap_or(0),
-            state: match tree.text(value(Key::State)).map(|state| &**state) {
-                Some("completed") => State::Completed,
-                Some("started") => State::Started,
-                Some("scheduled") => State::Scheduled,
-                _ => return Err("an entry has no state".into()),
-            },
+            state,
             is_retired: value(Key::Retired) == Value::True,
             created: time(Key::Created).unwrap_or(0),
             started: time(Key::Started),
@@ -184,10 +187,25 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// An entry's call, and what it exchanges.
-    fn describe(&mut self, name: u32, kind: OpKind, values: &[Value]) -> (usize, (u64, u64)) {
+    /// Nothing if it is not NCCL's.
+    #[inline(never)]
+    fn describe(&mut self, items: &[Value]) -> Result<Option<Description>, String> {
         let tree = self.tree;
-        let value = |key: Key| values[key as usize];
+        let mut places = Places([u16::MAX; Key::Other as usize + 1]);
+        for (place, pair) in (1..u16::MAX).step_by(2).zip(items.chunks_exact(2)) {
+            if let Value::Text(key) = pair[0] {
+                places.0[self.keys[key as usize] as usize] = place;
+            }
+        }
+        let value = |key: Key| places.value(key, items);
+        let Value::Text(name) = value(Key::Name) else { return Err("an entry names no operation".into()) };
+        let Some(kind) = self.kind_of(name) else { return Ok(None) };
+        let state = match tree.text(value(Key::State)).map(|state| &**state) {
+            Some("completed") => State::Completed,
+            Some("started") => State::Started,
+            Some("scheduled") => State::Scheduled,
+            _ => return Err("an entry has no state".into()),
+        };
         let mut shapes = shapes::read(tree, value(Key::Inputs));
         let mut exchanged = (0, 0);
         if kind == OpKind::AllToAll {
@@ -196,12 +214,16 @@ impl Reader<'_> {
         }
         let key = CallKey {
             name,
-            dtype: if let [Value::Text(dtype), ..] = *tree.list(value(Key::Dtypes)) { Some(dtype) } else { None },
+            dtype: if let [Value::Text(dtype), ..] = *tree.list(value(Key::Dtypes)) {
+                Some(dtype)
+            } else {
+                None
+            },
             shapes,
             frames: self.stacks.user_frames(value(Key::Frames)),
             in_backward: tree.text(value(Key::Thread)).is_some_and(|name| name.starts_with("pt_autograd")),
         };
-        (self.call_of(key), exchanged)
+        Ok(Some(Description { places, call: self.call_of(key), exchanged, state }))
     }
 
     /// Gloo's entries have no events, and so no state.

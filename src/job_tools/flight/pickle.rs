@@ -2,7 +2,7 @@
 
 mod patterns;
 
-use super::tree::{DEEPEST, MOST_VALUES, Tree, Value, too_deep, too_many};
+use super::tree::{DEEPEST, MOST_VALUES, Number, Tree, Value, too_deep, too_many};
 use patterns::{MARKS_AROUND_AN_ENTRY, Patterns, Trace};
 
 /// The opcodes that import, call or build an object, or refer to one outside the pickle.
@@ -122,7 +122,9 @@ impl<'a> Reader<'a> {
             b'a' => return self.add_to_container(self.stack.len().wrapping_sub(1)),
             b's' => return self.add_to_container(self.stack.len().wrapping_sub(2)),
             b'e' | b'u' | 0x90 => return self.mark().and_then(|start| self.add_to_container(start)),
-            0x85..=0x87 => Value::List(self.gather(self.stack.len().wrapping_sub(usize::from(opcode - 0x84)))?),
+            0x85..=0x87 => {
+                Value::List(self.gather(self.stack.len().wrapping_sub(usize::from(opcode - 0x84)))?)
+            }
             b'l' | b't' | 0x91 => Value::List(self.mark().and_then(|start| self.gather(start))?),
             b'd' => Value::Dict(self.mark().and_then(|start| self.gather(start))?),
             b'K' => self.number(1)?,
@@ -130,7 +132,7 @@ impl<'a> Reader<'a> {
             b'J' => self.number(4)?,
             b'G' => self.number(8)?,
             LONG1 => self.count::<1>().and_then(|length| self.number(length))?,
-            0x8b => integer(self.counted::<4>()?, self.tree),
+            0x8b => self.counted::<4>().map(|digits| self.tree.add_number(integer(digits)))?,
             b'N' => Value::Null,
             0x88 => Value::True,
             0x89 => Value::False,
@@ -162,7 +164,9 @@ impl<'a> Reader<'a> {
             return Value::Dict(self.tree.add_container());
         }
         self.trace = None;
-        if let Some((entry, length)) = self.patterns.read(&self.bytes[self.opcode_at..], self.tree, &mut self.memo) {
+        if let Some((entry, length)) =
+            self.patterns.read(&self.bytes[self.opcode_at..], self.tree, &mut self.memo)
+        {
             self.at = self.opcode_at + length;
             return entry;
         }
@@ -176,7 +180,7 @@ impl<'a> Reader<'a> {
         if let Some(trace) = &mut self.trace {
             trace.note_number(self.opcode_at..self.at, self.stack.len());
         }
-        Ok(number(&self.bytes[self.opcode_at..self.at], self.tree))
+        Ok(self.tree.add_number(number(&self.bytes[self.opcode_at..self.at])))
     }
 
     fn top(&self) -> Read<Value> {
@@ -278,28 +282,24 @@ impl<'a> Reader<'a> {
 }
 
 /// The value of a binary number's opcode and argument.
-#[inline]
-fn number(bytes: &[u8], tree: &mut Tree) -> Value {
+#[inline(always)]
+fn number(bytes: &[u8]) -> Number {
     match *bytes {
-        [b'K', a] => Value::Integer(a.into()),
-        [b'M', a, b] => Value::Integer(u16::from_le_bytes([a, b]).into()),
-        [b'J', a, b, c, d] => Value::Integer(i32::from_le_bytes([a, b, c, d])),
-        [b'G', a, b, c, d, e, f, g, h] => Value::float(f64::from_be_bytes([a, b, c, d, e, f, g, h])),
-        [LONG1, _, ref digits @ ..] => integer(digits, tree),
-        _ => Value::Null,
+        [b'K', a] => Number::Integer(a.into()),
+        [b'M', a, b] => Number::Integer(u16::from_le_bytes([a, b]).into()),
+        [b'J', a, b, c, d] => Number::Integer(i32::from_le_bytes([a, b, c, d]).into()),
+        [b'G', a, b, c, d, e, f, g, h] => Number::Float(f64::from_be_bytes([a, b, c, d, e, f, g, h])),
+        [LONG1, _, a, b, c, d, e, f, g, h] => Number::Integer(i64::from_le_bytes([a, b, c, d, e, f, g, h])),
+        _ => integer(bytes.get(2..).unwrap_or_default()),
     }
 }
 
-/// Little-endian two's complement. What does not fit 64 bits is unknown.
-#[inline]
-fn integer(bytes: &[u8], tree: &mut Tree) -> Value {
-    if let Ok(whole) = bytes.try_into() {
-        return tree.add_integer(i64::from_le_bytes(whole));
-    }
+/// Little-endian two's complement.
+fn integer(bytes: &[u8]) -> Number {
     let mut padded = [if bytes.last().is_some_and(|top| top & 0x80 != 0) { 0xff } else { 0 }; 8];
-    let Some(own) = padded.get_mut(..bytes.len()) else { return Value::Null };
+    let Some(own) = padded.get_mut(..bytes.len()) else { return Number::TooLarge };
     own.copy_from_slice(bytes);
-    tree.add_integer(i64::from_le_bytes(padded))
+    Number::Integer(i64::from_le_bytes(padded))
 }
 
 /// Protocol 0 writes Latin-1, with `\uXXXX` and `\UXXXXXXXX` for the rest.

@@ -98,7 +98,12 @@ fn entries_of_one_pattern_keep_their_own_values() {
     let entry = |number: u8, size: u8| {
         let place = 3 + 2 * number;
         let time = [0x8a, 8, number, 0, 0, 0, 0, 0, 0, 1];
-        [&[b'}', b'q', place, b'(', b'h', 0, b'K', number, b'h', 1][..], &time, &[b'h', 2, b']', b'q', place + 1, b'K', size, b'a', b'u']].concat()
+        [
+            &[b'}', b'q', place, b'(', b'h', 0, b'K', number, b'h', 1][..],
+            &time,
+            &[b'h', 2, b']', b'q', place + 1, b'K', size, b'a', b'u'],
+        ]
+        .concat()
     };
     let entries = [entry(0, 7), entry(1, 7), entry(2, 8), entry(3, 7)].concat();
     // The last item fetches the second entry from the memo.
@@ -106,7 +111,8 @@ fn entries_of_one_pattern_keep_their_own_values() {
     let mut tree = Tree::default();
     let root = pickle::read(&bytes, &mut tree).unwrap();
     let entries = tree.list(tree.get(root, "s"));
-    let expected = [(0, 7), (1, 7), (2, 8), (3, 7), (1, 7)].map(|(n, size)| format!("n={n} t={} s=[{size}]", (1u64 << 56) + n));
+    let expected = [(0, 7), (1, 7), (2, 8), (3, 7), (1, 7)]
+        .map(|(n, size)| format!("n={n} t={} s=[{size}]", (1u64 << 56) + n));
     assert_eq!(entries.iter().map(|&entry| printed(&tree, entry)).collect::<Vec<_>>(), expected);
     assert_eq!(tree.get(entries[0], "s"), tree.get(entries[3], "s"), "they share one list");
 }

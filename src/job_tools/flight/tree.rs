@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
+use nonmax::NonMaxU32;
 use rustc_hash::FxHashMap;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
@@ -17,7 +18,7 @@ pub const DEEPEST: usize = 32;
 const VISITS: usize = 16;
 
 /// No variant holds more than 32 bits, so that a value travels in two registers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Value {
     Null,
     False,
@@ -35,6 +36,13 @@ pub enum Value {
     Dict(u32),
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Number {
+    Integer(i64),
+    Float(f64),
+    TooLarge,
+}
+
 impl Value {
     pub fn float(number: f64) -> Self {
         Self::Float((number as f32).to_bits())
@@ -46,6 +54,8 @@ struct Container {
     start: u32,
     len: u32,
     capacity: u32,
+    /// The dict of which it is a copy but for its numbers.
+    original: Option<NonMaxU32>,
 }
 
 #[derive(Debug, Default)]
@@ -86,6 +96,15 @@ impl Tree {
         })
     }
 
+    #[inline(always)]
+    pub fn add_number(&mut self, number: Number) -> Value {
+        match number {
+            Number::Integer(number) => self.add_integer(number),
+            Number::Float(number) => Value::float(number),
+            Number::TooLarge => Value::Null,
+        }
+    }
+
     #[inline]
     pub fn add_container(&mut self) -> u32 {
         self.containers.push(Container::default());
@@ -99,13 +118,14 @@ impl Tree {
             return self.extend_filled(container, values);
         }
         let len = values.len() as u32;
-        *own = Container { start: self.items.len() as u32, len, capacity: len };
+        *own = Container { start: self.items.len() as u32, len, capacity: len, original: None };
         self.items.extend_from_slice(values);
-}
+    }
 
     #[inline(never)]
     fn extend_filled(&mut self, container: u32, values: &[Value]) {
         let own = &mut self.containers[container as usize];
+        own.original = None;
         let added = values.len() as u32;
         if own.len + added > own.capacity {
             let moved_to = self.items.len();
@@ -118,9 +138,29 @@ impl Tree {
         own.len += added;
     }
 
+    /// Adds a dict that has `original`'s items, with `numbers` in some places.
+    #[inline(always)]
+    pub fn add_copy(
+        &mut self,
+        original: u32,
+        items: &[Value],
+        numbers: impl Iterator<Item = (usize, Number)>,
+    ) -> u32 {
+        let (start, len) = (self.items.len(), items.len() as u32);
+        self.items.extend_from_slice(items);
+        for (place, number) in numbers {
+            self.items[start + place] = self.add_number(number);
+        }
+        let original = NonMaxU32::new(original);
+        self.containers.push(Container { start: start as u32, len, capacity: len, original });
+        self.containers.len() as u32 - 1
+    }
+
+    /// A dict's keys and values in turn, and the dict that it is a copy of but for its numbers.
     #[inline]
-    pub fn replace(&mut self, container: u32, place: usize, value: Value) {
-        self.items[self.containers[container as usize].start as usize + place] = value;
+    pub fn items_and_original(&self, value: Value) -> (&[Value], Option<u32>) {
+        let Value::Dict(dict) = value else { return (&[], None) };
+        (self.items_of(dict), self.containers[dict as usize].original.map(Into::into))
     }
 
     pub fn containers(&self) -> u32 {

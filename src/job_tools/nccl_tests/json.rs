@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use nom::Offset;
 use regex::Regex;
 use regex::bytes::Regex as BytesRegex;
@@ -40,7 +41,8 @@ pub fn is_benchmark_json(head: &[u8]) -> bool {
 
 /// Empties the `env` array, and keeps its line feeds.
 pub fn without_environment(text: &[u8]) -> Cow<'_, [u8]> {
-    if memchr::memmem::find(text, b"\"env\"").is_none() {
+    static KEY: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"env\""));
+    if KEY.find(text).is_none() {
         return text.into();
     }
     environment().replace_all(text, |found: &regex::bytes::Captures<'_>| {

@@ -6,6 +6,7 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
+use smallvec::SmallVec;
 
 use super::{BenchmarkRow, Operator, Root, Timing, type_size};
 
@@ -24,7 +25,12 @@ pub struct Piece {
 
 /// `per_iteration` says that four columns of statistics follow each placement's own.
 pub fn piece(text: &str, per_iteration: bool) -> Option<Piece> {
-    let words: Vec<_> = text.split(|c: char| c.is_whitespace() || c == '|').filter_map(unlabelled).collect();
+    let is_plain = text.is_ascii() && memchr::memchr2(b'|', b'<', text.as_bytes()).is_none();
+    let words: SmallVec<[_; 24]> = if is_plain {
+        text.split_ascii_whitespace().collect()
+    } else {
+        text.split(|c: char| c.is_whitespace() || c == '|').filter_map(unlabelled).collect()
+    };
     let start = words.windows(3).enumerate().find_map(|(at, three)| Some((at, row_start(three)?)));
     let Some((at, mut row)) = start else {
         let first = words.windows(3).position(|three| is_timing(three[0], three[1], three[2]))?;
@@ -94,8 +100,8 @@ fn root(word: &str) -> Option<Root> {
 }
 
 fn number(word: &str) -> Option<f64> {
-    let is_numeric = word.starts_with(|c: char| c.is_ascii_digit());
-    word.parse().ok().filter(|value: &f64| is_numeric && value.is_finite())
+    word.as_bytes().first().filter(|first| first.is_ascii_digit())?;
+    word.parse().ok().filter(|value: &f64| value.is_finite())
 }
 
 fn is_timing(time: &str, algorithm: &str, bus: &str) -> bool {

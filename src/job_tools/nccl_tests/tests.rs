@@ -119,7 +119,7 @@ fn reach_after(text: &str) -> u64 {
     let text = Text::new("paste", text);
     let mut dispatcher = crate::job_tools::Dispatcher::default();
     for line in &text.lines {
-        dispatcher.offer(&text.file, line);
+        dispatcher.offer(&text.file, line, true);
     }
     dispatcher.wanted_until().saturating_sub(text.lines.last().unwrap().number)
 }

@@ -63,8 +63,7 @@ pub struct TableReader {
 
 impl Reader<JobOutput> for TableReader {
     fn take(&mut self, row: &Row, out: &mut JobOutput) -> bool {
-        static IS_QUOTATION: LazyLock<Regex> = LazyLock::new(|| compiled(QUOTATION));
-        let taken = if IS_QUOTATION.is_match(row.whole()) {
+        let taken = if is_quotation(row) {
             false
         } else if let Some(comment) = comment(row.text) {
             self.comment(row, comment, &mut out.benchmarks)
@@ -72,9 +71,15 @@ impl Reader<JobOutput> for TableReader {
             // The grammar reads the failure. Here it ends the table, and shows what the input is.
             std::mem::take(self).is_in_table || !out.kinds.contains(&InputKind::NcclTests)
         } else {
-            rows::piece(row.text, self.per_iteration)
-                .is_some_and(|piece| self.piece(row, piece, &mut out.benchmarks))
+            return self.take_unmarked(row, out);
         };
+        out.took(InputKind::NcclTests, taken)
+    }
+
+    /// Every comment has a marker.
+    fn take_unmarked(&mut self, row: &Row, out: &mut JobOutput) -> bool {
+        let piece = rows::piece(row.text, self.per_iteration).filter(|_| !is_quotation(row));
+        let taken = piece.is_some_and(|piece| self.piece(row, piece, &mut out.benchmarks));
         out.took(InputKind::NcclTests, taken)
     }
 
@@ -202,6 +207,11 @@ fn table_for<'a>(
 ) -> &'a mut Benchmark {
     let place = place_for(row, tables, is_over);
     &mut tables[place]
+}
+
+fn is_quotation(row: &Row) -> bool {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| compiled(QUOTATION));
+    PATTERN.is_match(row.whole())
 }
 
 fn label(line: &str) -> Option<&str> {

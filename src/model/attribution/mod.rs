@@ -118,7 +118,11 @@ impl Model {
         run.processes.sort_unstable();
         run.hosts = sorted(run.processes.iter().map(|&id| self[id].host));
         let members = run.processes.iter().flat_map(|&id| self.members_in(&self[id]));
-        run.communicators = members.map(|member| member.comm).collect::<rustc_hash::FxHashSet<CommId>>().into_iter().collect();
+        run.communicators = members
+            .map(|member| member.comm)
+            .collect::<rustc_hash::FxHashSet<CommId>>()
+            .into_iter()
+            .collect();
         run.communicators.sort_unstable_by_key(|&id| (self[id].first, id));
         run.world = self.largest(run.communicators.iter().copied());
         for (rank, member) in run.world.iter().flat_map(|id| &self.communicators[id.index()].members) {
@@ -164,7 +168,7 @@ impl Model {
     }
 
     fn add_event(&mut self, run: &mut Run, event: Event) {
-        run.events.entry(event.kind).or_default().extend(self.events.add_group(std::iter::once(event)));
+        run.events.entry(event.kind).or_default().extend(self.events.add_group([event]));
     }
 
     fn times_of(&self, run: &Run) -> Option<(Time, Time)> {

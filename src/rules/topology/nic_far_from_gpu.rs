@@ -116,7 +116,8 @@ fn uses<'a>(context: &RunContext<'a>) -> BTreeMap<HostId, Vec<Use<'a>>> {
             link.transport == Transport::Net && link.nic.is_some() && !model.is_tcp(member, link)
         };
         let driven = member.links.iter().filter(is_rdma).filter_map(|link| {
-            let driver = link.relay().map_or(Some(member), |relay| model.member(&model[member.comm], relay))?;
+            let driver =
+                link.relay().map_or(Some(member), |relay| model.member(&model[member.comm], relay))?;
             (!link.ambiguous || link.relay().is_none()).then_some(Use { driver, logged: (member, link) })
         });
         hosts.entry(model.host_of(member)).or_default().extend(driven);

@@ -8,8 +8,8 @@ use super::records::Said;
 use super::{ForeignIndex, Sink};
 use crate::grammar::{MessageKind, Warning};
 use crate::scan::{Event, Hit, Label, is_own_quotation};
-use crate::summary::store::quotable;
 use crate::summary::pasted::{Tail, has_mark, message_in, unwrapped};
+use crate::summary::store::quotable;
 use crate::summary::{Position, TextId};
 
 /// In a paste of so few lines, whatever NCCL could have printed is taken for NCCL's.

@@ -11,6 +11,7 @@ use crate::job_tools::flight::tree::{Tree, Value};
 /// An entry stands inside the `MARK`s of the dump's dict and of its list.
 pub const MARKS_AROUND_AN_ENTRY: usize = 2;
 const MOST_PATTERNS: usize = 128;
+const LANES: usize = 16;
 const LONGEST_ENTRY: usize = 4096;
 /// A dump whose entries hardly repeat is not worth the comparing.
 const MOST_MISSES_AHEAD: usize = 256;
@@ -56,12 +57,20 @@ impl Trace {
     }
 
     pub fn note_number(&mut self, bytes: Range<usize>, height: usize) {
-        self.numbers.push(Slot { opcode: bytes.start - self.start, end: bytes.end - self.start, meaning: height });
+        self.numbers.push(Slot {
+            opcode: bytes.start - self.start,
+            end: bytes.end - self.start,
+            meaning: height,
+        });
     }
 
     /// Says whether the entry can still be a pattern.
     pub fn note_remembered(&mut self, bytes: Range<usize>, place: usize, value: Value) -> bool {
-        self.remembered.push(Slot { opcode: bytes.start - self.start, end: bytes.end - self.start, meaning: value });
+        self.remembered.push(Slot {
+            opcode: bytes.start - self.start,
+            end: bytes.end - self.start,
+            meaning: value,
+        });
         place + 1 == self.first_place + self.remembered.len()
             && matches!(value, Value::Text(_) | Value::List(_) | Value::Dict(_))
     }
@@ -69,9 +78,9 @@ impl Trace {
 
 #[derive(Debug)]
 struct Pattern {
-    /// Words of the entry and of the bits in it that must agree. The last may overlap its neighbour.
-    words: Vec<[u64; 2]>,
-    length: usize,
+    bytes: Vec<u8>,
+    /// The bits of those that must agree.
+    mask: Vec<u8>,
     /// Its dict, and the containers inside that.
     containers: Range<u32>,
     items: Vec<Value>,
@@ -84,15 +93,22 @@ struct Pattern {
 
 impl Pattern {
     fn admits(&self, rest: &[u8], first_place: usize) -> bool {
-        let Some(entry) = rest.get(..self.length) else { return false };
-        let words = entry.as_chunks().0.iter().chain(entry.last_chunk());
-        let agrees = |(&bytes, [own, mask]): (&[u8; 8], &[u64; 2])| (u64::from_le_bytes(bytes) ^ own) & mask == 0;
+        let Some(entry) = rest.get(..self.bytes.len()) else { return false };
+        // Written without branches, so that the compiler vectorizes it.
+        let differs = |((new, old), mask): ((&[u8; LANES], &[u8; LANES]), &[u8; LANES])| {
+            (0..LANES).fold(0, |bits, lane| bits | (new[lane] ^ old[lane]) & mask[lane]) != 0
+        };
+        let mut chunks =
+            entry.as_chunks().0.iter().zip(self.bytes.as_chunks().0).zip(self.mask.as_chunks().0);
+        let last = entry.last_chunk().zip(self.bytes.last_chunk()).zip(self.mask.last_chunk());
         let is_next = |(slot, place): (&Slot<Value>, usize)| match entry[slot.opcode + 1..slot.end] {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]) as usize == place,
             [only] => usize::from(only) == place,
             _ => true,
         };
-        words.zip(&self.words).all(agrees) && self.remembered.iter().zip(first_place..).all(is_next)
+        !chunks.any(differs)
+            && !last.is_some_and(differs)
+            && self.remembered.iter().zip(first_place..).all(is_next)
     }
 }
 
@@ -134,21 +150,17 @@ impl Patterns {
         self.hits += 1;
 
         let pattern = &self.all[index];
-        let dict = tree.add_container();
-        tree.extend(dict, &pattern.items);
-        for slot in &pattern.numbers {
-            let value = number(&rest[slot.opcode..slot.end], tree);
-            tree.replace(dict, slot.meaning, value);
-        }
+        let numbers = pattern.numbers.iter().map(|slot| (slot.meaning, number(&rest[slot.opcode..slot.end])));
+        let dict = tree.add_copy(pattern.containers.start, &pattern.items, numbers);
         let earlier = Value::Dict(pattern.containers.start);
         let own = |slot: &Slot<Value>| if slot.meaning == earlier { Value::Dict(dict) } else { slot.meaning };
         memo.extend(pattern.remembered.iter().map(own));
-        Some((Value::Dict(dict), pattern.length))
+        Some((Value::Dict(dict), pattern.bytes.len()))
     }
 
     /// `containers` is how many the tree now has.
     pub fn learn(&mut self, entry: &[u8], trace: Trace, items: &[Value], containers: u32) {
-        if self.all.len() == MOST_PATTERNS || !(8..LONGEST_ENTRY).contains(&entry.len()) {
+        if self.all.len() == MOST_PATTERNS || !(LANES..LONGEST_ENTRY).contains(&entry.len()) {
             return;
         }
         let Trace { dict, height, mut numbers, remembered, .. } = trace;
@@ -160,13 +172,10 @@ impl Patterns {
             slot.meaning -= height;
         }
         remembered.iter().for_each(|slot| mask[slot.opcode + 1..slot.end].fill(0));
-        let words = |bytes: &[u8]| -> Vec<_> {
-            bytes.as_chunks().0.iter().chain(bytes.last_chunk()).map(|&word| u64::from_le_bytes(word)).collect()
-        };
         let index = self.all.len();
         self.all.push(Pattern {
-            words: words(entry).into_iter().zip(words(&mask)).map(Into::into).collect(),
-            length: entry.len(),
+            bytes: entry.to_vec(),
+            mask,
             containers: dict..containers,
             items: items.to_vec(),
             numbers,
