@@ -15,8 +15,8 @@ use crate::grammar::Grammar;
 use crate::ingest::{BLOCK_SIZE, Ingest};
 use crate::input::{self, Input, Unreadable};
 use crate::model::{Model, Run};
-use crate::report::{Judged, Report};
-use crate::rules::{Questions, RunContext};
+use crate::report::{JobFacts, Judged, Report};
+use crate::rules::{self, Questions, RunContext};
 use crate::store::Gathered;
 use crate::triage;
 use crate::types::HostName;
@@ -192,9 +192,7 @@ impl Analysis {
     }
 
     pub(crate) fn report(&self, loaded: &Loaded) -> Result<Report, AnalysisError> {
-        let is_large =
-            loaded.model.runs.len() >= MANY_RUNS || loaded.model.processes.len() >= triage::LARGE_JOB;
-        if is_large && rayon::current_thread_index().is_none() {
+        if is_large(&loaded.model) && rayon::current_thread_index().is_none() {
             self.pool()?.install(|| self.judge(loaded))
         } else {
             self.judge(loaded)
@@ -212,17 +210,22 @@ impl Analysis {
             context.survey = number.map(|number| (&survey, number - 1));
             (number, triage::judge(&context, &self.adjustments))
         };
-        let judgements: Vec<_> = if runs.len() < MANY_RUNS {
-            runs.iter().map(judge).collect()
+        let facts = || {
+            let numbered: Vec<_> =
+                runs.iter().filter(|(number, _)| number.is_some()).map(|&(_, run)| run).collect();
+            JobFacts::new(model, &numbered)
+        };
+        let (judgements, job): (Vec<_>, _) = if is_large(model) {
+            rayon::join(|| runs.par_iter().with_max_len(1).map(judge).collect(), facts)
         } else {
-            runs.par_iter().with_max_len(1).map(judge).collect()
+            (runs.iter().map(judge).collect(), facts())
         };
         let judged = runs.iter().zip(judgements).map(|(&(_, run), (number, judgement))| Judged {
             number,
             run,
             judgement,
         });
-        let mut report = Report::assemble(model, judged.collect(), unreadable, self.list_unread);
+        let mut report = Report::assemble(model, job, judged.collect(), unreadable, self.list_unread);
         report.survey = survey;
         self.note_twins(&mut report);
         Ok(report)
@@ -250,6 +253,10 @@ impl Analysis {
             }
         }
     }
+}
+
+fn is_large(model: &Model) -> bool {
+    model.runs.len() >= MANY_RUNS || model.processes.len() >= rules::LARGE_JOB
 }
 
 impl Loaded {

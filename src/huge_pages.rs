@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
 
-const LARGE_KIB: u64 = 36 << 10;
+const LARGE_KIB: u64 = 32 << 10;
 const PAUSE: Duration = Duration::from_millis(5);
 /// A job that takes longer to become large waits for its input, not for memory.
 const LOOKS: usize = 200;
@@ -18,7 +18,7 @@ pub fn defer() {
         _ = thread::Builder::new().spawn(|| {
             let is_large = |_| {
                 thread::sleep(PAUSE);
-                resident_kib().is_none_or(|kib| kib > LARGE_KIB)
+                allocated_kib().is_none_or(|kib| kib > LARGE_KIB)
             };
             if (0..LOOKS).any(is_large) {
                 _ = disable_transparent_huge_pages(false);
@@ -27,7 +27,7 @@ pub fn defer() {
     }
 }
 
-fn resident_kib() -> Option<u64> {
-    let pages: u64 = fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * rustix::param::page_size() as u64 / 1024)
+fn allocated_kib() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()
 }

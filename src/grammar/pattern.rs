@@ -51,17 +51,20 @@ impl Pattern {
     /// Nothing if `line` lacks the words that any match has. One needle, such as `Error`, leads to dozens of patterns,
     /// and this spares most of them their compiling and their search (benchmark: `real-shaped`).
     pub fn regex_for(&self, line: &[u8]) -> Option<&Regex> {
-        let literals = self.literals.get_or_init(|| {
-            let parsed = ParserBuilder::new().unicode(false).utf8(false).build().parse(&self.source).ok()?;
-            Prefilter::new(MatchKind::LeftmostFirst, &required(&parsed)?)
-        });
+        let search = || Prefilter::new(MatchKind::LeftmostFirst, &required_literals(&self.source)?);
+        let literals = self.literals.get_or_init(search);
         let may_match =
             literals.as_ref().is_none_or(|literals| literals.find(line, (0..line.len()).into()).is_some());
         if may_match { self.regex() } else { None }
     }
 }
 
-/// Literals, one of which every match holds.
+/// Literals, one of which every match of the expression holds.
+pub fn required_literals(source: &str) -> Option<Vec<Vec<u8>>> {
+    let parsed = ParserBuilder::new().unicode(false).utf8(false).build().parse(source).ok()?;
+    Some(required(&parsed)?.into_iter().map(Vec::from).collect())
+}
+
 fn required(pattern: &Hir) -> Option<Vec<&[u8]>> {
     match pattern.kind() {
         HirKind::Literal(literal) if literal.0.len() >= SHORTEST_LITERAL => Some(vec![&literal.0]),

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::sync::{LazyLock, Mutex, OnceLock};
 
 use regex::Regex;
-use regex::bytes::{RegexSet, RegexSetBuilder};
 use serde::{Deserialize, Deserializer};
 
 use super::file::{ForeignEntry, Sample};
 use super::meaning::MessageKind;
+use super::pattern::required_literals;
 use super::remedy::{Launcher, Network, Releases, Remedy, Vendor};
 use crate::finding::{Confidence, Depth, Owner, Retry, Severity};
+use crate::types::needles::Needles;
 
 /// A regular expression that is compiled at first use, since a healthy job needs none of them.
 #[derive(Debug)]
@@ -236,29 +237,49 @@ fn without_prefix(line: &str) -> &str {
     after(" NCCL WARN ").or_else(|| after(" NCCL INFO ")).unwrap_or(line)
 }
 
-/// With less, the states that many jobs' errors need are thrown away and built again.
-const AUTOMATON_BYTES: usize = 8 << 20;
-
 /// In the order in which they are tried.
 #[derive(Debug, Default)]
 pub struct Signatures {
     pub all: Vec<Signature>,
-    messages: OnceLock<RegexSet>,
+    search: OnceLock<Search>,
+}
+
+/// Finds the few signatures whose expressions are worth compiling for a message.
+#[derive(Debug)]
+struct Search {
+    literals: Needles,
+    /// For each literal, its signature's place.
+    places: Vec<usize>,
+    without_literals: Vec<usize>,
+}
+
+impl Search {
+    fn new(signatures: &[Signature]) -> Self {
+        let (mut literals, mut places, mut without_literals) = <(Vec<_>, Vec<_>, Vec<_>)>::default();
+        for (place, signature) in signatures.iter().enumerate() {
+            match signature.line.message.as_ref().and_then(|message| required_literals(&message.source)) {
+                Some(own) => literals.extend(own),
+                None => without_literals.push(place),
+            }
+            places.resize(literals.len(), place);
+        }
+        let literals =
+            Needles::new(literals.iter().map(Vec::as_slice)).expect("a few hundred short literals fit");
+        Self { literals, places, without_literals }
+    }
 }
 
 impl Signatures {
     /// The places of those whose message matches, and of those that have none.
     pub fn matching(&self, message: &str) -> Vec<usize> {
-        let set = self.messages.get_or_init(|| {
-            let sources =
-                self.all.iter().map(|one| one.line.message.as_ref().map_or("^", |message| &message.source));
-            // Unicode's word boundaries and classes make the search much slower, so only a pattern that
-            // does not compile without them turns them on.
-            let build = |unicode| {
-                RegexSetBuilder::new(sources.clone()).unicode(unicode).dfa_size_limit(AUTOMATON_BYTES).build()
-            };
-            build(false).or_else(|_| build(true)).unwrap_or_else(|_| RegexSet::empty())
-        });
-        set.matches(message.as_bytes()).into_iter().collect()
+        let search = self.search.get_or_init(|| Search::new(&self.all));
+        let mut found = Vec::new();
+        search.literals.find_all(message.as_bytes(), &mut found);
+        let mut places = search.without_literals.clone();
+        places.extend(found.iter().map(|literal| search.places[literal.needle]));
+        places.sort_unstable();
+        places.dedup();
+        places.retain(|&place| self.all[place].line.message.as_ref().is_none_or(|own| own.is_match(message)));
+        places
     }
 }

@@ -128,7 +128,7 @@ impl Envelope {
                 } else if *in_source {
                     *in_source = !content.starts_with(b"]");
                 } else {
-                    text.extend(json_strings::notebook_output(content));
+                    json_strings::append_notebook_output(content, text);
                 }
                 text.push(if ends_line { b'\n' } else { b'\r' });
             }

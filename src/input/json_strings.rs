@@ -3,9 +3,13 @@
 //! Works a line at a time rather than on a parsed document, because exports come as JSON Lines, as one
 //! pretty-printed array, behind a prefix, or cut short.
 
+use std::fmt;
+
 use memchr::{memchr, memchr2, memmem};
+use serde::de::{Deserializer, Visitor};
 
 use super::envelope::names_a_message;
+use super::pasted::has_message;
 
 /// A string that is a value, with its quotes, and the key just before it.
 struct Value<'a> {
@@ -19,7 +23,7 @@ impl Value<'_> {
     }
 
     fn mentions_nccl(&self) -> bool {
-        [b" NCCL INFO ", b" NCCL WARN "].iter().any(|mark| memmem::find(self.quoted, *mark).is_some())
+        has_message(self.quoted)
     }
 }
 
@@ -44,11 +48,40 @@ pub fn messages(line: &[u8]) -> Option<Vec<u8>> {
     } else {
         return None;
     };
-    let decoded = chosen
-        .iter()
-        .filter_map(|value| serde_json::from_str::<String>(&String::from_utf8_lossy(value.quoted)).ok());
-    let lines: Vec<_> = decoded.map(|text| text.replace('\n', "\r")).collect();
-    Some([prefix, lines.join("\r").as_bytes()].concat())
+    let mut text = prefix.to_vec();
+    append_lines(chosen.into_iter().map(|value| value.quoted), false, &mut text);
+    Some(text)
+}
+
+/// Appends the strings that can be decoded, with carriage returns for their line feeds and between them.
+fn append_lines<'a>(strings: impl Iterator<Item = &'a [u8]>, trims: bool, text: &mut Vec<u8>) {
+    let first = text.len();
+    for quoted in strings {
+        let start = text.len();
+        if serde_json::Deserializer::from_slice(quoted).deserialize_bytes(Appender(text)).is_ok() {
+            let line_feeds = text[start..].iter().rev().take_while(|&&byte| trims && byte == b'\n').count();
+            text.truncate(text.len() - line_feeds);
+            text.push(b'\r');
+        }
+    }
+    text.truncate(first.max(text.len().saturating_sub(1)));
+    text[first..].iter_mut().for_each(|byte| *byte = if *byte == b'\n' { b'\r' } else { *byte });
+}
+
+/// Takes a JSON string's bytes, whether or not they are UTF-8.
+struct Appender<'t>(&'t mut Vec<u8>);
+
+impl Visitor<'_> for Appender<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<(), E> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
 }
 
 /// Splits off what a launcher put before the JSON.
@@ -92,11 +125,15 @@ fn values(mut rest: &[u8]) -> impl Iterator<Item = Value<'_>> {
     })
 }
 
-/// The text on one line of a notebook: an element of a list of lines, or all strings of a notebook on one line.
-pub fn notebook_output(line: &[u8]) -> Vec<u8> {
+/// Appends the text on one line of a notebook: an element of a list of lines, or all strings of a notebook on one line.
+pub fn append_notebook_output(line: &[u8], text: &mut Vec<u8>) {
+    // Most lines are one string, whose end then needs no search.
+    let alone = line.trim_ascii_end();
+    if let [b'"', inside @ .., b'"'] = alone.strip_suffix(b",").unwrap_or(alone)
+        && memchr(b'"', inside).is_none()
+    {
+        return append_lines([&alone[..inside.len() + 2]].into_iter(), true, text);
+    }
     let is_text = |value: &Value<'_>| value.key.is_none_or(|key| key == b"text");
-    let decoded =
-        values(line).filter(is_text).filter_map(|value| serde_json::from_slice::<String>(value.quoted).ok());
-    let lines: Vec<_> = decoded.map(|text| text.trim_end_matches('\n').replace('\n', "\r")).collect();
-    lines.join("\r").into_bytes()
+    append_lines(values(line).filter(is_text).map(|value| value.quoted), true, text);
 }

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use smallvec::SmallVec;
+
 use super::blocks::lines;
 use super::envelope::Envelope;
 use crate::types::Time;
@@ -27,8 +29,11 @@ pub fn is_newest_first(head: &[u8]) -> bool {
 /// A log service's own time, which has a year and stands first or under a key, and the digits of its fraction.
 fn stamp(line: &[u8]) -> Option<(Time, &[u8])> {
     let keys: [&[u8]; 4] = [b"\"timestamp\"", b"\"@timestamp\"", b"\"time\"", b"\"date\""];
-    let quotes = || memchr::memchr_iter(b'"', line);
-    let start = keys.iter().find_map(|key| quotes().find(|&at| line[at..].starts_with(key))).unwrap_or(0);
+    let quotes: SmallVec<[_; 16]> = memchr::memchr_iter(b'"', line).collect();
+    let start = keys
+        .iter()
+        .find_map(|key| quotes.iter().copied().find(|&at| line[at..].starts_with(key)))
+        .unwrap_or(0);
     let field = &line[start..line.len().min(start + 48)];
     let time = Time::find(field).filter(|time| time.year().is_some())?;
     let fraction = field.split(|&byte| byte == b'.').nth(1).unwrap_or_default();

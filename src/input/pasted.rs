@@ -1,6 +1,8 @@
 //! Undoes what web pages, Markdown, terminals and grep do to the lines that people paste.
 
-use memchr::memmem;
+use std::sync::LazyLock;
+
+use memchr::memmem::{self, Finder};
 
 use super::blocks;
 
@@ -83,6 +85,8 @@ pub fn are_two_messages(held: &[u8], next: &[u8]) -> bool {
     has_message(held) && has_message(next)
 }
 
-fn has_message(line: &[u8]) -> bool {
-    [b" NCCL INFO", b" NCCL WARN"].iter().any(|mark| memmem::find(line, *mark).is_some())
+pub fn has_message(line: &[u8]) -> bool {
+    static NCCL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(" NCCL "));
+    NCCL.find_iter(line)
+        .any(|at| matches!(line[at + " NCCL ".len()..].first_chunk(), Some(b"INFO" | b"WARN")))
 }

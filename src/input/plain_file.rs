@@ -11,6 +11,9 @@ use memchr::{memchr2, memrchr2};
 
 use super::blocks::{Block, LONGEST_LINE};
 
+/// So much is read at a time in search of a line's end.
+const USUAL_LINE: usize = 1024;
+
 /// A regular file that is neither packed nor in another encoding.
 #[derive(Debug, Clone)]
 pub struct PlainFile {
@@ -42,7 +45,14 @@ impl PlainFile {
         if start >= part.end {
             return Ok(());
         }
-        self.append(start..part.end, block)?;
+        let own = (part.end - start) as usize;
+        self.append(start..self.text.end.min(part.end + USUAL_LINE as u64), block)?;
+        let length = memchr2(b'\n', b'\r', &block.bytes()[own - 1..]).map(|rest| own + rest);
+        if let Some(length) = length.filter(|&length| length <= LONGEST_LINE) {
+            block.shorten(|_| length);
+            return Ok(());
+        }
+        block.shorten(|_| own);
         let whole_lines = memrchr2(b'\n', b'\r', block.bytes()).map_or(0, |last| last + 1);
         let last_start = start + whole_lines as u64;
         if last_start == part.end {
@@ -60,7 +70,7 @@ impl PlainFile {
 
     /// Where the first line that ends within `range` does so, or else the end of `range`.
     fn line_end(&self, range: Range<u64>) -> io::Result<u64> {
-        let mut window = [0; 1024];
+        let mut window = [0; USUAL_LINE];
         let mut at = range.start;
         while at < range.end {
             let wanted = window.len().min((range.end - at) as usize);

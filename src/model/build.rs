@@ -35,6 +35,7 @@ impl Model {
             hosts: Vec::new(),
             processes: Vec::new(),
             members: Default::default(),
+            homes: Vec::new(),
             communicators: Vec::new(),
             runs: Vec::new(),
             prints: Vec::new(),

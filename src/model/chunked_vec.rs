@@ -34,10 +34,6 @@ impl<T> ChunkedVec<T> {
         self.group_of.reserve_exact(items);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.groups.iter().flat_map(|(_, group)| group)
-    }
-
     /// `indices` are those that [`ChunkedVec::add_group`] returned.
     pub fn group(&self, indices: &Range<u32>) -> &[T] {
         if indices.is_empty() { &[] } else { &self.groups[self.group_of[indices.start as usize] as usize].1 }

@@ -40,16 +40,14 @@ struct Grouper<'a> {
 pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<Communicator> {
     let (comms, instances, ranks, repeats, unstated) = Default::default();
     let mut grouper = Grouper { processes, members, comms, instances, ranks, repeats, unstated };
-    let mut with_ids = Vec::new();
     let mut splits = Vec::new();
-    for (index, member) in grouper.members.iter().enumerate() {
-        match member.origin {
-            Origin::Id(id) => with_ids.push((index as u32, id)),
+    for index in 0..grouper.members.len() {
+        match grouper.members[index].origin {
+            Origin::Id(id) => grouper.join_by_key(index, Key::Id(id)),
             Origin::Split { count, color, .. } => splits.push((index, count, color)),
             Origin::Unstated => grouper.unstated.push(index),
         }
     }
-    with_ids.into_iter().for_each(|(index, id)| grouper.join_by_key(index as usize, Key::Id(id)));
     let parents: FxHashSet<_> = splits.iter().filter_map(|&(index, ..)| grouper.parent_of(index)).collect();
     grouper.fill_vacancies(|index| parents.contains(&index));
     for (index, count, color) in splits {

@@ -123,6 +123,8 @@ pub struct Model {
     /// Flight-recorder dumps and Inspector's processes, each with its input.
     recordings: Vec<(u32, Arc<Recording>)>,
     members: ChunkedVec<CommRank>,
+    /// Each member's process and host again, close together for passes that need nothing else of it.
+    homes: Vec<(ProcessId, HostId)>,
     events: ChunkedVec<Event>,
     texts: Texts,
 }
@@ -160,6 +162,11 @@ impl Model {
     /// The member at the other end of a link, if its lines are in the log.
     pub fn peer(&self, member: &CommRank, link: &Link) -> Option<&CommRank> {
         self.member(&self[member.comm], link.peer)
+    }
+
+    /// The host of [`Model::peer`].
+    pub fn peer_host(&self, member: &CommRank, link: &Link) -> Option<HostId> {
+        self[member.comm].member(link.peer).map(|id| self.homes[id.index()].1)
     }
 
     /// A process's views of its communicators, oldest first.

@@ -48,6 +48,10 @@ impl Model {
         self.events.reserve(count, parts.iter().flatten().map(|one| one.events.len()).sum());
         let mut late = Vec::new();
         for Replay { mut process, members, events, late: own } in parts.into_iter().flatten() {
+            self.homes.extend(std::iter::repeat_n(
+                (ProcessId::new(self.processes.len()), process.host),
+                members.len(),
+            ));
             process.members = self.members.add_group(members);
             process.events = self.events.add_group(events);
             for calls in &mut process.calls {

@@ -114,6 +114,8 @@ impl Model {
             let came_up = self.members_of(&self[id]).any(|member| member.complete.is_some());
             (came_up, self[id].logged(), std::cmp::Reverse(self[id].first))
         };
-        communicators.into_iter().max_by(|&a, &b| size(a).cmp(&size(b)).then_with(|| merit(a).cmp(&merit(b))))
+        let all: Vec<_> = communicators.into_iter().collect();
+        let largest = all.iter().map(|&id| size(id)).max();
+        all.into_iter().filter(|&id| Some(size(id)) == largest).max_by(|&a, &b| merit(a).cmp(&merit(b)))
     }
 }

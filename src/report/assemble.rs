@@ -27,6 +27,7 @@ impl Report {
     /// `judged` is in the order of the runs.
     pub(crate) fn assemble(
         model: &Model,
+        job: JobFacts,
         mut judged: Vec<Judged<'_>>,
         unreadable: &[Unreadable],
         list_unread: bool,
@@ -52,7 +53,7 @@ impl Report {
             fingerprint: worst.fingerprint.clone(),
             inputs: InputFacts::all(model),
             unreadable: unreadable.to_vec(),
-            job: JobFacts::new(model, &runs),
+            job,
             lines: LineFacts::new(model, list_unread),
             communicators: runs
                 .iter()

@@ -14,6 +14,9 @@ use crate::model::{Affinity, CommRank, Communicator, Event, Fate, HostId, Model,
 use crate::types::words::clip;
 use crate::types::{Evidence, HostName, Rank};
 
+/// With fewer processes, a job is judged faster than threads start.
+pub const LARGE_JOB: usize = 2048;
+
 /// What the user wants to know beyond whether the job is healthy.
 #[derive(Debug, Clone, Default)]
 pub struct Questions {
@@ -178,6 +181,16 @@ impl<'a> RunContext<'a> {
     /// Whether a missing line proves little: Ray hid repeats, or lines were cut.
     pub fn may_lack_lines(&self) -> bool {
         self.run.may_lack_lines
+    }
+
+    /// Works out, on the current pool, what many rules ask for. A rule that had to wait for it would hold its thread
+    /// up, and might be run by the very thread that is working it out.
+    pub fn prepare(&self) {
+        rayon::scope(|scope| {
+            scope.spawn(|_| _ = self.affinities());
+            scope.spawn(|_| _ = self.signatures());
+            self.links();
+        });
     }
 
     pub fn links(&self) -> &LinkSurvey<'a> {

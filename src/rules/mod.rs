@@ -21,7 +21,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-pub use context::{Questions, RunContext};
+pub use context::{LARGE_JOB, Questions, RunContext};
 pub use costs::usual_cost;
 pub use signatures::findings as by_signatures;
 pub use site::Expectations;

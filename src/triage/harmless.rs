@@ -58,8 +58,11 @@ pub fn list(context: &RunContext<'_>, findings: &[Finding]) -> Vec<Harmless> {
     let loud = findings.iter().filter(|finding| finding.severity > Severity::Note);
     let cited: FxHashSet<_> =
         loud.flat_map(|finding| &finding.evidence).map(|line| (&*line.file, line.line)).collect();
+    let numbers: FxHashSet<_> = cited.iter().map(|&(_, number)| number).collect();
     let is_cited = |event: &Event| {
-        cited.contains(&(&*context.model.inputs[event.at().input as usize].path, event.at().line.into()))
+        let number = event.at().line.into();
+        numbers.contains(&number)
+            && cited.contains(&(&*context.model.inputs[event.at().input as usize].path, number))
     };
     let uses_tcp = !context.links().with(|links| links.tcp).is_empty();
     let mut groups = BTreeMap::<&str, (&Event, u64)>::new();

@@ -24,9 +24,6 @@ use crate::model::Ending;
 use crate::rules::{self, Outcome, Rule, RunContext};
 use crate::types::HostName;
 
-/// With fewer processes, a job is judged faster than threads start.
-pub const LARGE_JOB: usize = 2048;
-
 /// A rule that lacked its evidence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -68,19 +65,21 @@ impl Judgement {
 fn outcomes(context: &RunContext<'_>) -> Vec<(&'static Rule, Outcome)> {
     let rules: Vec<_> = rules::coded().collect();
     let apply = |rule: &'static Rule| (rule, (rule.check)(context));
-    if context.run.processes.len() < LARGE_JOB {
+    if context.run.processes.len() < rules::LARGE_JOB {
         rules.into_iter().map(apply).collect()
     } else {
+        context.prepare();
         rules.into_par_iter().with_max_len(1).map(apply).collect()
     }
 }
 
 pub fn judge(context: &RunContext<'_>, adjustments: &[Adjustment]) -> Judgement {
+    let outcomes = outcomes(context);
     let mut findings = rules::by_signatures(context);
     let mut checked = Vec::new();
     let mut unchecked = Vec::new();
     let mut any_judged = false;
-    for (rule, outcome) in outcomes(context) {
+    for (rule, outcome) in outcomes {
         match outcome {
             Outcome::Judged(found) => {
                 any_judged = true;

@@ -27,15 +27,18 @@ impl Families {
     pub fn new(model: &Model) -> Self {
         let mut joined = UnionFind::new(model.processes.len());
         for comm in &model.communicators {
-            let mut processes = model.members_of(comm).map(|member| member.process.index());
+            let mut processes = comm.members.iter().map(|(_, id)| model.homes[id.index()].0.index());
             let first = processes.next().unwrap_or_default();
             processes.for_each(|other| _ = joined.union(first, other));
         }
         let roots = joined.into_labeling();
         let mut communicators = FxHashMap::<usize, Vec<CommId>>::default();
         for (index, comm) in model.communicators.iter().enumerate() {
-            if let Some(member) = model.members_of(comm).next() {
-                communicators.entry(roots[member.process.index()]).or_default().push(CommId::new(index));
+            if let Some((_, member)) = comm.members.first() {
+                communicators
+                    .entry(roots[model.homes[member.index()].0.index()])
+                    .or_default()
+                    .push(CommId::new(index));
             }
         }
         let worlds =

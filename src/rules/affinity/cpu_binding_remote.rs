@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use crate::model::{GpuSlot, HostId};
 use crate::rules::prelude::*;
 use crate::topo::Origin;
@@ -44,7 +46,7 @@ fn summary(culprits: &Culprits) -> String {
 }
 
 fn check(context: &RunContext<'_>) -> Outcome {
-    let (mut stated, mut silent, mut witnesses) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let (mut stated, mut silent, mut witnesses) = (Vec::new(), Vec::new(), FxHashMap::default());
     for (member, logged) in context.affinities() {
         match logged {
             Some((affinity, line)) if affinity.chosen.is_empty() => {
@@ -113,7 +115,7 @@ fn would_have_printed(context: &RunContext<'_>, member: &CommRank) -> bool {
 fn omitted<'a>(
     context: &RunContext<'a>,
     silent: &[&'a CommRank],
-    witnesses: &BTreeMap<HostId, &Event>,
+    witnesses: &FxHashMap<HostId, &Event>,
 ) -> Option<Finding> {
     if silent.is_empty() {
         return None;

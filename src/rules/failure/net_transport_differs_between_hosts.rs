@@ -28,10 +28,12 @@ It is harmless if no data has to cross between them.",
 
 fn check(context: &RunContext<'_>) -> Outcome {
     let mut networks = BTreeMap::<HostId, Vec<&Event>>::new();
-    context
-        .seen(MessageKind::Network)
-        .for_each(|line| line.host.into_iter().for_each(|host| networks.entry(host).or_default().push(line)));
     let is_socket = |line: &Event| line.text(Field::Network).is_some_and(|name| "Socket".starts_with(name));
+    if context.seen(MessageKind::Network).any(is_socket) {
+        for line in context.seen(MessageKind::Network) {
+            line.host.into_iter().for_each(|host| networks.entry(host).or_default().push(line));
+        }
+    }
     let (fell_back, others): (Vec<_>, Vec<_>) =
         networks.values().partition(|lines| lines.iter().all(|line| is_socket(line)));
     // From 2.30.7 it is an INFO line, and the job hangs. 3 is sockets, and 4 is verbs.

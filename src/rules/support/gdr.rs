@@ -3,7 +3,7 @@
 use crate::finding::Owner;
 use std::cell::LazyCell;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::links::Logged;
 use crate::grammar::{Field, MessageKind, Network, Remedy, Vendor};
@@ -92,6 +92,8 @@ pub fn lack(context: &RunContext<'_>, wanted: Reason) -> Option<Lack> {
         return None;
     }
     let elsewhere = context.links().hosts.values().find_map(|links| links.with_gdr());
+    let hosts: FxHashSet<_> = lacking.iter().map(|&(host, _)| host).collect();
+    let seen = |kind| context.seen(kind).filter(|event| event.host.is_some_and(|host| hosts.contains(&host)));
     let first_on_hosts =
         |events: &mut dyn DoubleEndedIterator<Item = &'_ Event>| -> FxHashMap<HostId, Evidence> {
             let mut firsts = FxHashMap::default();
@@ -103,12 +105,12 @@ pub fn lack(context: &RunContext<'_>, wanted: Reason) -> Option<Lack> {
         };
     let is_data_network = |event: &&Event| !event.mentions(Field::Network, &["GIN", "RMA_", "Socket"]);
     let forbids = |event: &&Event| matches!(event.setting(), Some(("NCCL_NET_GDR_LEVEL", "LOC" | "0")));
-    let forbidden = first_on_hosts(&mut context.seen(MessageKind::Setting).filter(forbids));
-    let unable = first_on_hosts(&mut context.seen(MessageKind::GdrNicDisabled).filter(is_data_network));
-    let too_far = first_on_hosts(&mut context.seen(MessageKind::GdrPairTooFar));
-    let near = first_on_hosts(&mut context.seen(MessageKind::GdrPairEnabled));
-    let dma_buf = first_on_hosts(&mut context.seen(MessageKind::DmaBuf));
-    let unsupported = first_on_hosts(&mut context.seen(MessageKind::GdrUnsupported));
+    let forbidden = first_on_hosts(&mut seen(MessageKind::Setting).filter(forbids));
+    let unable = first_on_hosts(&mut seen(MessageKind::GdrNicDisabled).filter(is_data_network));
+    let too_far = first_on_hosts(&mut seen(MessageKind::GdrPairTooFar));
+    let near = first_on_hosts(&mut seen(MessageKind::GdrPairEnabled));
+    let dma_buf = first_on_hosts(&mut seen(MessageKind::DmaBuf));
+    let unsupported = first_on_hosts(&mut seen(MessageKind::GdrUnsupported));
     let is_flat = LazyCell::new(|| {
         let topologies = context.model.topologies_of(context.run);
         !topologies.is_empty() && topologies.iter().all(|one| one.topology.flat_virtual_sign().is_some())

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{CommRank, End, HostId, Link};
-use crate::rules::RunContext;
+use rayon::prelude::*;
+
+use crate::model::{CommRank, End, HostId, Link, Model, ProcessId};
+use crate::rules::{LARGE_JOB, RunContext};
 use crate::types::{Evidence, Transport};
 
 pub type Logged<'a> = (&'a CommRank, &'a Link);
@@ -35,9 +37,20 @@ pub struct LinkSurvey<'a> {
 }
 
 impl<'a> LinkSurvey<'a> {
+    /// A large job's is made on the current pool.
     pub fn new(context: &RunContext<'a>) -> Self {
-        let (model, mut hosts) = (context.model, BTreeMap::<HostId, HostLinks<'a>>::new());
-        for process in context.processes() {
+        let parts = context.run.processes.par_chunks(LARGE_JOB);
+        let parts: Vec<_> = parts.map(|processes| Self::of(context.model, processes).hosts).collect();
+        let mut hosts = BTreeMap::<HostId, HostLinks<'a>>::new();
+        for (host, later) in parts.into_iter().flatten() {
+            hosts.entry(host).and_modify(|first| first.fill_from(later)).or_insert(later);
+        }
+        Self { hosts }
+    }
+
+    fn of(model: &'a Model, processes: &[ProcessId]) -> Self {
+        let mut hosts = BTreeMap::<HostId, HostLinks<'a>>::new();
+        for process in processes.iter().map(|&id| &model[id]) {
             let mut links = model
                 .members_in(process)
                 .iter()
@@ -52,11 +65,7 @@ impl<'a> LinkSurvey<'a> {
                     Transport::P2p => &mut own.p2p,
                     Transport::Shm => &mut own.shm,
                     Transport::CollNet => &mut own.collnet,
-                    Transport::Net
-                        if model
-                            .peer(member, link)
-                            .is_some_and(|peer| model.host_of(peer) == process.host) =>
-                    {
+                    Transport::Net if model.peer_host(member, link) == Some(process.host) => {
                         &mut own.net_within
                     }
                     Transport::Net if model.is_tcp(member, link) => &mut own.tcp,
@@ -87,6 +96,22 @@ impl<'a> LinkSurvey<'a> {
 }
 
 impl<'a> HostLinks<'a> {
+    fn fill_from(&mut self, later: Self) {
+        let either = |own: ByGdr<'a>, later: ByGdr<'a>| ByGdr {
+            direct: own.direct.or(later.direct),
+            staged: own.staged.or(later.staged),
+        };
+        *self = Self {
+            p2p: self.p2p.or(later.p2p),
+            shm: self.shm.or(later.shm),
+            net_within: self.net_within.or(later.net_within),
+            tcp: self.tcp.or(later.tcp),
+            rdma_sent: either(self.rdma_sent, later.rdma_sent),
+            rdma_received: either(self.rdma_received, later.rdma_received),
+            collnet: self.collnet.or(later.collnet),
+        };
+    }
+
     /// Any RDMA link to another host.
     pub fn rdma(&self) -> Option<Logged<'a>> {
         self.with_gdr().or(self.rdma_received.staged).or(self.rdma_sent.staged)

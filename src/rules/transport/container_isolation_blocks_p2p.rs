@@ -102,12 +102,15 @@ fn hosts_that_would_not_choose_net(
 
 fn pod_per_gpu(context: &RunContext<'_>) -> Option<Finding> {
     let (_, link) = *context.links().with(|links| links.tcp.or(links.rdma())).first()?;
-    let buses: FxHashSet<_> = context.workers().filter_map(|member| member.bus).collect();
     let hosts = context.run.hosts.len();
+    if hosts < 2 || context.workers().take(hosts + 1).count() != hosts {
+        return None;
+    }
+    let buses: FxHashSet<_> = context.workers().filter_map(|member| member.bus).collect();
     // A batch scheduler's hosts are machines.
     let is_scheduled =
         || [Launcher::Slurm, Launcher::Pbs].iter().any(|one| context.circumstances().launchers.contains(one));
-    (hosts > 1 && buses.len() == hosts && context.workers().count() == hosts && !is_scheduled()).then(|| {
+    (buses.len() == hosts && !is_scheduled()).then(|| {
         RULE.note(
             Possible,
             format!(

@@ -44,10 +44,15 @@ fn check(context: &RunContext<'_>) -> Outcome {
     }
     let mut hosts = BTreeMap::<HostId, (BTreeSet<&str>, &Event)>::new();
     // A list that lacks its last part, the out-of-band interface, was cut short.
-    for event in context
+    let lists = context
         .seen(MessageKind::IbDevices)
-        .filter(|event| !event.nics().is_empty() && !event.interfaces().is_empty())
-    {
+        .filter(|event| !event.nics().is_empty() && !event.interfaces().is_empty());
+    let mut previous = None;
+    for event in lists {
+        let own = Some((event.host, event.quote.message));
+        if std::mem::replace(&mut previous, own) == own {
+            continue;
+        }
         let Some((names, first)) =
             event.host.map(|host| hosts.entry(host).or_insert((BTreeSet::new(), event)))
         else {
