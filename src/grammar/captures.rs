@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::field::{Field, Fields, Shape};
 use crate::types::digits::{Digits, Window};
+use crate::types::words::lossy;
 
 const FIELDS: usize = Field::ALL.len();
 const _: () = assert!(FIELDS <= u64::BITS as usize, "`Progress::present` has one bit a field");
@@ -65,21 +66,25 @@ impl Captures {
     }
 
     pub fn to_fields(&self, message: &[u8]) -> Fields {
-        let text = |field| Some((field, String::from_utf8_lossy(self.bytes(field, message)?.trim_ascii())));
-        Field::ALL.iter().copied().filter_map(text).collect()
+        let text = |field| Some((field, lossy(self.bytes(field, message)?.trim_ascii())));
+        self.present().filter_map(text).collect()
     }
 
     /// Where the template would have taken any hexadecimal digits.
     pub fn hexadecimal_spans(&self) -> impl Iterator<Item = Range<usize>> {
-        let fields = Field::ALL
-            .iter()
-            .filter(|field| field.shape() == Shape::Hex)
-            .filter_map(|&field| self.span(field));
+        let fields =
+            self.present().filter(|field| field.shape() == Shape::Hex).filter_map(|field| self.span(field));
         fields.chain(
             self.skipped_numbers[..self.progress.skips]
                 .iter()
                 .map(|&(start, end)| start as usize..end as usize),
         )
+    }
+
+    fn present(&self) -> impl Iterator<Item = Field> {
+        let without_lowest = |bits: &u64| Some(bits & bits.wrapping_sub(1));
+        let bits = std::iter::successors(Some(self.progress.present), without_lowest);
+        bits.map_while(|bits| Field::ALL.get(bits.trailing_zeros() as usize).copied())
     }
 
     #[inline]

@@ -18,7 +18,7 @@ use crate::summary::{Fold, InputLog, OpenInput, Summary};
 use crate::types::recording::{Recording, Sharing};
 
 /// With fewer, threads wait for each other at the end of each batch. With more, blocks leave the cache unfolded.
-const BLOCKS_PER_THREAD: usize = 4;
+const BLOCKS_PER_THREAD: usize = 6;
 const MOST_SHARDS: usize = 16;
 
 /// Something to do for an input.
@@ -134,8 +134,7 @@ pub struct Pipeline<'p> {
 impl<'p> Pipeline<'p> {
     pub fn new(grammar: Arc<Grammar>, pool: &'p ThreadPool, block_size: usize) -> Self {
         let threads = if works_alone(pool) { 1 } else { pool.current_num_threads() };
-        // Folding is less than half of the work.
-        let shards = (threads / 2).next_power_of_two().min(MOST_SHARDS);
+        let shards = threads.next_power_of_two().min(MOST_SHARDS);
         let fold = Fold::new(grammar.clone(), shards);
         let folded =
             Folded { fold, sieves: FxHashMap::default(), sharing: Sharing::default(), failure: None };

@@ -187,11 +187,15 @@ impl Model {
                 indices.sort_by_cached_key(|&index| self.events[index as usize].at());
             }
             let mut votes = BTreeMap::<_, usize>::new();
-            for &index in run.events.get(&MessageKind::Version).into_iter().flatten() {
+            let lines = run.events.get(&MessageKind::Version).map_or(&[][..], Vec::as_slice);
+            let stated = |&index: &u32| {
                 let event = &self.events[index as usize];
-                let Some(version) = event.version() else { continue };
+                Some((event.version()?, event.process))
+            };
+            let stated: Vec<_> = lines.par_iter().with_min_len(MESSAGES_AT_ONCE).filter_map(stated).collect();
+            for (version, process) in stated {
                 *votes.entry(version).or_default() += 1;
-                if let Some(process) = event.process {
+                if let Some(process) = process {
                     self.processes[process.index()].version.get_or_insert(version);
                 }
             }

@@ -89,7 +89,7 @@ impl Model {
 
     /// The hosts of the members that are in the log, sorted.
     pub fn hosts_of(&self, comm: &Communicator) -> Vec<HostId> {
-        let mut hosts: Vec<_> = comm.members.iter().map(|(_, id)| self.homes[id.index()].1).collect();
+        let mut hosts: Vec<_> = comm.members.iter().map(|(_, id)| self.homes[id.index()].host).collect();
         hosts.dedup();
         hosts.sort_unstable();
         hosts.dedup();

@@ -13,6 +13,8 @@ use crate::types::{Rank, Transport};
 
 /// How many communicators with a vacant rank are weighed for a member whose id is lost.
 const VACANCIES_WEIGHED: usize = 64;
+/// In a loop of their own, members are fetched from memory side by side (benchmark: `most ranks`).
+const FETCHED_AT_ONCE: usize = 256;
 /// More look-alikes than this for one link are not worth telling apart.
 const LOOK_ALIKES_WEIGHED: usize = 64;
 
@@ -41,11 +43,16 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
     let (comms, instances, ranks, repeats, unstated) = Default::default();
     let mut grouper = Grouper { processes, members, comms, instances, ranks, repeats, unstated };
     let mut splits = Vec::new();
-    for index in 0..grouper.members.len() {
-        match grouper.members[index].origin {
-            Origin::Id(id) => grouper.join_by_key(index, Key::Id(id)),
-            Origin::Split { count, color, .. } => splits.push((index, count, color)),
-            Origin::Unstated => grouper.unstated.push(index),
+    let mut origins = Vec::new();
+    for first in (0..grouper.members.len()).step_by(FETCHED_AT_ONCE) {
+        let indices = first..grouper.members.len().min(first + FETCHED_AT_ONCE);
+        origins.extend(indices.map(|index| (index, grouper.members[index].origin)));
+        for (index, origin) in origins.drain(..) {
+            match origin {
+                Origin::Id(id) => grouper.join_by_key(index, Key::Id(id)),
+                Origin::Split { count, color, .. } => splits.push((index, count, color)),
+                Origin::Unstated => grouper.unstated.push(index),
+            }
         }
     }
     let parents: FxHashSet<_> = splits.iter().filter_map(|&(index, ..)| grouper.parent_of(index)).collect();

@@ -105,6 +105,15 @@ pub struct InputInfo {
     pub note: Option<String>,
 }
 
+/// A few of a member's fields again, close together for the passes that need nothing else of it.
+#[derive(Debug, Clone, Copy)]
+struct Home {
+    process: ProcessId,
+    host: HostId,
+    comm: CommId,
+    device: Option<Device>,
+}
+
 /// Everything that the inputs say.
 #[derive(Debug)]
 pub struct Model {
@@ -123,8 +132,8 @@ pub struct Model {
     /// Flight-recorder dumps and Inspector's processes, each with its input.
     recordings: Vec<(u32, Arc<Recording>)>,
     members: ChunkedVec<CommRank>,
-    /// Each member's process and host again, close together for passes that need nothing else of it.
-    homes: Vec<(ProcessId, HostId)>,
+    /// For each member.
+    homes: Vec<Home>,
     events: ChunkedVec<Event>,
     texts: Texts,
 }
@@ -166,7 +175,7 @@ impl Model {
 
     /// The host of [`Model::peer`].
     pub fn peer_host(&self, member: &CommRank, link: &Link) -> Option<HostId> {
-        self[member.comm].member(link.peer).map(|id| self.homes[id.index()].1)
+        self[member.comm].member(link.peer).map(|id| self.homes[id.index()].host)
     }
 
     /// A process's views of its communicators, oldest first.

@@ -9,7 +9,7 @@ use super::attribution::JobKey;
 use super::late_links::{self, Late};
 use super::parsed_message::ParsedMessage;
 use super::replay::Replayer;
-use super::{CommRank, CommRankId, Event, HostId, Model, PrintId, Process, ProcessId, gaps, grouping};
+use super::{CommRank, CommRankId, Event, Home, HostId, Model, PrintId, Process, ProcessId, gaps, grouping};
 use crate::summary::{MessageId, Occurrence, ProcessLog, TextId};
 use crate::types::HostName;
 
@@ -48,10 +48,6 @@ impl Model {
         self.events.reserve(count, parts.iter().flatten().map(|one| one.events.len()).sum());
         let mut late = Vec::new();
         for Replay { mut process, members, events, late: own } in parts.into_iter().flatten() {
-            self.homes.extend(std::iter::repeat_n(
-                (ProcessId::new(self.processes.len()), process.host),
-                members.len(),
-            ));
             process.members = self.members.add_group(members);
             process.events = self.events.add_group(events);
             for calls in &mut process.calls {
@@ -62,6 +58,11 @@ impl Model {
             late.extend(own.map(|own| *own));
         }
         self.communicators = grouping::group(&self.processes, &mut self.members);
+        let home = |index| {
+            let CommRank { process, comm, device, .. } = self.members[index];
+            Home { process, host: self[process].host, comm, device }
+        };
+        self.homes = (0..self.members.len()).into_par_iter().with_min_len(64 * PART).map(home).collect();
         let with_late_links: Vec<_> = late.iter().map(|late| late.process).collect();
         late_links::attribute(late, &self.processes, &mut self.members, &self.communicators);
         for id in with_late_links {

@@ -57,7 +57,7 @@ impl Span {
 #[derive(Debug, Default)]
 pub struct Scanned {
     pub block: Block,
-    /// One list for each shard of the processes. Their number is a power of two.
+    /// One list for each shard of the hosts. Their number is a power of two.
     pub hits: Vec<Vec<Hit>>,
     /// Those whose prefix is lost.
     pub nameless: Vec<Hit>,

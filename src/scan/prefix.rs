@@ -65,16 +65,18 @@ pub struct Prefix {
 /// Where a prefix has its numbers, counted from the start of its host.
 #[derive(Debug, Clone, Copy)]
 pub struct Ids {
+    end_of_host: u16,
     end_of_pid: u16,
     thread: Option<Digits>,
     device: Option<Digits>,
 }
 
 impl Ids {
-    /// A hash of `host:pid`.
+    /// Hashes of `host` and of `host:pid`.
     #[inline(always)]
-    pub fn process(&self, prefix: &Window) -> u64 {
-        digits::hash(prefix, 0..self.end_of_pid.into())
+    pub fn host_and_process(&self, prefix: &Window) -> (u64, u64) {
+        let host = digits::hash(0, prefix, 0..self.end_of_host.into());
+        (host, digits::hash(host, prefix, usize::from(self.end_of_host) + 1..self.end_of_pid.into()))
     }
 
     #[inline(always)]
@@ -95,6 +97,7 @@ impl Prefix {
             Digits::at((span.start as usize).checked_sub(self.start)?..span.end as usize - self.start)
         };
         (self.pid.start < self.pid.end).then(|| Ids {
+            end_of_host: (self.host_end - self.start) as u16,
             end_of_pid: (self.pid.end as usize - self.start) as u16,
             thread: digits(self.thread),
             device: digits(self.device),

@@ -47,7 +47,7 @@ impl Default for Routes {
 impl Routes {
     #[inline(always)]
     pub fn parse(&mut self, message: &Window, span: Range<usize>) -> Option<&Route> {
-        let hash = digits::hash(message, span.clone());
+        let hash = digits::hash(0, message, span.clone());
         let slot = &mut self.0[hash as usize % SLOTS];
         if slot.as_ref().is_none_or(|(known, _)| *known != hash) {
             *slot = Some((hash, Route { hash: hash as u32, ..Route::parse(message.get(span)?)? }));

@@ -138,8 +138,8 @@ impl<'a> Scanner<'a> {
         let Scanned { hits, nameless, lists, line_feeds, .. } = &mut *self.out;
         let (hits, process, thread, device) = match &plan.ids {
             Some(ids) => {
-                let process = ids.process(prefix);
-                let shard = (process >> 32) as usize & (hits.len() - 1);
+                let (host, process) = ids.host_and_process(prefix);
+                let shard = (host >> 32) as usize & (hits.len() - 1);
                 (&mut hits[shard], process, ids.thread(prefix), ids.device(prefix))
             }
             None => (nameless, 0, 0, None),

@@ -44,10 +44,18 @@ impl CallLog {
         let logged = LoggedCall { call, index: self.collectives, history: self.history, line, time };
         match self.kept.get_mut(Self::slot(self.collectives)) {
             Some(slot) => *slot = logged,
-            None => self.kept.push(logged),
+            None => self.keep_more(logged),
         }
         self.collectives += 1;
         self.history = extended(self.history, call);
+    }
+
+    #[inline(never)]
+    fn keep_more(&mut self, logged: LoggedCall) {
+        if self.kept.len() == 2 * FIRST_KEPT {
+            self.kept.reserve_exact(LAST_KEPT - FIRST_KEPT);
+        }
+        self.kept.push(logged);
     }
 
     /// The collective with this index, if it is among those kept.

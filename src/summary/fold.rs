@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::foreign::{ForeignIndex, Sink};
 use super::pasted::Tail;
 use super::shard::{Note, Placed, Shard};
-use super::store::{Store, lock, quotable};
+use super::store::{Shared, Store, lock, quotable};
 use super::{InputLog, Position, Quote, Reject, Summary};
 use crate::grammar::Grammar;
 use crate::scan::{Scanned, Unread};
@@ -25,6 +25,7 @@ pub struct OpenInput(pub u32);
 
 #[derive(Debug)]
 pub struct Fold {
+    grammar: Arc<Grammar>,
     store: Mutex<Store>,
     shards: Vec<Shard>,
     input_logs: Vec<InputLog>,
@@ -44,6 +45,7 @@ struct Reading {
 impl Clone for Fold {
     fn clone(&self) -> Self {
         Self {
+            grammar: self.grammar.clone(),
             store: Mutex::new(lock(&self.store).clone()),
             shards: self.shards.clone(),
             input_logs: self.input_logs.clone(),
@@ -56,7 +58,8 @@ impl Fold {
     /// Blocks must be scanned for the same number of shards.
     pub fn new(grammar: Arc<Grammar>, shards: usize) -> Self {
         Self {
-            store: Mutex::new(Store::new(grammar)),
+            store: Mutex::new(Store::new(grammar.clone())),
+            grammar,
             shards: (0..shards).map(Shard::new).collect(),
             input_logs: Vec::new(),
             open: FxHashMap::default(),
@@ -98,18 +101,17 @@ impl Fold {
     }
 
     fn fold_processes(&mut self, blocks: &[Placed<'_>]) {
+        let shared = Shared { grammar: &self.grammar, store: &self.store };
         match &mut self.shards[..] {
-            [only] => only.begin(blocks, &self.store),
-            shards => {
-                shards.par_iter_mut().with_max_len(1).for_each(|shard| shard.begin(blocks, &self.store))
-            }
+            [only] => only.begin(blocks, shared),
+            shards => shards.par_iter_mut().with_max_len(1).for_each(|shard| shard.begin(blocks, shared)),
         }
         // The shard that waits at the earliest place can be answered, since all the others have passed that.
         while let Some(((_, at), index)) =
             self.shards.iter().zip(0..).filter_map(|(shard, index)| Some((shard.waits_at()?, index))).min()
         {
             let restart = self.shards.iter().filter_map(|shard| shard.last_restart_before(at)).max();
-            self.shards[index].resume(blocks, &self.store, restart);
+            self.shards[index].resume(blocks, shared, restart);
         }
     }
 
@@ -150,7 +152,12 @@ impl Fold {
         let Some(mut reading) = self.open.remove(&input) else { return };
         let log = &mut self.input_logs[input as usize];
         for shard in &mut self.shards {
-            shard.close(input, &reading.foreign.aftermath, &self.store, log);
+            shard.close(
+                input,
+                &reading.foreign.aftermath,
+                Shared { grammar: &self.grammar, store: &self.store },
+                log,
+            );
         }
         log.put_in_order();
         let store = self.store.get_mut().unwrap_or_else(PoisonError::into_inner);

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::prints::OpenPrints;
-use super::store::{Writer, quotable};
+use super::store::{NcclMessage, Writer, quotable};
 use super::{CallLog, Occurrence, Position, ProcessLog, Quote, Step, StepKind, TextId};
 use crate::grammar::MessageKind;
 use crate::scan::{Call, Channels, Device, Event, Hit, Level, Lists, Pointer, Stage, fingerprint};
@@ -138,8 +138,9 @@ impl ProcessFold<'_, '_> {
             }
         }
         let level = hit.extent.level;
-        let (message_id, message) =
-            self.writer.message(hash, (kind, level, form), hit.message().of(self.text), location);
+        let said =
+            NcclMessage { kind, level: Some(level), form, text: hit.message().of(self.text), location };
+        let (message_id, message) = self.writer.message(hash, &said);
         let quote = self.quote(hit, message);
         let occurrences = &mut self.log.occurrences;
         grow(occurrences, 12);

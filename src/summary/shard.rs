@@ -1,6 +1,4 @@
-//! Folds the lines of a share of the processes.
-
-use std::sync::Mutex;
+//! Folds the lines of the processes on a share of the hosts.
 
 use hashbrown::HashTable;
 use rustc_hash::FxHashMap;
@@ -8,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::aftermath::{Aftermath, OfProcess};
 use super::prints::OpenPrints;
 use super::process::{ProcessFold, ProcessState};
-use super::store::{OwnTexts, Store, Writer};
+use super::store::{OwnTexts, Shared, Writer};
 use super::{InputLog, Position, ProcessLog};
 use crate::grammar::MessageKind;
 use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned};
@@ -60,8 +58,8 @@ impl Shard {
         Self { number, ..Self::default() }
     }
 
-    pub fn begin(&mut self, blocks: &[Placed<'_>], store: &Mutex<Store>) {
-        self.fold(blocks, store, (0, 0), None);
+    pub fn begin(&mut self, blocks: &[Placed<'_>], shared: Shared<'_>) {
+        self.fold(blocks, shared, (0, 0), None);
     }
 
     /// The block and the place.
@@ -74,20 +72,20 @@ impl Shard {
     }
 
     /// `restart` is the last of any shard before the place at which this one waits.
-    pub fn resume(&mut self, blocks: &[Placed<'_>], store: &Mutex<Store>, restart: Option<Position>) {
+    pub fn resume(&mut self, blocks: &[Placed<'_>], shared: Shared<'_>, restart: Option<Position>) {
         if let Some((block, hit, _)) = self.waiting.take() {
-            self.fold(blocks, store, (block, hit), Some(restart));
+            self.fold(blocks, shared, (block, hit), Some(restart));
         }
     }
 
     fn fold(
         &mut self,
         blocks: &[Placed<'_>],
-        store: &Mutex<Store>,
+        shared: Shared<'_>,
         (first_block, mut first_hit): (usize, usize),
         mut last_restart: Option<Option<Position>>,
     ) {
-        let mut writer = Writer { shared: store, own: &mut self.texts };
+        let mut writer = Writer { shared, own: &mut self.texts };
         for (block, Placed { scanned, start }) in blocks.iter().enumerate().skip(first_block) {
             let text = scanned.block.bytes();
             let processes = self.inputs.entry(start.input).or_default();
@@ -147,9 +145,9 @@ impl Shard {
     }
 
     /// Hands an input's processes and prints over to its log.
-    pub fn close(&mut self, input: u32, aftermath: &Aftermath, store: &Mutex<Store>, log: &mut InputLog) {
+    pub fn close(&mut self, input: u32, aftermath: &Aftermath, shared: Shared<'_>, log: &mut InputLog) {
         let Some(Processes { mut logs, prints, .. }) = self.inputs.remove(&input) else { return };
-        log.prints.extend(prints.finish(&mut Writer { shared: store, own: &mut self.texts }, &mut logs));
+        log.prints.extend(prints.finish(&mut Writer { shared, own: &mut self.texts }, &mut logs));
         for (kept, lines) in aftermath.of_processes().filter(|(kept, _)| kept.shard == self.number) {
             logs[kept.process as usize].occurrences[kept.occurrence].work_after = lines;
         }

@@ -10,10 +10,11 @@ use super::{Message, MessageId, TextId, Texts};
 use crate::grammar::{Captures, Field, Fields, Grammar, MessageKind};
 use crate::scan::{Level, fingerprint};
 use crate::types::HostName;
+use crate::types::words::lossy;
 
 const LONGEST_QUOTE: usize = 2048;
 /// Ranks print in step, so a text that comes again does so soon.
-const RECENT: usize = 256;
+const RECENT: usize = 1024;
 
 pub(super) fn quotable(text: &[u8]) -> &[u8] {
     &text[..text.len().min(LONGEST_QUOTE)]
@@ -28,50 +29,55 @@ pub(super) struct Store {
     pub texts: Texts,
     pub messages: Vec<Message>,
     message_ids: FxHashMap<(TextId, TextId, Option<Level>, MessageKind, Form), MessageId>,
-    hosts: FxHashMap<Box<[u8]>, HostName>,
 }
 
 impl Store {
     pub fn new(grammar: Arc<Grammar>) -> Self {
-        let (texts, messages, message_ids, hosts) = Default::default();
-        Self { grammar, texts, messages, message_ids, hosts }
+        let (texts, messages, message_ids) = Default::default();
+        Self { grammar, texts, messages, message_ids }
     }
 
-    /// The id of an NCCL message.
-    pub fn message_id(
-        &mut self,
-        kind: MessageKind,
-        level: Option<Level>,
-        form: Form,
-        message: &[u8],
-        location: &[u8],
-    ) -> MessageId {
-        let message = quotable(message);
-        let key = (self.texts.intern(message), self.texts.intern(location), level, kind, form);
-        *self.message_ids.entry(key).or_insert_with(|| {
-            let (mut fields, mut harmless) = (Fields::default(), None);
-            if let Some((form, cut)) = form {
-                let (form, text, mut captures) =
-                    (self.grammar.lines.form(form as usize), message.trim_ascii_start(), Captures::default());
-                if form.template.matches(text, text.len(), cut, &mut captures) {
-                    fields = captures.to_fields(text);
-                }
-                harmless.clone_from(&form.harmless);
-            } else if let Some(warning) = self.grammar.catalogue.warning(message) {
-                fields.set(Field::Stage, warning.outcome.name());
-                let is_harmless = matches!(kind, MessageKind::Harmless | MessageKind::Echo);
-                harmless = is_harmless.then(|| warning.meaning.as_str().into());
-            }
-            self.messages.push(Message { kind, level, fields, message: key.0, location: key.1, harmless });
+    pub fn message_id(&mut self, said: &NcclMessage<'_>) -> MessageId {
+        self.id_or(said, |grammar| said.read(grammar))
+    }
+
+    fn id_or(&mut self, said: &NcclMessage<'_>, read: impl FnOnce(&Grammar) -> Message) -> MessageId {
+        let (message, location) = (self.texts.intern(quotable(said.text)), self.texts.intern(said.location));
+        *self.message_ids.entry((message, location, said.level, said.kind, said.form)).or_insert_with(|| {
+            self.messages.push(Message { message, location, ..read(&self.grammar) });
             MessageId(self.messages.len() as u32 - 1)
         })
     }
+}
 
-    fn host(&mut self, name: &[u8]) -> HostName {
-        if let Some(host) = self.hosts.get(name) {
-            return host.clone();
+pub(super) struct NcclMessage<'t> {
+    pub kind: MessageKind,
+    pub level: Option<Level>,
+    pub form: Form,
+    pub text: &'t [u8],
+    pub location: &'t [u8],
+}
+
+impl NcclMessage<'_> {
+    /// All but its texts.
+    fn read(&self, grammar: &Grammar) -> Message {
+        let Self { kind, level, .. } = *self;
+        let text = quotable(self.text).trim_ascii_start();
+        let mut fields = Fields::default();
+        let mut harmless = None;
+        if let Some((form, cut)) = self.form {
+            let form = grammar.lines.form(form as usize);
+            let mut captures = Captures::default();
+            if form.template.matches(text, text.len(), cut, &mut captures) {
+                fields = captures.to_fields(text);
+            }
+            harmless.clone_from(&form.harmless);
+        } else if let Some(warning) = grammar.catalogue.warning(text) {
+            fields.set(Field::Stage, warning.outcome.name());
+            let is_harmless = matches!(kind, MessageKind::Harmless | MessageKind::Echo);
+            harmless = is_harmless.then(|| warning.meaning.as_str().into());
         }
-        self.hosts.entry(name.into()).or_insert(HostName::from(&*String::from_utf8_lossy(name))).clone()
+        Message { kind, level, fields, message: TextId::EMPTY, location: TextId::EMPTY, harmless }
     }
 }
 
@@ -91,61 +97,66 @@ pub(super) struct OwnTexts {
 
 /// Values by a 64-bit hash.
 #[derive(Debug, Clone)]
-struct Recent<T>(Vec<Option<(u64, T)>>);
+struct Recent<T>(FxHashMap<u64, T>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(FxHashMap::default())
     }
 }
 
 impl<T: Clone> Recent<T> {
     #[inline]
     fn get_or(&mut self, hash: u64, look_up: impl FnOnce() -> T) -> T {
-        self.0.resize(RECENT, None);
-        match &mut self.0[hash as usize % RECENT] {
-            Some((known, value)) if *known == hash => value.clone(),
-            slot => slot.insert((hash, look_up())).1.clone(),
+        if let Some(known) = self.0.get(&hash) {
+            return known.clone();
+        } else if self.0.len() == RECENT {
+            self.0.clear();
         }
+        self.0.entry(hash).or_insert(look_up()).clone()
     }
+}
+
+/// What the shards use at once.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Shared<'a> {
+    pub grammar: &'a Grammar,
+    pub store: &'a Mutex<Store>,
 }
 
 /// The store, as one shard uses it.
 pub(super) struct Writer<'a> {
-    pub shared: &'a Mutex<Store>,
+    pub shared: Shared<'a>,
     pub own: &'a mut OwnTexts,
 }
 
 impl Writer<'_> {
     pub fn add(&mut self, text: &[u8]) -> TextId {
-        self.own.writer.add(text, || lock(self.shared).texts.reserve())
+        self.own.writer.add(text, || lock(self.shared.store).texts.reserve())
     }
 
     #[inline(never)]
     pub fn add_variant(&mut self, text: &[u8]) -> TextId {
-        self.own.writer.add_variant(text, || lock(self.shared).texts.reserve())
+        self.own.writer.add_variant(text, || lock(self.shared.store).texts.reserve())
     }
 
     #[inline(never)]
     pub fn intern(&mut self, text: &[u8]) -> TextId {
-        self.own.interned.get_or(fingerprint(text), || lock(self.shared).texts.intern(text))
+        self.own.interned.get_or(fingerprint(text), || lock(self.shared.store).texts.intern(text))
     }
 
     pub fn host(&mut self, name: &[u8]) -> HostName {
-        self.own.hosts.get_or(fingerprint(name), || lock(self.shared).host(name))
+        self.own.hosts.get_or(fingerprint(name), || HostName::from(&*lossy(name)))
     }
 
     /// A message's id and its text. `hash` is of the message and its location.
-    pub fn message(
-        &mut self,
-        hash: u64,
-        (kind, level, form): (MessageKind, Level, Form),
-        message: &[u8],
-        location: &[u8],
-    ) -> (MessageId, TextId) {
-        self.own.messages.get_or(FxBuildHasher.hash_one((hash, kind, level, form, message.len())), || {
-            let mut store = lock(self.shared);
-            let id = store.message_id(kind, Some(level), form, message, location);
+    pub fn message(&mut self, hash: u64, said: &NcclMessage<'_>) -> (MessageId, TextId) {
+        let key = FxBuildHasher.hash_one((hash, said.kind, said.level, said.form, said.text.len()));
+        self.own.messages.get_or(key, || {
+            // Other shards may be waiting for the lock.
+            let read = said.read(self.shared.grammar);
+            let mut store = lock(self.shared.store);
+            let id = store.id_or(said, |_| read);
             (id, store.messages[id.0 as usize].message)
         })
     }

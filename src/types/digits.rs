@@ -82,14 +82,14 @@ fn eight_nibbles(word: u64) -> u64 {
     (halves | halves >> 16) & 0xffff_ffff
 }
 
-/// A hash of the bytes of `span`.
+/// Extends a hash, or 0, by the bytes of `span`.
 #[inline(always)]
-pub fn hash(window: &Window, span: Range<usize>) -> u64 {
+pub fn hash(mut hash: u64, window: &Window, span: Range<usize>) -> u64 {
     let mix = |hash: u64, word: u64| {
         let product = u128::from(hash ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
         product as u64 ^ (product >> 64) as u64
     };
-    let (mut hash, mut at) = (0, span.start);
+    let mut at = span.start;
     while at + 8 < span.end {
         hash = mix(hash, word(window, at));
         at += 8;

@@ -27,7 +27,7 @@ impl Families {
     pub fn new(model: &Model) -> Self {
         let mut joined = UnionFind::new(model.processes.len());
         for comm in &model.communicators {
-            let mut processes = comm.members.iter().map(|(_, id)| model.homes[id.index()].0.index());
+            let mut processes = comm.members.iter().map(|(_, id)| model.homes[id.index()].process.index());
             let first = processes.next().unwrap_or_default();
             processes.for_each(|other| _ = joined.union(first, other));
         }
@@ -36,7 +36,7 @@ impl Families {
         for (index, comm) in model.communicators.iter().enumerate() {
             if let Some((_, member)) = comm.members.first() {
                 communicators
-                    .entry(roots[model.homes[member.index()].0.index()])
+                    .entry(roots[model.homes[member.index()].process.index()])
                     .or_default()
                     .push(CommId::new(index));
             }

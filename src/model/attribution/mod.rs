@@ -10,10 +10,10 @@ mod speakers;
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::host_repair::Sighting;
-use super::{CommId, Event, InputInfo, Model, ProcessId, Run};
+use super::{Event, Home, InputInfo, Model, ProcessId, Run};
 use crate::grammar::{Field, MessageKind};
 use crate::job_tools::JobOutput;
 use crate::summary::InputLog;
@@ -117,17 +117,14 @@ impl Model {
         run.job = run.inputs.iter().find_map(|&input| self.inputs[input as usize].job.clone());
         run.processes.sort_unstable();
         run.hosts = sorted(run.processes.iter().map(|&id| self[id].host));
-        let members = run.processes.iter().flat_map(|&id| self.members_in(&self[id]));
-        run.communicators = members
-            .map(|member| member.comm)
-            .collect::<rustc_hash::FxHashSet<CommId>>()
-            .into_iter()
-            .collect();
+        let members = run.processes.iter().flat_map(|&id| self[id].members.clone());
+        let communicators: FxHashSet<_> = members.map(|index| self.homes[index as usize].comm).collect();
+        run.communicators = communicators.into_iter().collect();
         run.communicators.sort_unstable_by_key(|&id| (self[id].first, id));
         run.world = self.largest(run.communicators.iter().copied());
         for (rank, member) in run.world.iter().flat_map(|id| &self.communicators[id.index()].members) {
-            let member = &self.members[member.index()];
-            self.processes[member.process.index()].world_ranks.push((member.device, *rank));
+            let Home { process, device, .. } = self.homes[member.index()];
+            self.processes[process.index()].world_ranks.push((device, *rank));
         }
         self.index_events(&mut run);
         let events = speakers::identify(self, &run, events, materials);

@@ -9,7 +9,7 @@ use super::{ForeignIndex, Sink};
 use crate::grammar::{MessageKind, Warning};
 use crate::scan::{Event, Hit, Label, is_own_quotation};
 use crate::summary::pasted::{Tail, has_mark, message_in, unwrapped};
-use crate::summary::store::quotable;
+use crate::summary::store::{NcclMessage, quotable};
 use crate::summary::{Position, TextId};
 
 /// In a paste of so few lines, whatever NCCL could have printed is taken for NCCL's.
@@ -58,13 +58,13 @@ impl ForeignIndex {
             self.read_up_to(sink, hit.start);
             let said = Said { kind, label: &Label::default(), at, line: b"", whom: 0, content: fingerprint };
             self.keep(sink, said, |store| {
-                let id = store.message_id(
+                let id = store.message_id(&NcclMessage {
                     kind,
-                    Some(hit.extent.level),
-                    form.map(|form| (form, cut)),
-                    hit.message().of(text),
-                    hit.location().of(text),
-                );
+                    level: Some(hit.extent.level),
+                    form: form.map(|form| (form, cut)),
+                    text: hit.message().of(text),
+                    location: hit.location().of(text),
+                });
                 (id, store.texts.intern(hit.prefix().of(text)))
             });
         }
@@ -87,6 +87,7 @@ impl ForeignIndex {
             }
         };
         let said = Said { kind, label, at, line, whom: 0, content: FxBuildHasher.hash_one(message) };
-        self.keep(sink, said, |store| (store.message_id(kind, None, form, message, b""), TextId::EMPTY));
+        let message = NcclMessage { kind, level: None, form, text: message, location: b"" };
+        self.keep(sink, said, |store| (store.message_id(&message), TextId::EMPTY));
     }
 }
