@@ -7,10 +7,10 @@ use std::{fs, thread};
 
 use rustix::thread::{disable_transparent_huge_pages, transparent_huge_pages_are_disabled};
 
-const LARGE_KIB: u64 = 32 << 10;
-const PAUSE: Duration = Duration::from_millis(5);
+const LARGE_BYTES: usize = 32 << 20;
+const PAUSE: Duration = Duration::from_millis(10);
 /// A job that takes longer to become large waits for its input, not for memory.
-const LOOKS: usize = 200;
+const LOOKS: usize = 100;
 
 /// Where the system refuses any of this, only time or memory is lost.
 pub fn defer() {
@@ -18,7 +18,7 @@ pub fn defer() {
         _ = thread::Builder::new().spawn(|| {
             let is_large = |_| {
                 thread::sleep(PAUSE);
-                allocated_kib().is_none_or(|kib| kib > LARGE_KIB)
+                allocated_bytes().is_none_or(|bytes| bytes > LARGE_BYTES)
             };
             if (0..LOOKS).any(is_large) {
                 _ = disable_transparent_huge_pages(false);
@@ -27,7 +27,9 @@ pub fn defer() {
     }
 }
 
-fn allocated_kib() -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()
+fn allocated_bytes() -> Option<usize> {
+    let sizes = fs::read_to_string("/proc/self/statm").ok()?;
+    let pages = |column: usize| sizes.split(' ').nth(column)?.parse::<usize>().ok();
+    let (resident, of_files) = (pages(1)?, pages(2)?);
+    Some(resident.saturating_sub(of_files) * rustix::param::page_size())
 }

@@ -180,3 +180,18 @@ proptest! {
         }
     }
 }
+
+/// A process that printed only its first lines has restarted if one on another host has, whichever shard has that.
+#[test]
+fn a_restart_on_one_host_is_seen_from_every_other() {
+    let start =
+        |host: usize| format!("node{host}:7:7 [0] NCCL INFO Bootstrap: Using eth0:10.0.0.{host}<0>\n");
+    let failure = "node0:7:7 [0] misc/socket.cc:49 NCCL WARN Cuda failure 'out of memory'\n";
+    let attempt: String = (0..16).map(start).collect();
+    let files = [("job.log".to_owned(), [&attempt, failure, &attempt].concat())];
+    for threads in [1, 2, 8] {
+        let analysis = analysis(inputs(&files)).threads(NonZeroUsize::new(threads).unwrap());
+        let summary = analysis.gather(&analysis.pool().unwrap()).0.into_summary();
+        assert_eq!(summary.input_logs[0].processes.len(), 32, "{threads} threads");
+    }
+}

@@ -91,7 +91,7 @@ pub fn attribute(
 
 /// The member that all these links are for, if no other could have any of them.
 fn only_candidate(list: &PeerLinks, own: Range<usize>, members: &ChunkedVec<CommRank>) -> Option<usize> {
-    let (rank, lowest) = (list.own()?, list.ranks().min()?);
+    let (rank, lowest) = (list.own()?, list.bounds.0);
     let mut candidates = own.filter(|&index| {
         members[index].rank == rank && members[index].nranks.is_none_or(|size| lowest.0 < size)
     });

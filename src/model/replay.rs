@@ -127,7 +127,7 @@ impl<'a> Replayer<'a> {
         is_idle
             && self.out.members.last().is_some_and(|member| member.started)
             && !links.routes.iter().any(|route| route.link.hint_is_stated)
-            && size.is_some_and(|&size| links.ranks().all(|peer| peer.0 < size))
+            && size.is_some_and(|&size| links.bounds.1.0 < size)
     }
 
     fn init(&mut self, init: Init, place: Place) {

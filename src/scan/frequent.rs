@@ -1,7 +1,7 @@
 //! Reads links and calls, of which large logs mostly consist.
 //!
-//! Each writes its event in place. Returning it would copy it just after its fields were stored, which stalls the
-//! processor for a third of a line's time (benchmark: `collectives`).
+//! Each writes its event in place, field by field. Copying an event just after its fields were stored stalls the
+//! processor for a third of a line's time (benchmarks: `collectives`, `all-to-all`).
 
 use std::num::NonZeroU64;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use std::ops::Range;
 use nonmax::NonMaxU32;
 
 use super::route::Routes;
-use super::{Call, CallKind, Connection, End, Event, LinkLine, Pointer};
+use super::{Call, CallKind, End, Event, LinkLine, Pointer};
 use crate::grammar::{Captures, Field};
 use crate::types::Rank;
 use crate::types::digits::{Digits, Window};
@@ -53,29 +53,26 @@ impl LinkFields {
     #[inline(always)]
     pub fn read(&self, message: &Window, offset: u32, routes: &mut Routes, out: &mut Event) -> Option<()> {
         let route = routes.parse(message, self.route.start.into()..self.route.end.into())?;
-        let connection = Connection {
-            own: rank(self.own.decimal(message))?,
-            peer: rank(self.peer.decimal(message))?,
-            end: self.end,
-            peer_tag: match self.peer_tag {
-                Some(tag) => NonMaxU32::new(tag.hexadecimal(message) as u32),
-                None => None,
-            },
-            point_to_point: route.shared
-                || matches!(self.connector, Some(index) if index.decimal(message) > 0),
-            transport: route.transport,
-            nic: route.nic,
-            relay: route.relay,
-            gdr: route.gdr,
-        };
-        *out = Event::Link(LinkLine {
-            connection,
-            channel: self.channel.decimal(message).try_into().ok()?,
-            name_start: offset + u32::from(self.route.start) + route.name.start,
-            name_length: (route.name.end - route.name.start) as u16,
-            route: route.hash,
-            comm: route.comm.and_then(|comm| NonZeroU64::new(comm.0)),
-        });
+        *out = Event::Link(LinkLine::BLANK);
+        let Event::Link(line) = out else { return None };
+        let connection = &mut line.connection;
+        connection.own = rank(self.own.decimal(message))?;
+        connection.peer = rank(self.peer.decimal(message))?;
+        connection.end = self.end;
+        if let Some(tag) = self.peer_tag {
+            connection.peer_tag = NonMaxU32::new(tag.hexadecimal(message) as u32);
+        }
+        connection.point_to_point =
+            route.shared || matches!(self.connector, Some(index) if index.decimal(message) > 0);
+        connection.transport = route.transport;
+        connection.nic = route.nic;
+        connection.relay = route.relay;
+        connection.gdr = route.gdr;
+        line.channel = self.channel.decimal(message).try_into().ok()?;
+        line.name_start = offset + u32::from(self.route.start) + route.name.start;
+        line.name_length = (route.name.end - route.name.start) as u16;
+        line.route = route.hash;
+        line.comm = route.comm.and_then(|comm| NonZeroU64::new(comm.0));
         Some(())
     }
 }

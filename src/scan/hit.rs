@@ -4,11 +4,11 @@ use std::num::NonZeroU64;
 
 use super::prefix::{Mark, Prefix};
 use super::{
-    Call, ChannelCounts, Connection, Device, Layout, Level, Lifecycle, Pointer, RingPlace, Span, Timings,
-    TreePlace,
+    Call, ChannelCounts, Connection, Device, End, Layout, Level, Lifecycle, Pointer, RingPlace, Span,
+    Timings, TreePlace,
 };
 use crate::grammar::MessageKind;
-use crate::types::Rank;
+use crate::types::{Rank, Transport};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Hit {
@@ -145,6 +145,25 @@ pub struct LinkLine {
 }
 
 impl LinkLine {
+    pub(super) const BLANK: Self = Self {
+        connection: Connection {
+            own: Rank(0),
+            peer: Rank(0),
+            end: End::Sender,
+            peer_tag: None,
+            point_to_point: false,
+            transport: Transport::Net,
+            nic: None,
+            relay: None,
+            gdr: false,
+        },
+        channel: 0,
+        name_start: 0,
+        name_length: 0,
+        route: 0,
+        comm: None,
+    };
+
     /// Of the network, or of the P2P or SHM mechanism.
     pub fn name(&self) -> Span {
         Span { start: self.name_start, end: self.name_start + u32::from(self.name_length) }

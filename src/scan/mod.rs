@@ -22,7 +22,6 @@ use rustc_hash::FxBuildHasher;
 
 use crate::grammar::Grammar;
 use crate::input::Block;
-use crate::types::digits::WINDOW;
 
 pub use between::{ForeignLine, Gap, is_own_quotation};
 use cache::Cache;
@@ -89,7 +88,6 @@ impl Scanned {
     /// Scans `self.block`, replacing the results of any earlier scan.
     pub fn scan(&mut self, grammar: &Arc<Grammar>, markers: Markers) {
         let mut block = std::mem::take(&mut self.block);
-        block.shorten(clean);
         self.hits.iter_mut().for_each(Vec::clear);
         self.nameless.clear();
         self.unread.clear();
@@ -100,10 +98,11 @@ impl Scanned {
         self.gaps.clear();
         self.markers.clear();
         self.line_feeds = 0;
-        let length = block.bytes().len();
-        let padded = block.padded(shapes::LONGEST.max(WINDOW));
-        Cache::with(grammar, markers, |cache| {
-            Scanner::new(padded, length, grammar, &mut cache.aids, self).run(&mut cache.shapes);
+        Cache::with(grammar, markers, |Cache { aids, shapes, .. }| {
+            // No shape admits what cleaning removes, and many blocks have only lines of known shapes.
+            let start = Scanner::new(&mut block, grammar, aids, self).read_known_lines(shapes);
+            block.shorten(|text| start + clean(&mut text[start..]));
+            Scanner::new(&mut block, grammar, aids, self).run(shapes, start);
         });
         self.block = block;
     }

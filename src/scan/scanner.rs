@@ -11,10 +11,11 @@ use super::cache::Aids;
 use super::hit::Extent;
 use super::message::{Reader, Reading, trim_end};
 use super::prefix::{Ids, Mark, Prefix};
-use super::shapes::Shapes;
+use super::shapes::{LONGEST, Shapes};
 use super::{Event, Hit, Level, Scanned, Unread, fingerprint};
 use crate::grammar::{Captures, Grammar};
-use crate::types::digits::Window;
+use crate::input::Block;
+use crate::types::digits::{WINDOW, Window};
 
 /// Text next to an NCCL message is searched for other programs' messages only if it could hold one.
 const SHORTEST_GLUED_TEXT: usize = 48;
@@ -94,20 +95,20 @@ fn known_lines(scanner: &mut Scanner<'_>, shapes: &mut Shapes, mut at: usize) ->
 }
 
 impl<'a> Scanner<'a> {
-    /// The text is the first `length` bytes of `padded`.
-    pub fn new(
-        padded: &'a [u8],
-        length: usize,
-        grammar: &'a Grammar,
-        aids: &'a mut Aids,
-        out: &'a mut Scanned,
-    ) -> Self {
+    pub fn new(block: &'a mut Block, grammar: &'a Grammar, aids: &'a mut Aids, out: &'a mut Scanned) -> Self {
+        let length = block.bytes().len();
+        let padded = block.padded(LONGEST.max(WINDOW));
         Self { text: &padded[..length], padded, grammar, aids, out, captures: Captures::default() }
     }
 
-    pub fn run(&mut self, shapes: &mut Shapes) {
+    /// Reads the lines before the first whose shape is not known, and returns where that starts.
+    pub fn read_known_lines(&mut self, shapes: &mut Shapes) -> usize {
+        known_lines(self, shapes, 0).start.min(self.text.len())
+    }
+
+    pub fn run(&mut self, shapes: &mut Shapes, from: usize) {
         let text = self.text;
-        let mut line = known_lines(self, shapes, 0);
+        let mut line = known_lines(self, shapes, from);
         while line.start < text.len() {
             let Some(mark) = Mark::find(&NCCL, text, line.start) else {
                 return self.gap(line.start..text.len());

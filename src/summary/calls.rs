@@ -19,15 +19,17 @@ pub struct LoggedCall {
 }
 
 #[derive(Debug, Clone)]
+// What every call changes shares a cache line (benchmark: `collectives`).
+#[repr(C, align(64))]
 pub struct CallLog {
-    pub comm: Pointer,
+    /// The first collectives, then the last ones as a ring buffer.
+    pub kept: Vec<LoggedCall>,
+    pub collectives: u64,
+    pub history: u32,
     pub nranks: u32,
     /// Calls of each [`CallKind`].
     pub totals: [u64; CallKind::COUNT],
-    pub collectives: u64,
-    pub history: u32,
-    /// The first collectives, then the last ones as a ring buffer.
-    pub kept: Vec<LoggedCall>,
+    pub comm: Pointer,
 }
 
 impl CallLog {

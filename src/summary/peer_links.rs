@@ -24,6 +24,8 @@ pub struct PeerLinks {
     /// For each route, a hash of its text and its end.
     route_keys: SmallVec<[u32; 16]>,
     peers: Vec<Peer>,
+    /// The lowest and the highest peer.
+    pub bounds: (Rank, Rank),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -57,7 +59,13 @@ impl Peer {
 
 impl PeerLinks {
     pub(super) fn new(start: Position) -> Self {
-        Self { start, routes: Vec::new(), route_keys: SmallVec::new(), peers: Vec::with_capacity(MOST_PEERS) }
+        Self {
+            start,
+            routes: Vec::new(),
+            route_keys: SmallVec::new(),
+            peers: Vec::with_capacity(MOST_PEERS),
+            bounds: (Rank(Rank::LIMIT), Rank(0)),
+        }
     }
 
     /// Whether a link's values fit this form at all.
@@ -86,27 +94,23 @@ impl PeerLinks {
         let Some(route) = self.route_keys.iter().position(|&known| known == route_key(line)) else {
             return false;
         };
-        let new = Peer {
-            channels: 1 << line.channel,
-            route_and_rank: (route as u32) << RANK_BITS | line.connection.peer.0,
-            tag: line.connection.peer_tag,
-            line: at.line,
-            offset: (at.offset - self.start.offset) as u32,
-        };
+        self.bounds = (self.bounds.0.min(line.connection.peer), self.bounds.1.max(line.connection.peer));
+        let channels = 1 << line.channel;
+        let route_and_rank = (route as u32) << RANK_BITS | line.connection.peer.0;
+        let tag = line.connection.peer_tag;
         let mut recent = self.peers.iter_mut().rev().take(MERGE_WINDOW);
-        match recent.find(|known| (known.route_and_rank, known.tag) == (new.route_and_rank, new.tag)) {
-            Some(known) if known.channels & new.channels == 0 => known.channels |= new.channels,
-            _ => self.peers.push(new),
+        match recent.find(|known| known.route_and_rank == route_and_rank && known.tag == tag) {
+            Some(known) if known.channels & channels == 0 => known.channels |= channels,
+            _ => {
+                let offset = (at.offset - self.start.offset) as u32;
+                self.peers.push(Peer { channels, route_and_rank, tag, line: at.line, offset });
+            }
         }
         true
     }
 
     pub fn own(&self) -> Option<Rank> {
         self.routes.first().map(|route| route.link.connection.own)
-    }
-
-    pub fn ranks(&self) -> impl Iterator<Item = Rank> {
-        self.peers.iter().map(|peer| peer.rank())
     }
 
     pub fn links(&self) -> impl Iterator<Item = (LinkRecord, Quote)> {

@@ -6,7 +6,7 @@ use super::LONGEST_TEXT;
 use super::groups::{Group, Groups};
 use super::shapes::{self, Shapes, elements};
 use super::stacks::{Frame, Stacks};
-use super::tree::{Tree, Value};
+use super::tree::{Dict, Tree, Value};
 use crate::types::recording::State;
 use crate::types::words::clip;
 use crate::types::{OpKind, Operation, Rank, Version};
@@ -92,6 +92,8 @@ struct Description {
     call: usize,
     exchanged: (u64, u64),
     state: State,
+    /// The rank's own number for its group, and the group's place.
+    group: (Option<u64>, usize),
 }
 
 /// For each key, where its value stands among an entry's items.
@@ -100,8 +102,8 @@ struct Places([u16; Key::Other as usize + 1]);
 
 impl Places {
     #[inline(always)]
-    fn value(&self, key: Key, items: &[Value]) -> Value {
-        items.get(usize::from(self.0[key as usize])).copied().unwrap_or(Value::Null)
+    fn value(&self, key: Key, entry: &Dict<'_>) -> Value {
+        entry.item(self.0[key as usize].into())
     }
 }
 
@@ -115,7 +117,7 @@ struct Reader<'t> {
     kinds: Vec<Option<Option<OpKind>>>,
     calls: FxHashMap<CallKey, usize>,
     /// By the dict that some entries are copies of.
-    descriptions: FxHashMap<u32, Description>,
+    descriptions: Vec<Option<Description>>,
     groups: Groups<'t>,
 }
 
@@ -138,7 +140,7 @@ pub fn read(tree: &Tree, root: Value) -> Result<Dump, String> {
         stacks: Stacks::new(tree),
         kinds: vec![None; tree.texts.len()],
         calls: FxHashMap::default(),
-        descriptions: FxHashMap::default(),
+        descriptions: Vec::new(),
         groups: Groups::new(tree),
     };
     reader.groups.read_config(config)?;
@@ -151,23 +153,21 @@ pub fn read(tree: &Tree, root: Value) -> Result<Dump, String> {
 impl Reader<'_> {
     fn read_entry(&mut self, entry: Value) -> Result<(), String> {
         let tree = self.tree;
-        let (items, original) = tree.items_and_original(entry);
-        let Description { places, call, exchanged, state } =
-            match original.and_then(|dict| self.descriptions.get(&dict)) {
-                Some(&known) => known,
-                None => {
-                    let Some(description) = self.describe(items)? else { return Ok(()) };
-                    self.descriptions.extend(original.map(|dict| (dict, description)));
-                    description
-                }
-            };
-        let value = |key: Key| places.value(key, items);
+        let entry = &tree.dict(entry);
+        let known =
+            entry.original.and_then(|original| self.descriptions.get(original as usize).copied().flatten());
+        let description = if known.is_some() { known } else { self.describe(entry)? };
+        let Some(Description { places, call, exchanged, state, group }) = description else { return Ok(()) };
+        let value = |key: Key| places.value(key, entry);
         let number = |key: Key| tree.number(value(key));
         // The JSON form has 0 for a time that is unknown.
         let time = |key: Key| number(key).filter(|&nanos| nanos > 0).map(|nanos| nanos / 1000);
         let entry = RawEntry {
             record: number(Key::Record).unwrap_or(self.dump.entries.len() as u64),
-            group: self.groups.of_entry(number(Key::GroupId), value(Key::Group))?,
+            group: match (number(Key::GroupId), group) {
+                (id, (known, place)) if id == known => place,
+                (id, _) => self.groups.of_entry(id, value(Key::Group))?,
+            },
             call,
             collective: number(Key::Collective).ok_or("an entry has no sequence number")?,
             transfer: number(Key::Transfer).unwrap_or(0),
@@ -189,15 +189,15 @@ impl Reader<'_> {
 
     /// Nothing if it is not NCCL's.
     #[inline(never)]
-    fn describe(&mut self, items: &[Value]) -> Result<Option<Description>, String> {
+    fn describe(&mut self, entry: &Dict<'_>) -> Result<Option<Description>, String> {
         let tree = self.tree;
         let mut places = Places([u16::MAX; Key::Other as usize + 1]);
-        for (place, pair) in (1..u16::MAX).step_by(2).zip(items.chunks_exact(2)) {
-            if let Value::Text(key) = pair[0] {
+        for (place, (key, _)) in (1..u16::MAX).step_by(2).zip(entry.pairs()) {
+            if let Value::Text(key) = key {
                 places.0[self.keys[key as usize] as usize] = place;
             }
         }
-        let value = |key: Key| places.value(key, items);
+        let value = |key: Key| places.value(key, entry);
         let Value::Text(name) = value(Key::Name) else { return Err("an entry names no operation".into()) };
         let Some(kind) = self.kind_of(name) else { return Ok(None) };
         let state = match tree.text(value(Key::State)).map(|state| &**state) {
@@ -223,7 +223,14 @@ impl Reader<'_> {
             frames: self.stacks.user_frames(value(Key::Frames)),
             in_backward: tree.text(value(Key::Thread)).is_some_and(|name| name.starts_with("pt_autograd")),
         };
-        Ok(Some(Description { places, call: self.call_of(key), exchanged, state }))
+        let id = tree.number(value(Key::GroupId));
+        let group = (id, self.groups.of_entry(id, value(Key::Group))?);
+        let description = Some(Description { places, call: self.call_of(key), exchanged, state, group });
+        if let Some(original) = entry.original.map(|original| original as usize) {
+            self.descriptions.resize(self.descriptions.len().max(original + 1), None);
+            self.descriptions[original] = description;
+        }
+        Ok(description)
     }
 
     /// Gloo's entries have no events, and so no state.

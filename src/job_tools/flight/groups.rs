@@ -165,7 +165,7 @@ fn members(tree: &Tree, ranks: Value) -> Option<Arc<[Rank]>> {
     let rank = |number: u64| (number < Rank::LIMIT.into()).then_some(Rank(number as u32));
     match tree.text(ranks).map(|text| text.trim_matches(['[', ']', ' '])) {
         Some("") => Some(Arc::default()),
-        Some(list) => list.split(',').map(|number| rank(number.trim_ascii().parse().ok()?)).collect(),
+        Some(list) => list.split([',']).map(|number| rank(number.trim_ascii().parse().ok()?)).collect(),
         None => tree.list(ranks).iter().map(|&number| rank(tree.number(number)?)).collect(),
     }
 }

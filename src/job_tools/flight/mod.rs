@@ -3,6 +3,7 @@
 mod dump;
 mod groups;
 mod habits;
+mod json;
 mod launches;
 mod pickle;
 mod reduce;
@@ -87,7 +88,7 @@ fn reduced(bytes: &[u8]) -> Result<Recording, String> {
     let root = match bytes.trim_ascii_start() {
         [] => return Err("it is empty".into()),
         _ if bytes.len() > MOST_BYTES => return Err(format!("it is larger than {} MiB", MOST_BYTES >> 20)),
-        [b'{', ..] => tree.read_json(bytes)?,
+        [b'{', ..] => json::read(bytes, &mut tree)?,
         _ => pickle::read(bytes, &mut tree)?,
     };
     let dump = dump::read(&tree, root);

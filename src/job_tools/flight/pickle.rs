@@ -3,6 +3,7 @@
 mod patterns;
 
 use super::tree::{DEEPEST, MOST_VALUES, Number, Tree, Value, too_deep, too_many};
+use crate::types::words::lossy;
 use patterns::{MARKS_AROUND_AN_ENTRY, Patterns, Trace};
 
 /// The opcodes that import, call or build an object, or refer to one outside the pickle.
@@ -214,7 +215,7 @@ impl<'a> Reader<'a> {
     }
 
     fn text<const N: usize>(&mut self) -> Read<Value> {
-        let text = String::from_utf8_lossy(self.counted::<N>()?);
+        let text = lossy(self.counted::<N>()?);
         Ok(self.tree.add_text(&text))
     }
 
@@ -262,14 +263,14 @@ impl<'a> Reader<'a> {
             return Err(Fault::Malformed);
         };
         // No writer of dumps comes back to a list that it has finished.
-        if self.patterns.share(container) {
+        if self.patterns.share(container) || self.tree.is_copy(container) {
             return Err(Fault::Malformed);
         }
         self.tree.extend(container, items);
         let trace = self.trace.take_if(|trace| container <= trace.dict);
         if let Some(trace) = trace.filter(|trace| trace.ends_here(container, start, self.marks.len())) {
             let entry = &self.bytes[trace.start..self.at];
-            self.patterns.learn(entry, trace, items, self.tree.containers());
+            self.patterns.learn(entry, trace, self.tree);
         }
         self.truncate(start);
         Ok(())

@@ -3,12 +3,10 @@
 //! A full dump has 100,000 values, and a job has a dump for each rank, so no value is allocated by itself.
 
 use std::cell::Cell;
-use std::fmt;
 use std::sync::Arc;
 
 use nonmax::NonMaxU32;
 use rustc_hash::FxHashMap;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 /// They take 8 to 12 bytes each.
 pub const MOST_VALUES: usize = 1 << 25;
@@ -54,7 +52,7 @@ struct Container {
     start: u32,
     len: u32,
     capacity: u32,
-    /// The dict of which it is a copy but for its numbers.
+    /// If it is a copy of one of the tree's `originals`, it holds only its own numbers.
     original: Option<NonMaxU32>,
 }
 
@@ -65,15 +63,40 @@ pub struct Tree {
     containers: Vec<Container>,
     items: Vec<Value>,
     longs: Vec<i64>,
+    /// Dicts that have copies, each with its [`Dict::slots`].
+    originals: Vec<(u32, Vec<u16>)>,
     visited: Cell<usize>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Dict<'t> {
+    /// Keys and values in turn.
+    items: &'t [Value],
+    /// For each item, which of `numbers` stands in for it, if any does.
+    slots: &'t [u16],
+    numbers: &'t [Value],
+    /// Copies of one dict differ only in their numbers.
+    pub original: Option<u32>,
+}
+
+impl Dict<'_> {
+    #[inline(always)]
+    pub fn item(&self, place: usize) -> Value {
+        let number = self.slots.get(place).and_then(|&slot| self.numbers.get(usize::from(slot)));
+        number.or(self.items.get(place)).copied().unwrap_or(Value::Null)
+    }
+
+    pub fn pairs(self) -> impl Iterator<Item = (Value, Value)> {
+        (0..self.items.len() / 2).map(move |pair| (self.item(2 * pair), self.item(2 * pair + 1)))
+    }
 }
 
 impl Tree {
     pub fn for_input_of(bytes: usize) -> Self {
-        let values = (bytes / 3).min(1 << 20);
+        let values = (bytes / 16).min(1 << 20);
         Self {
             items: Vec::with_capacity(values),
-            containers: Vec::with_capacity(values / 4),
+            containers: Vec::with_capacity(values / 8),
             ..Self::default()
         }
     }
@@ -125,7 +148,6 @@ impl Tree {
     #[inline(never)]
     fn extend_filled(&mut self, container: u32, values: &[Value]) {
         let own = &mut self.containers[container as usize];
-        own.original = None;
         let added = values.len() as u32;
         if own.len + added > own.capacity {
             let moved_to = self.items.len();
@@ -138,29 +160,45 @@ impl Tree {
         own.len += added;
     }
 
-    /// Adds a dict that has `original`'s items, with `numbers` in some places.
+    /// Lets other dicts be copies of `dict`, with numbers of their own in these places. Returns its number.
+    pub fn add_original(&mut self, dict: u32, places: impl Iterator<Item = usize>) -> u32 {
+        let mut slots = vec![u16::MAX; self.containers[dict as usize].len as usize];
+        places.zip(0..).for_each(|(place, slot)| slots[place] = slot);
+        self.originals.push((dict, slots));
+        self.originals.len() as u32 - 1
+    }
+
     #[inline(always)]
-    pub fn add_copy(
-        &mut self,
-        original: u32,
-        items: &[Value],
-        numbers: impl Iterator<Item = (usize, Number)>,
-    ) -> u32 {
-        let (start, len) = (self.items.len(), items.len() as u32);
-        self.items.extend_from_slice(items);
-        for (place, number) in numbers {
-            self.items[start + place] = self.add_number(number);
+    pub fn add_copy(&mut self, original: u32, numbers: impl ExactSizeIterator<Item = Number>) -> u32 {
+        let (start, len) = (self.items.len() as u32, numbers.len() as u32);
+        for number in numbers {
+            let value = self.add_number(number);
+            self.items.push(value);
         }
-        let original = NonMaxU32::new(original);
-        self.containers.push(Container { start: start as u32, len, capacity: len, original });
+        self.containers.push(Container { start, len, capacity: len, original: NonMaxU32::new(original) });
         self.containers.len() as u32 - 1
     }
 
-    /// A dict's keys and values in turn, and the dict that it is a copy of but for its numbers.
-    #[inline]
-    pub fn items_and_original(&self, value: Value) -> (&[Value], Option<u32>) {
-        let Value::Dict(dict) = value else { return (&[], None) };
-        (self.items_of(dict), self.containers[dict as usize].original.map(Into::into))
+    pub fn is_copy(&self, container: u32) -> bool {
+        self.containers[container as usize].original.is_some()
+    }
+
+    /// Empty for anything but a dict.
+    #[inline(always)]
+    pub fn dict(&self, value: Value) -> Dict<'_> {
+        let Value::Dict(dict) = value else { return Dict::default() };
+        let own = self.items_of(dict);
+        let Some(original) = self.containers[dict as usize].original.map(u32::from) else {
+            return Dict { items: own, ..Dict::default() };
+        };
+        let (first, slots) = &self.originals[original as usize];
+        let Container { start, len, .. } = self.containers[*first as usize];
+        Dict {
+            items: &self.items[start as usize..][..len as usize],
+            slots,
+            numbers: own,
+            original: Some(original),
+        }
     }
 
     pub fn containers(&self) -> u32 {
@@ -192,8 +230,9 @@ impl Tree {
 
     #[inline]
     pub fn pairs(&self, value: Value) -> impl Iterator<Item = (Value, Value)> {
-        let items = if let Value::Dict(dict) = value { self.items_of(dict) } else { &[] };
-        items.chunks_exact(2).map(|pair| (pair[0], pair[1]))
+        let dict = self.dict(value);
+        self.visited.set(self.visited.get() + dict.slots.len());
+        if self.is_exhausted() { Dict::default() } else { dict }.pairs()
     }
 
     pub fn get(&self, dict: Value, key: &str) -> Value {
@@ -222,13 +261,6 @@ impl Tree {
     pub fn number(&self, value: Value) -> Option<u64> {
         self.signed(value)?.try_into().ok()
     }
-
-    pub fn read_json(&mut self, text: &[u8]) -> Result<Value, String> {
-        let mut reader = serde_json::Deserializer::from_slice(text);
-        let builder = JsonBuilder { tree: self, stack: &mut Vec::new(), depth: 0 };
-        let root = builder.deserialize(&mut reader).and_then(|root| reader.end().map(|()| root));
-        root.map_err(|error| if error.is_eof() { "it is cut short".into() } else { error.to_string() })
-    }
 }
 
 #[inline(never)]
@@ -242,86 +274,4 @@ pub fn too_deep() -> String {
 
 pub fn too_many() -> String {
     format!("it holds more than {MOST_VALUES} values")
-}
-
-struct JsonBuilder<'a> {
-    tree: &'a mut Tree,
-    /// The items of the containers that are still open.
-    stack: &'a mut Vec<Value>,
-    depth: usize,
-}
-
-impl JsonBuilder<'_> {
-    fn inner(&mut self) -> JsonBuilder<'_> {
-        JsonBuilder { tree: self.tree, stack: self.stack, depth: self.depth + 1 }
-    }
-
-    fn close(self, start: usize) -> u32 {
-        let container = self.tree.add_container();
-        self.tree.extend(container, &self.stack[start..]);
-        self.stack.truncate(start);
-        container
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for JsonBuilder<'_> {
-    type Value = Value;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        if self.depth > DEEPEST {
-            return Err(de::Error::custom(too_deep()));
-        } else if self.tree.len() + self.stack.len() > MOST_VALUES {
-            return Err(de::Error::custom(too_many()));
-        }
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for JsonBuilder<'_> {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(if value { Value::True } else { Value::False })
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(self.tree.add_integer(value))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(value.try_into().map_or(Value::Null, |value| self.tree.add_integer(value)))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(Value::float(value))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(self.tree.add_text(text))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Value, A::Error> {
-        let start = self.stack.len();
-        while let Some(item) = items.next_element_seed(self.inner())? {
-            self.stack.push(item);
-        }
-        Ok(Value::List(self.close(start)))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut items: A) -> Result<Value, A::Error> {
-        let start = self.stack.len();
-        while let Some(key) = items.next_key_seed(self.inner())? {
-            let value = items.next_value_seed(self.inner())?;
-            self.stack.extend([key, value]);
-        }
-        Ok(Value::Dict(self.close(start)))
-    }
 }

@@ -1,7 +1,7 @@
 //! Reads an entry that is an earlier entry with other numbers, without interpreting it.
 //!
-//! A training step makes the same few calls again and again. Such an entry gets a copy of the earlier one's dict,
-//! with its own numbers, and shares the lists inside it (benchmark: `flight dumps`).
+//! A training step makes the same few calls again and again. Such an entry shares the earlier one's dict, and keeps
+//! only its own numbers (benchmark: `flight dumps`).
 
 use std::ops::Range;
 
@@ -83,8 +83,8 @@ struct Pattern {
     mask: Vec<u8>,
     /// Its dict, and the containers inside that.
     containers: Range<u32>,
-    items: Vec<Value>,
-    /// Each with its place in `items`.
+    /// Its number among the tree's originals.
+    original: u32,
     numbers: Vec<Slot<usize>>,
     remembered: Vec<Slot<Value>>,
     /// The pattern that followed it last.
@@ -134,7 +134,7 @@ impl Patterns {
     /// Whether entries may share this container, so that a change to it would change them all.
     pub fn share(&self, container: u32) -> bool {
         let place = self.all.partition_point(|pattern| pattern.containers.end <= container);
-        self.all.get(place).is_some_and(|pattern| pattern.containers.start < container)
+        self.all.get(place).is_some_and(|pattern| pattern.containers.contains(&container))
     }
 
     /// The dict with which `rest` starts and its length in bytes, if a pattern fits it.
@@ -150,34 +150,32 @@ impl Patterns {
         self.hits += 1;
 
         let pattern = &self.all[index];
-        let numbers = pattern.numbers.iter().map(|slot| (slot.meaning, number(&rest[slot.opcode..slot.end])));
-        let dict = tree.add_copy(pattern.containers.start, &pattern.items, numbers);
+        let numbers = pattern.numbers.iter().map(|slot| number(&rest[slot.opcode..slot.end]));
+        let dict = tree.add_copy(pattern.original, numbers);
         let earlier = Value::Dict(pattern.containers.start);
         let own = |slot: &Slot<Value>| if slot.meaning == earlier { Value::Dict(dict) } else { slot.meaning };
         memo.extend(pattern.remembered.iter().map(own));
         Some((Value::Dict(dict), pattern.bytes.len()))
     }
 
-    /// `containers` is how many the tree now has.
-    pub fn learn(&mut self, entry: &[u8], trace: Trace, items: &[Value], containers: u32) {
+    pub fn learn(&mut self, entry: &[u8], trace: Trace, tree: &mut Tree) {
         if self.all.len() == MOST_PATTERNS || !(LANES..LONGEST_ENTRY).contains(&entry.len()) {
             return;
         }
-        let Trace { dict, height, mut numbers, remembered, .. } = trace;
+        let Trace { dict, height, numbers, remembered, .. } = trace;
         let mut mask = vec![0xff; entry.len()];
-        for slot in &mut numbers {
+        for slot in &numbers {
             // A long integer's first argument is its length.
             let argument = slot.opcode + if entry[slot.opcode] == super::LONG1 { 2 } else { 1 };
             mask[argument..slot.end].fill(0);
-            slot.meaning -= height;
         }
         remembered.iter().for_each(|slot| mask[slot.opcode + 1..slot.end].fill(0));
         let index = self.all.len();
         self.all.push(Pattern {
             bytes: entry.to_vec(),
             mask,
-            containers: dict..containers,
-            items: items.to_vec(),
+            containers: dict..tree.containers(),
+            original: tree.add_original(dict, numbers.iter().map(|slot| slot.meaning - height)),
             numbers,
             remembered,
             next: index,
