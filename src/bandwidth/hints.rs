@@ -8,7 +8,7 @@ use super::layout::Shape;
 use super::machine::{Local, Machine};
 use super::network::Network;
 use super::stated::Pcie;
-use super::{Judgement, Remark, Table, figure};
+use super::{Hint, Judgement, Table, figure};
 use crate::types::Evidence;
 
 /// What a link gives of its rate when it is the only limit.
@@ -30,22 +30,22 @@ pub fn explain(table: &mut Table, case: &Case<'_>) {
     if let Some(line) = table.own_failure.clone() {
         table
             .reasons
-            .insert(0, Remark::cited("its average is under nine tenths of NCCL_TESTS_MIN_BW".into(), &line));
+            .insert(0, Hint::cited("its average is under nine tenths of NCCL_TESTS_MIN_BW".into(), &line));
     }
     if let Some((shape, machine)) = case.layout.shape.zip(case.machine) {
         if falls_short && table.reasons.is_empty() {
-            table.reasons.extend(in_the_figure(table, shape, machine).map(Remark::guess));
+            table.reasons.extend(in_the_figure(table, shape, machine).map(Hint::guess));
         }
-        table.notes.extend(nvls_gap(table, shape, machine).map(Remark::plain));
+        table.notes.extend(nvls_gap(table, shape, machine).map(Hint::plain));
     }
-    if let Some(plan) = case.logged.plan.as_ref().filter(|_| falls_short) {
+    if falls_short && let Some(plan) = &case.logged.plan {
         let meaning = match floor {
             Some(floor) if plan.value < floor => ", so it chose its paths badly",
             _ if table.peak() < plan.value / 2.0 => ", so a link is slower than NCCL believes",
             _ => "",
         };
         let text = format!("NCCL planned its rings for {} GB/s{meaning}", figure(plan.value));
-        table.notes.push(Remark::cited(text, &plan.evidence));
+        table.notes.push(Hint::cited(text, &plan.evidence));
     }
     if let Some(point) = table.collapse().cloned() {
         let text = format!(
@@ -53,25 +53,25 @@ pub fn explain(table: &mut Table, case: &Case<'_>) {
             figure(point.bandwidth),
             size_name(point.bytes)
         );
-        table.notes.push(Remark::cited(text, &point.line));
+        table.notes.push(Hint::cited(text, &point.line));
     }
     let is_pair = case.layout.shape.is_some_and(|shape| shape.hosts == 2 && shape.gpus > 1);
     let is_tree_possible = !case.logged.is_ring_forced && case.logged.domains != Some(1);
     if table.collective == Some(Collective::AllReduce) && is_pair && is_tree_possible {
-        table.notes.push(Remark::plain(TWO_HOSTS.into()));
+        table.notes.push(Hint::plain(TWO_HOSTS.into()));
     }
     if case.benchmark.is_unfinished() {
         let last = table.curve.largest();
         table
             .notes
-            .push(Remark::cited(format!("the table stops short, at {}", size_name(last.bytes)), &last.line));
+            .push(Hint::cited(format!("the table stops short, at {}", size_name(last.bytes)), &last.line));
     }
     if let (Some(collective), [other]) = (table.collective, &table.alternatives[..]) {
         table.assumptions.push(format!("it is {collective}, though its columns also fit {other}"));
     }
 }
 
-fn in_the_log(table: &Table, case: &Case<'_>) -> Vec<Remark> {
+fn in_the_log(table: &Table, case: &Case<'_>) -> Vec<Hint> {
     let logged = case.logged;
     let crosses_hosts = table.hosts.len() > 1;
     let has_fast_links = case.machine.is_some_and(|machine| matches!(machine.local, Local::Fast { .. }));
@@ -92,15 +92,15 @@ fn in_the_log(table: &Table, case: &Case<'_>) -> Vec<Remark> {
     ];
     let applying = shown.into_iter().filter(|(applies, ..)| *applies);
     let mut reasons: Vec<_> =
-        applying.filter_map(|(_, line, text)| Some(Remark::cited(text.into(), line.as_ref()?))).collect();
+        applying.filter_map(|(_, line, text)| Some(Hint::cited(text.into(), line.as_ref()?))).collect();
     for setting in logged.tuning.iter().chain(&logged.limits) {
-        reasons.push(Remark::cited(format!("{} is set", setting.value), &setting.evidence));
+        reasons.push(Hint::cited(format!("{} is set", setting.value), &setting.evidence));
     }
     let network =
         case.machine.and_then(|machine| machine.network.as_ref()).filter(|network| network.is_known);
     let Some(expected) = network.map(|network| network.nics) else { return reasons };
     if let Some(slower) = logged.nics.iter().find(|own| own.value.total() < expected.total()) {
-        reasons.push(Remark::cited(
+        reasons.push(Hint::cited(
             format!("NCCL finds only {} on a host", slower.value.describe()),
             &slower.evidence,
         ));
@@ -108,7 +108,7 @@ fn in_the_log(table: &Table, case: &Case<'_>) -> Vec<Remark> {
         && fewest < expected.count.min(table.shape.map_or(0, |shape| shape.gpus))
         && table.collective.is_some_and(Collective::uses_rings)
     {
-        reasons.push(Remark::plain(format!("a host's links use {fewest} of its {} NICs", expected.count)));
+        reasons.push(Hint::plain(format!("a host's links use {fewest} of its {} NICs", expected.count)));
     }
     reasons
 }
@@ -120,9 +120,9 @@ fn in_the_figure(table: &Table, shape: Shape, machine: &Machine) -> Option<Strin
     match &machine.network {
         Some(network) if shape.hosts > 1 && band.limit != Limit::Pcie => {
             // What the NICs of one host carry, on a ring and on the fastest algorithm.
-            let on_a_ring =
-                if table.collective?.uses_rings() { peak } else { peak / band.top * network.total.best };
-            let loads = [on_a_ring, peak / band.top * network.total.best];
+            let on_the_fastest = peak / band.top * network.total.best;
+            let on_a_ring = if table.collective?.uses_rings() { peak } else { on_the_fastest };
+            let loads = [on_a_ring, on_the_fastest];
             loads.into_iter().find_map(|load| of_nics(load, network))
         }
         _ if matches!(machine.local, Local::Fast { .. })

@@ -15,8 +15,9 @@ use crate::job_tools::Benchmark;
 const MARGIN: f64 = 0.9;
 /// A peak this far above the highest possible shows that the hardware is another.
 const OVERSHOOT: f64 = 1.05;
-/// Gb/s of the NICs that are made, and the share of one that it gives without GPUDirect RDMA if that is no loss.
+/// Gb/s of the NICs that are made.
 const NIC_SPEEDS: [f64; 9] = [10.0, 25.0, 40.0, 50.0, 56.0, 100.0, 200.0, 400.0, 800.0];
+/// A NIC that gives this share of its rate without GPUDirect RDMA has lost nothing by that.
 const LINE_RATE_SHARE: f64 = 0.63;
 
 /// All that a judgement rests on.
@@ -32,14 +33,16 @@ pub struct Case<'a> {
 pub fn judge(table: &mut Table, case: &Case<'_>) {
     let by_hardware = by_hardware(table, case);
     let minimum = case.stated.minimum.as_ref().and_then(|minimum| minimum.of(table.collective));
-    let outcome = match minimum.filter(|_| !matches!(case.layout.flaw, Some(Flaw::OneRank | Flaw::Mingled))) {
-        Some(minimum) => by_minimum(table, minimum),
-        None => by_hardware,
+    let outcome = match minimum {
+        Some(minimum) if !matches!(case.layout.flaw, Some(Flaw::OneRank | Flaw::Mingled)) => {
+            by_minimum(table, minimum)
+        }
+        _ => by_hardware,
     };
     table.judgement = outcome.unwrap_or(Judgement::Unknown);
     table.lack = outcome.err();
-    if let Some(average) =
-        case.benchmark.average_bus_bandwidth.as_ref().filter(|_| case.benchmark.is_under_own_minimum)
+    if case.benchmark.is_under_own_minimum
+        && let Some(average) = &case.benchmark.average_bus_bandwidth
     {
         table.judgement = Judgement::Low;
         table.lack = None;

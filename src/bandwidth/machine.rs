@@ -57,7 +57,7 @@ impl Machine {
         let local =
             fast_links(sources, &gpu, &mut assumptions).or_else(|| pcie(sources, &gpu, &mut assumptions))?;
         let network =
-            (sources.shape.hosts > 1).then(|| Network::of(sources, &gpu, &mut assumptions)).flatten();
+            if sources.shape.hosts > 1 { Network::of(sources, &gpu, &mut assumptions) } else { None };
         let cited = [gpu.source(), network.as_ref().and_then(|network| network.source)];
         Some(Self { gpu, local, network, assumptions, sources: cited.into_iter().flatten().collect() })
     }

@@ -70,8 +70,8 @@ pub struct Table {
     pub judgement: Judgement,
     /// Why it is `unknown`.
     pub lack: Option<Lack>,
-    pub reasons: Vec<Remark>,
-    pub notes: Vec<Remark>,
+    pub reasons: Vec<Hint>,
+    pub notes: Vec<Hint>,
     pub assumptions: Vec<String>,
     /// Where the hardware's figures come from.
     pub sources: Vec<&'static str>,
@@ -85,8 +85,9 @@ pub struct Kind {
     pub gpu: Option<String>,
 }
 
+/// A reason for a low figure, or a note on a table.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Remark {
+pub struct Hint {
     pub text: String,
     pub evidence: Option<Evidence>,
     /// It goes by the figure alone.
@@ -118,7 +119,7 @@ impl Table {
 
     /// The largest size, if it is far slower than the peak. One rank's figures mean nothing.
     pub fn collapse(&self) -> Option<&Point> {
-        self.curve.collapse().filter(|_| self.ranks != Some(1))
+        if self.ranks == Some(1) { None } else { self.curve.collapse() }
     }
 
     /// Whether it is low on NICs that are only assumed, because the log shows that NCCL was kept from them.
@@ -195,7 +196,7 @@ impl fmt::Display for Judgement {
     }
 }
 
-impl Remark {
+impl Hint {
     fn plain(text: String) -> Self {
         Self { text, evidence: None, is_guess: false }
     }

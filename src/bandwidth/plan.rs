@@ -69,14 +69,14 @@ impl Plan<'_> {
 /// share a switch, and later ones reach across the list. Of an odd number of hosts, one sits out each round; those
 /// meet each other at the end.
 fn batches(hosts: usize, rounds: usize) -> Vec<Vec<[usize; 2]>> {
-    let seats = hosts.next_multiple_of(2);
-    let circle = seats - 1;
+    let slots = hosts.next_multiple_of(2);
+    let circle = slots - 1;
     let rounds = rounds.min(circle);
-    let host_at = |seat: usize| if seat < seats / 2 { 2 * seat } else { 2 * (seats - 1 - seat) + 1 };
+    let host_at = |slot: usize| if slot < slots / 2 { 2 * slot } else { 2 * (slots - 1 - slot) + 1 };
     let round = |number: usize| {
         let shift = number.max(number * circle / (2 * rounds));
-        let turned = move |seat: usize| host_at(if seat == 0 { 0 } else { 1 + (seat - 1 + shift) % circle });
-        let pairs = (0..seats / 2).map(|seat| [turned(seat), turned(seats - 1 - seat)]);
+        let turned = move |slot: usize| host_at(if slot == 0 { 0 } else { 1 + (slot - 1 + shift) % circle });
+        let pairs = (0..slots / 2).map(|slot| [turned(slot), turned(slots - 1 - slot)]);
         pairs.map(|[a, b]| [a.min(b), a.max(b)]).collect::<Vec<_>>()
     };
     let mut batches: Vec<_> = (0..rounds).map(round).collect();

@@ -11,7 +11,7 @@ use super::layout::{Layout, Shape};
 use super::logged::Logged;
 use super::machine::{Machine, Sources};
 use super::stated::Stated;
-use super::{Judgement, Kind, Lack, Remark, Table, figure};
+use super::{Hint, Judgement, Kind, Lack, Table, figure};
 use crate::host::Readings;
 use crate::job_tools::Benchmark;
 use crate::model::{Described, Model, Run};
@@ -20,7 +20,7 @@ use crate::types::{Evidence, HostName};
 /// Hosts are alike, so the topologies of a few speak for all.
 const MOST_TOPOLOGIES: usize = 8;
 /// An all_reduce is a reduce_scatter and an all_gather, so it cannot be healthy under this share of theirs.
-const BELOW_ITS_HALVES: f64 = 0.7;
+const LEAST_SHARE_OF_A_PHASE: f64 = 0.7;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Survey {
@@ -46,7 +46,7 @@ pub struct Unfinished {
 }
 
 /// What is known of the machines of one run.
-struct Surroundings<'a> {
+struct HostEvidence<'a> {
     logged: Logged,
     topologies: Vec<Described<'a>>,
     readings: Vec<&'a Readings>,
@@ -57,13 +57,13 @@ impl Survey {
         let mut survey = Self::default();
         let mut outcomes = Vec::new();
         for (place, run) in model.runs.iter().enumerate().filter(|(_, run)| !run.benchmarks.is_empty()) {
-            let surroundings = Surroundings::of(model, run);
+            let evidence = HostEvidence::of(model, run);
             for benchmark in &run.benchmarks {
                 let (layout, candidates) = Layout::of(benchmark, model, run);
                 let table = Curve::of(benchmark).map(|curve| {
                     let mut table = unjudged(place, benchmark, &layout, &candidates, curve, stated);
-                    let machine = surroundings.machine(&layout, stated);
-                    let logged = &surroundings.logged;
+                    let machine = evidence.machine(&layout, stated);
+                    let logged = &evidence.logged;
                     judge(
                         &mut table,
                         &Case { benchmark, layout: &layout, machine: machine.as_ref(), logged, stated },
@@ -71,9 +71,8 @@ impl Survey {
                     table
                 });
                 outcomes.extend(outcome(place, benchmark, &layout, table.as_ref()));
-                if benchmark.is_unfinished() && (table.is_some() || !hosts_of(benchmark, &layout).is_empty())
-                {
-                    let hosts = hosts_of(benchmark, &layout);
+                let hosts = hosts_of(benchmark, &layout);
+                if benchmark.is_unfinished() && (table.is_some() || !hosts.is_empty()) {
                     survey.unfinished.push(Unfinished {
                         run: place,
                         start: benchmark.evidence.clone(),
@@ -84,7 +83,7 @@ impl Survey {
                 survey.tables.extend(table);
             }
         }
-        compare_with_halves(&mut survey.tables);
+        compare_all_reduce_with_its_phases(&mut survey.tables);
         (survey.comparisons, survey.charges) = fleet::examine(outcomes);
         for (place, table) in survey.tables.iter().enumerate() {
             if table.judgement == Judgement::Low
@@ -114,7 +113,7 @@ impl Survey {
     }
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> HostEvidence<'a> {
     /// Evidence that names no host and belongs to no run is taken to be about them all.
     fn of(model: &'a Model, run: &'a Run) -> Self {
         let mut topologies = model.topologies_of(run);
@@ -217,13 +216,13 @@ fn outcome(run: usize, benchmark: &Benchmark, layout: &Layout, table: Option<&Ta
 }
 
 /// Marks each undecided all_reduce that is far under an all_gather or a reduce_scatter of the same GPUs.
-fn compare_with_halves(tables: &mut [Table]) {
-    let is_half = |table: &&Table| {
+fn compare_all_reduce_with_its_phases(tables: &mut [Table]) {
+    let is_phase = |table: &&Table| {
         matches!(table.collective, Some(Collective::AllGather | Collective::ReduceScatter))
             && table.alternatives.is_empty()
     };
     let mut fastest = BTreeMap::<(Vec<HostName>, Option<Shape>), (Option<Collective>, super::Point)>::new();
-    for table in tables.iter().filter(is_half).filter(|table| table.hosts.len() > 1 && table.shape.is_some())
+    for table in tables.iter().filter(is_phase).filter(|table| table.hosts.len() > 1 && table.shape.is_some())
     {
         let own = (table.collective, table.curve.peak().clone());
         let known = fastest.entry((table.hosts.clone(), table.shape)).or_insert(own.clone());
@@ -232,21 +231,23 @@ fn compare_with_halves(tables: &mut [Table]) {
         }
     }
     for table in tables.iter_mut().filter(|table| table.collective == Some(Collective::AllReduce)) {
-        let Some((Some(half), point)) = fastest.get(&(table.hosts.clone(), table.shape)) else { continue };
+        let Some((Some(phase), point)) = fastest.get(&(table.hosts.clone(), table.shape)) else { continue };
         let is_open =
             matches!(table.lack, Some(Lack::Nics | Lack::Pcie | Lack::Gpu | Lack::Wiring | Lack::Comparison));
         let is_comparable = table.goes_far_enough() && (is_open || table.judgement == Judgement::Low);
-        if is_comparable && table.peak() < BELOW_ITS_HALVES * point.bandwidth {
+        if is_comparable && table.peak() < LEAST_SHARE_OF_A_PHASE * point.bandwidth {
             // The band rests on hardware that is only assumed, and this judgement does not.
-            table.band.take_if(|_| is_open);
-            table.assumptions.retain(|_| !is_open);
+            if is_open {
+                table.band = None;
+                table.assumptions.clear();
+            }
             table.judgement = Judgement::Low;
             table.lack = None;
             let text = format!(
-                "{half} reaches {} GB/s on the same GPUs, so the links can do more than all_reduce gets",
+                "{phase} reaches {} GB/s on the same GPUs, so the links can do more than all_reduce gets",
                 figure(point.bandwidth)
             );
-            table.reasons = vec![Remark::cited(text, &point.line)];
+            table.reasons = vec![Hint::cited(text, &point.line)];
         }
     }
 }

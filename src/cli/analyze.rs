@@ -1,12 +1,9 @@
 //! `ncclscope analyze`.
 
-use std::path::PathBuf;
-
 use clap::ValueEnum;
 
-use super::inputs::{Inputs, status_after};
+use super::inputs::{HostInput, Inputs, parse_host_input, status_after};
 use super::output::Output;
-use crate::input::Input;
 use crate::report::{self, TextOptions, Verdict};
 use crate::types::{HostName, host_list};
 
@@ -24,7 +21,7 @@ pub struct Args {
     inputs: Inputs,
     /// Also read FILE, as evidence from the host NAME; may be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = parse_host_input)]
-    host: Vec<(String, PathBuf)>,
+    host: Vec<HostInput>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// The mildest verdict that gives a status other than 0
@@ -71,19 +68,15 @@ enum FailOn {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    args.output.refuse_if_input(args.host.iter().map(|(_, path)| path))?;
-    let analysis = args
+    let mut analysis = args
         .inputs
-        .analysis(&args.output, !args.host.is_empty())?
+        .analysis_with_hosts(&args.host, &args.output)?
         .list_unread(args.list_unread)
         .config(args.site.config()?);
-    let mut analysis = args
-        .host
-        .iter()
-        .fold(analysis, |analysis, (host, path)| analysis.host_input(host, Input::path(path)));
     analysis.questions.buffer_size = args.buffer_size;
     let loaded = args.follow.load(&args.inputs, &analysis)?;
-    let (output, report) = (args.output, analysis.report(&loaded)?);
+    let output = args.output;
+    let report = analysis.report(&loaded)?;
     // With nothing read at all, a verdict would only distract from the reason.
     let has_nothing = report.inputs.is_empty() && !report.unreadable.is_empty();
     match args.format {
@@ -121,11 +114,4 @@ fn status(verdict: Verdict, fail_on: FailOn) -> u8 {
         (Verdict::Failed, _) => 3,
         (Verdict::Inconclusive, _) => 4,
     }
-}
-
-pub(super) fn parse_host_input(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let parts = text.split_once('=').filter(|(host, path)| !host.is_empty() && !path.is_empty());
-    parts
-        .map(|(host, path)| (host.to_owned(), path.into()))
-        .ok_or("expected NAME=FILE, as in gpu07=lspci.txt")
 }

@@ -108,7 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         args.output.write(args.planning.script(hosts, &config.expectations.hardware)?)?;
         return Ok(0);
     }
-    let analysis = args.inputs.analysis(&args.output, false)?.config(config);
+    let analysis = args.inputs.analysis()?.config(config);
     let report = analysis.report(&args.inputs.load(&analysis)?)?;
     let measurements = Measurements::new(&report, &args.inputs.paths);
     let status = status_after(&report.unreadable, measurements.has_fault().into());

@@ -17,8 +17,8 @@ const LARGEST: f64 = (1u64 << 50) as f64;
 
 /// Reads `224MiB`, `1.5G` or `4096`. `MB` and its kin are powers of ten.
 pub fn parse(text: &str) -> Result<u64, String> {
-    let (number, unit) =
-        text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = UNITS.iter().find(|(names, _)| names.contains(&unit.to_ascii_lowercase().as_str()));
     let size = number.trim().parse::<f64>().ok().zip(unit).map(|(number, &(_, unit))| number * unit as f64);
     let size = size.filter(|size| (1.0..=LARGEST).contains(size)).map(|size| size.ceil() as u64);

@@ -1,10 +1,10 @@
 //! `ncclscope collect`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
 use super::output::Output;
 use crate::collect::{self, Collection, Machine};
@@ -42,17 +42,8 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     ensure!(args.sysroot.is_dir(), "--sysroot {} is not a folder", args.sysroot.display());
     let host = collect::host_name(args.name.as_deref())?;
     let name = format!("ncclscope-{host}.tar.gz");
-    let output = Output::at(match args.output {
-        Some(path) if path.is_dir() || path.to_string_lossy().ends_with('/') => path.join(name),
-        path => path.unwrap_or(name.into()),
-    });
-    match output.path().map(|path| path.parent().filter(|folder| !folder.as_os_str().is_empty())) {
-        None if io::stdout().is_terminal() => {
-            bail!("an archive cannot go to a terminal; name a file with -o")
-        }
-        Some(Some(folder)) if !folder.is_dir() => bail!("there is no folder {}", folder.display()),
-        _ => {}
-    }
+    let path = args.output.unwrap_or_else(|| PathBuf::from(&name));
+    let output = Output::for_binary(path, &name, "an archive")?;
     let machine = Machine::new(std::path::absolute(args.sysroot)?, Duration::from_secs(args.timeout));
     let collection = collect::gather(host, machine);
     output.write(collection.archive().context("cannot build the archive")?)?;

@@ -72,7 +72,8 @@ impl Man {
     pub fn run(self, program: Command) -> anyhow::Result<u8> {
         let mut program = program.disable_help_subcommand(true);
         program.build();
-        let (manual, mut page) = (Manual::new(program.clone()), Vec::new());
+        let manual = Manual::new(program.clone());
+        let mut page = Vec::new();
         manual.render_title(&mut page)?;
         manual.render_name_section(&mut page)?;
         manual.render_synopsis_section(&mut page)?;
@@ -97,7 +98,8 @@ What is normal at this site. Read from the working folder by analyze, jobs and d
 ";
 
 fn section(command: &Command) -> io::Result<String> {
-    let (manual, mut body) = (Manual::new(command.clone()), Vec::new());
+    let manual = Manual::new(command.clone());
+    let mut body = Vec::new();
     manual.render_synopsis_section(&mut body)?;
     manual.render_options_section(&mut body)?;
     let body = String::from_utf8_lossy(&body).replace(".SH ", ".SS ");

@@ -84,7 +84,8 @@ pub fn tee_if_asked() -> Option<u8> {
 /// A flag that Ctrl-C or SIGTERM sets. A later signal ends the process, but not one that comes at once:
 /// `timeout` and schedulers signal both a process and its group.
 fn on_interrupt() -> io::Result<Arc<AtomicBool>> {
-    let (stop, mut signals) = (Arc::<AtomicBool>::default(), Signals::new([SIGINT, SIGTERM])?);
+    let stop = Arc::<AtomicBool>::default();
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
     let flag = stop.clone();
     thread::Builder::new().spawn(move || {
         let mut first = None;

@@ -13,6 +13,9 @@ use crate::analysis::{Analysis, Loaded, Runs};
 use crate::grammar::Grammar;
 use crate::input::{Input, Unreadable};
 
+/// The value of `--host NAME=FILE`.
+pub type HostInput = (String, PathBuf);
+
 #[derive(Debug, clap::Args)]
 pub struct Inputs {
     /// Files, folders or archives of any kind, or - for standard input [default: standard input]
@@ -36,10 +39,22 @@ pub struct Reading {
 }
 
 impl Inputs {
-    /// An analysis of these inputs. With `has_others`, giving none does not mean standard input.
-    pub fn analysis(&self, output: &Output, has_others: bool) -> anyhow::Result<Analysis> {
-        output.refuse_if_input(&self.paths)?;
-        let from_stdin = self.paths.is_empty() && !has_others;
+    pub fn analysis(&self) -> anyhow::Result<Analysis> {
+        self.analysis_of_paths(self.paths.is_empty())
+    }
+
+    /// An analysis of these inputs and of the files that `--host NAME=FILE` names.
+    pub fn analysis_with_hosts(&self, hosts: &[HostInput], output: &Output) -> anyhow::Result<Analysis> {
+        // `destination::check` sees only the arguments that are plain paths.
+        output.refuse_if_input(hosts.iter().map(|(_, path)| path))?;
+        let mut analysis = self.analysis_of_paths(self.paths.is_empty() && hosts.is_empty())?;
+        for (host, path) in hosts {
+            analysis = analysis.host_input(host, Input::path(path));
+        }
+        Ok(analysis)
+    }
+
+    fn analysis_of_paths(&self, from_stdin: bool) -> anyhow::Result<Analysis> {
         if from_stdin && io::stdin().is_terminal() {
             bail!("no input: name a log, or pipe one in, as in `zcat job.log.gz | ncclscope analyze`");
         }
@@ -83,5 +98,12 @@ pub fn parse_run(text: &str) -> Result<Runs, &'static str> {
         Ok(Runs::Last)
     } else {
         text.parse().map(Runs::Number).map_err(|_| "expected a number or `last`")
+    }
+}
+
+pub fn parse_host_input(text: &str) -> Result<HostInput, &'static str> {
+    match text.split_once('=') {
+        Some((host, path)) if !host.is_empty() && !path.is_empty() => Ok((host.to_owned(), path.into())),
+        _ => Err("expected NAME=FILE, as in gpu07=lspci.txt"),
     }
 }

@@ -128,11 +128,9 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         Format::Prometheus => output.write(output::prometheus(&report))?,
         Format::Html => output.write(output::html(&report)?)?,
     }
-    report
-        .unreadable
-        .iter()
-        .take(MOST_COMPLAINTS)
-        .for_each(|problem| complain(&format!("cannot read {problem}")));
+    for problem in report.unreadable.iter().take(MOST_COMPLAINTS) {
+        complain(&format!("cannot read {problem}"));
+    }
     if report.unreadable.len() > MOST_COMPLAINTS {
         complain(&format!("and {} more, which the JSON lists", report.unreadable.len() - MOST_COMPLAINTS));
     }

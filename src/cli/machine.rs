@@ -8,7 +8,6 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 
 use super::inputs::Inputs;
-use super::output::Output;
 use crate::analysis::Loaded;
 use crate::input::{self, Input};
 use crate::model::{HostView, Model, Subject};
@@ -107,11 +106,10 @@ impl Machine {
     /// Reads the inputs and hands `work` the machine, with the release and settings that its log gives.
     pub fn with(
         &self,
-        output: &Output,
         rank: Option<Rank>,
         work: impl FnOnce(&HostView<'_>, Settings) -> anyhow::Result<()>,
     ) -> anyhow::Result<u8> {
-        let analysis = self.inputs.analysis(output, false)?;
+        let analysis = self.inputs.analysis()?;
         let Loaded { model, unreadable } = self.inputs.load(&analysis)?;
         if let Some(problem) = unreadable.first() {
             bail!("cannot read {problem}");
@@ -125,7 +123,9 @@ impl Machine {
         let subject = Subject { host: name.as_ref(), rank };
         let found = analysis.chosen(&model)?.into_iter().find_map(|(_, run)| model.view(run, subject));
         let mut view = found.with_context(|| why_none(&model, subject))?;
-        view.host = number.filter(|_| name.is_none()).unwrap_or(view.host);
+        if let (Some(number), None) = (number, &name) {
+            view.host = number;
+        }
         match view.topology.hosts.len() {
             0 => bail!("{} describes no host: it has no <cpu> element", view.topology.line.file),
             hosts if view.host >= hosts => {

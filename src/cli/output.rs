@@ -1,7 +1,7 @@
 //! Where a command's result goes.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,8 @@ use serde::Serialize;
 
 use crate::ingest::is_own_report;
 use crate::input::{HEAD_BYTES, files_in};
+
+const DEFAULT_WIDTH: usize = 80;
 
 #[derive(Debug, clap::Args)]
 pub struct Output {
@@ -24,6 +26,22 @@ impl Output {
         Self { output: Some(path) }
     }
 
+    /// The destination of a binary result, which errors call `what`. If `path` is a folder, the result goes
+    /// into it as `file_name`.
+    pub fn for_binary(path: PathBuf, file_name: &str, what: &str) -> anyhow::Result<Self> {
+        let output = Self::at(if names_a_folder(&path) { path.join(file_name) } else { path });
+        match output.path() {
+            None if io::stdout().is_terminal() => {
+                bail!("{what} cannot go to a terminal; name a file with -o")
+            }
+            Some(path) if !folder_of(path).is_dir() => {
+                bail!("there is no folder {}", folder_of(path).display())
+            }
+            _ => {}
+        }
+        Ok(output)
+    }
+
     /// The file to write, if the result does not go to standard output.
     pub fn path(&self) -> Option<&Path> {
         self.output.as_deref().filter(|&path| path != Path::new("-"))
@@ -31,8 +49,11 @@ impl Output {
 
     /// The columns to wrap text to: a terminal's, within reason, and otherwise 80.
     pub fn width(&self) -> usize {
-        let terminal = terminal_size::terminal_size_of(io::stdout()).filter(|_| self.path().is_none());
-        terminal.map_or(80, |(width, _)| usize::from(width.0).clamp(60, 120))
+        if self.path().is_some() {
+            return DEFAULT_WIDTH;
+        }
+        let terminal = terminal_size::terminal_size_of(io::stdout());
+        terminal.map_or(DEFAULT_WIDTH, |(width, _)| usize::from(width.0).clamp(60, 120))
     }
 
     /// Refuses a destination that is standard input, one of `inputs` or a file in one, under any name.
@@ -75,6 +96,15 @@ impl Output {
     }
 }
 
+/// Whether `path` is a folder, or ends in a slash to ask for one.
+pub fn names_a_folder(path: &Path) -> bool {
+    path.is_dir() || path.to_string_lossy().ends_with('/')
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 fn identity(path: &Path) -> Option<(u64, u64)> {
     fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
 }
@@ -101,7 +131,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         return fs::write(path, bytes);
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(&path);
     let mut file =
         tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
     if let Some(existing) = existing {

@@ -52,7 +52,7 @@ fn gpu_list(text: &str) -> Result<CpuSet, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    args.machine.with(&args.output, None, |view, settings| write(&args, view, settings))
+    args.machine.with(None, |view, settings| write(&args, view, settings))
 }
 
 fn write(args: &Args, view: &HostView<'_>, settings: Settings) -> anyhow::Result<()> {

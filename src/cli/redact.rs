@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use flate2::write::GzEncoder;
 
 use super::inputs::status_after;
-use super::output::Output;
+use super::output::{Output, names_a_folder};
 use super::{CANNOT_WORK, complain};
 use crate::input::Input;
 use crate::redact::{Document, Documents, redact};
@@ -74,7 +74,7 @@ fn folder_for(output: &Output, files: usize) -> anyhow::Result<Option<&Path>> {
     match output.path() {
         _ if files == 0 => bail!("the inputs hold no text"),
         None if files > 1 => bail!("the inputs hold {files} files; name a new folder for them with -o"),
-        Some(path) if files > 1 || path.is_dir() || path.to_string_lossy().ends_with('/') => {
+        Some(path) if files > 1 || names_a_folder(path) => {
             if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
                 bail!("{} exists; -o must name a new or empty folder", path.display());
             }

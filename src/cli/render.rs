@@ -1,11 +1,7 @@
 //! `ncclscope render`.
 
-use std::path::PathBuf;
-
-use super::analyze::parse_host_input;
-use super::inputs::{Inputs, status_after};
+use super::inputs::{HostInput, Inputs, parse_host_input, status_after};
 use super::output::Output;
-use crate::input::Input;
 use crate::render::{Format, Request, View, render};
 
 /// Draw a job's rings, trees, machines, transports, timings, waits or bandwidth
@@ -25,7 +21,7 @@ pub struct Args {
     inputs: Inputs,
     /// Also read FILE, as evidence from the host NAME; may be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = parse_host_input)]
-    host: Vec<(String, PathBuf)>,
+    host: Vec<HostInput>,
     /// The communicator: its id, the start of that, or its number in `show comms` [default: the largest]
     #[arg(long, value_name = "ID")]
     comm: Option<String>,
@@ -44,15 +40,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    args.output.refuse_if_input(args.host.iter().map(|(_, path)| path))?;
     let analysis = args
         .inputs
-        .analysis(&args.output, !args.host.is_empty())?
+        .analysis_with_hosts(&args.host, &args.output)?
         .config(args.hardware.over(args.site.config()?));
-    let analysis = args
-        .host
-        .iter()
-        .fold(analysis, |analysis, (host, path)| analysis.host_input(host, Input::path(path)));
     let loaded = args.inputs.load(&analysis)?;
     let report = analysis.report(&loaded)?;
     let status = status_after(&report.unreadable, 0);

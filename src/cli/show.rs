@@ -48,9 +48,10 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    let analysis = args.inputs.analysis(&args.output, false)?;
+    let analysis = args.inputs.analysis()?;
     let loaded = args.inputs.load(&analysis)?;
-    let (model, status) = (&loaded.model, status_after(&loaded.unreadable, 0));
+    let model = &loaded.model;
+    let status = status_after(&loaded.unreadable, 0);
     let has_calls = args.view == View::Ops && model.runs.iter().any(|run| run.is_recorded());
     if model.processes.is_empty() && !has_calls {
         bail!("the inputs hold no NCCL lines; this needs {}", args.view.needs());

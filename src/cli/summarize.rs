@@ -1,6 +1,5 @@
 //! `ncclscope summarize`.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -8,7 +7,6 @@ use anyhow::{Context, bail};
 use super::inputs::{Inputs, status_after};
 use super::output::Output;
 use super::progress;
-use crate::types::HostName;
 use crate::{collect, store};
 
 /// Shrink logs where they lie, to a small file that other commands read as they read the logs
@@ -33,8 +31,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
     let node = collect::host_name(args.name.as_deref())?;
-    let output = destination(args.output, &node)?;
-    let analysis = args.inputs.analysis(&output, false)?;
+    let file_name = format!("{node}.{}", store::EXTENSION);
+    let output = Output::for_binary(args.output.unwrap_or_else(|| "-".into()), &file_name, "a summary")?;
+    // Where -o names a folder, `destination::check` has not seen this file.
+    output.refuse_if_input(&args.inputs.paths)?;
+    let analysis = args.inputs.analysis()?;
     if !analysis.reports_all_runs() {
         bail!("a summary holds every run; give --run to the command that reads it");
     }
@@ -47,18 +48,4 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     // Even with nothing read, the summary tells the node's trouble to whoever analyzes it.
     output.write(store::encode(&gathered, &unreadable, &node).context("cannot build the summary")?)?;
     Ok(status_after(&unreadable, 0))
-}
-
-fn destination(path: Option<PathBuf>, node: &HostName) -> anyhow::Result<Output> {
-    let output = Output::at(match path {
-        Some(path) if path.is_dir() || path.to_string_lossy().ends_with('/') => {
-            path.join(format!("{node}.{}", store::EXTENSION))
-        }
-        path => path.unwrap_or("-".into()),
-    });
-    match output.path().map(|path| path.parent().filter(|folder| !folder.as_os_str().is_empty())) {
-        None if io::stdout().is_terminal() => bail!("a summary cannot go to a terminal; name a file with -o"),
-        Some(Some(folder)) if !folder.is_dir() => bail!("there is no folder {}", folder.display()),
-        _ => Ok(output),
-    }
 }

@@ -51,7 +51,7 @@ struct Document {
 }
 
 pub fn run(args: Args) -> anyhow::Result<u8> {
-    args.machine.with(&args.output, args.rank.map(Rank), |view, settings| show(&args, view, settings))
+    args.machine.with(args.rank.map(Rank), |view, settings| show(&args, view, settings))
 }
 
 fn show(args: &Args, view: &HostView<'_>, mut settings: Settings) -> anyhow::Result<()> {
@@ -67,9 +67,10 @@ fn show(args: &Args, view: &HostView<'_>, mut settings: Settings) -> anyhow::Res
             .with_context(|| format!("there is no rank {rank}; the ranks are [{known}]"))
     };
     let only = args.rank.map(find).transpose()?;
+    let host_shown = only.map_or(host, |gpu| gpu.slot.host);
     let fused = topology.fused(&settings);
     let as_used = Prediction::new(fused.as_ref().unwrap_or(topology), settings.clone());
-    let expected_busbw = expected_on(topology, only.map_or(host, |gpu| gpu.slot.host), view.readings);
+    let expected_busbw = expected_on(topology, host_shown, view.readings);
     if let Format::Json = args.format {
         let is_wanted = |gpu: &Gpu| {
             only.is_none_or(|only| only.index == gpu.index)
@@ -85,8 +86,7 @@ fn show(args: &Args, view: &HostView<'_>, mut settings: Settings) -> anyhow::Res
         || view::machine(&as_used, host) + &expected_text(&expected_busbw),
         |gpu| view::one_gpu(&as_used, gpu),
     );
-    let changes =
-        effects.map(|effects| format!("\n{}", effects.to_text(only.map_or(host, |gpu| gpu.slot.host))));
+    let changes = effects.map(|effects| format!("\n{}", effects.to_text(host_shown)));
     args.output.write(title + &body + &changes.unwrap_or_default())
 }
 

@@ -75,12 +75,12 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     if args.list {
         return args.output.write(list(&trimmed.hosts, trimmed.host)).map(|()| 0);
     }
-    let (xml, remarks) = match &args.pair {
+    let (xml, notes) = match &args.pair {
         Some(pairs) => paired(&args, pairs, &dump, &trimmed)?,
         None => (trimmed.xml, paragraphs(&trimmed.notes)),
     };
     args.output.write(xml)?;
-    let _ = io::stderr().write_all(remarks.as_bytes());
+    let _ = io::stderr().write_all(notes.as_bytes());
     Ok(0)
 }
 
@@ -121,12 +121,15 @@ fn read_matrix(path: &Path) -> anyhow::Result<TopoMatrix> {
 
 fn list(hosts: &[HostSummary], chosen: usize) -> String {
     let row = |(number, host): (usize, &HostSummary)| {
-        let layout = match () {
-            () if number == chosen => "taken",
-            () if host.differences.is_empty() => "same",
-            () => "differs",
+        let layout = if number == chosen {
+            "taken"
+        } else if host.differences.is_empty() {
+            "same"
+        } else {
+            "differs"
         };
-        let (hash, ranks) = (host.hash.clone().unwrap_or_default(), rank_list(host.ranks.iter().copied()));
+        let hash = host.hash.clone().unwrap_or_default();
+        let ranks = rank_list(host.ranks.iter().copied());
         [number.to_string(), hash, ranks, host.gpus.to_string(), host.ports.to_string(), layout.to_owned()]
     };
     let heading = ["host", "host_hash", "ranks", "GPUs", "ports", "layout"].map(str::to_owned);

@@ -43,11 +43,13 @@ fn try_run(line: &str, machine: &Machine) -> io::Result<Capture> {
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    let (output, complaints) = (drain(child.stdout.take()), drain(child.stderr.take()));
+    let stdout = drain(child.stdout.take());
+    let stderr = drain(child.stderr.take());
     let status = wait(&mut child, machine.time_limit)?;
     let text = |stream: Receiver<String>| stream.recv_timeout(Duration::from_secs(1)).unwrap_or_default();
-    let (output, complaints) = (text(output), text(complaints));
-    let lower = complaints.to_lowercase();
+    let stdout = text(stdout);
+    let stderr = text(stderr);
+    let lower = stderr.to_lowercase();
     let refused = REFUSALS.iter().any(|phrase| lower.contains(phrase));
     let outcome = match status.map(|status| status.code()) {
         None => Outcome::TimedOut,
@@ -57,7 +59,7 @@ fn try_run(line: &str, machine: &Machine) -> io::Result<Capture> {
         _ if refused => Outcome::Refused,
         _ => Outcome::Failed,
     };
-    let lines = output.lines().chain(complaints.lines());
+    let lines = stdout.lines().chain(stderr.lines());
     Ok(Capture { outcome, text: lines.flat_map(|line| [line, "\n"]).collect() })
 }
 

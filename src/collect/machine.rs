@@ -37,10 +37,11 @@ impl Machine {
         if !metadata.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        let mut file = File::open(path)?;
         if metadata.len() > MOST_BYTES {
             file.seek(SeekFrom::Start(metadata.len() - MOST_BYTES))?;
         }
+        let mut bytes = Vec::new();
         file.take(MOST_BYTES).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }

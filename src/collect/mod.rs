@@ -48,7 +48,8 @@ impl Capture {
     }
 }
 
-pub struct CommRank {
+/// One file of the archive.
+pub struct Member {
     pub name: &'static str,
     pub probe: Probe,
     text: String,
@@ -56,7 +57,7 @@ pub struct CommRank {
 
 pub struct Collection {
     host: HostName,
-    pub members: Vec<CommRank>,
+    pub members: Vec<Member>,
     pub as_root: bool,
 }
 
@@ -79,14 +80,16 @@ pub fn gather(host: HostName, machine: Machine) -> Collection {
     let deadline = Instant::now() + machine.time_limit + Duration::from_secs(3);
     let start = |source: sources::Source| {
         let (sender, receiver) = mpsc::channel();
-        let (name, command, machine) = (source.name, source.describe(), machine.clone());
+        let name = source.name;
+        let command = source.describe();
+        let machine = machine.clone();
         thread::spawn(move || sender.send(source.capture(&machine)));
         (name, command, receiver)
     };
     let finish = |(name, command, receiver): (_, _, mpsc::Receiver<Capture>)| {
         let capture = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()));
         let Capture { outcome, text } = capture.unwrap_or(Capture::nothing(Outcome::TimedOut));
-        CommRank { name, probe: Probe { command, outcome }, text: secrets::mask(&text) }
+        Member { name, probe: Probe { command, outcome }, text: secrets::mask(&text) }
     };
     let started: Vec<_> = sources::all(&machine).into_iter().map(start).collect();
     Collection { host, members: started.into_iter().map(finish).collect(), as_root: facts::is_root() }

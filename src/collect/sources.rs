@@ -21,13 +21,13 @@ enum Content {
 pub(super) struct Source {
     /// The member's name.
     pub name: &'static str,
-    origin: Content,
+    content: Content,
     /// Whether only the lines that `analyze` reads are kept: these logs are long, and mostly others' business.
     filtered: bool,
 }
 
 pub(super) fn all(machine: &Machine) -> Vec<Source> {
-    let source = |name, origin| Source { name, origin, filtered: false };
+    let source = |name, content| Source { name, content, filtered: false };
     let run = |name, line| source(name, Content::Command(line));
     let file = |name, path: &str| source(name, Content::File(path.into()));
     let named_by = |variable, name, default: &str| {
@@ -73,14 +73,14 @@ fn shares_nvswitches(machine: &Machine) -> bool {
 
 impl Source {
     pub fn describe(&self) -> String {
-        match &self.origin {
+        match &self.content {
             Content::Command(line) | Content::Computed(line, _) => (*line).to_owned(),
             Content::File(path) => format!("cat {}", path.display()),
         }
     }
 
     pub fn capture(&self, machine: &Machine) -> Capture {
-        let mut capture = match &self.origin {
+        let mut capture = match &self.content {
             Content::Command(line) => command::run(line, machine),
             Content::File(path) => {
                 machine.read(path).map_or_else(|error| Capture::error(&error), Capture::ok)
@@ -89,14 +89,14 @@ impl Source {
         };
         // What a refusal or a failure says is short, and is kept whole.
         if self.filtered && (capture.outcome == Outcome::Ok || capture.text.lines().count() > 5) {
-            capture.text = telling_lines(&capture.text);
+            capture.text = relevant_lines(&capture.text);
         }
         capture
     }
 }
 
 /// What the host readers need, and the latest GPU faults and out-of-memory kills.
-fn telling_lines(log: &str) -> String {
+fn relevant_lines(log: &str) -> String {
     const MOST_FAULTS: usize = 100;
     let text = Text::new("log", log);
     let is_fault = |line: &&Line| ["NVRM: Xid", "Killed process"].iter().any(|kind| line.text.contains(kind));

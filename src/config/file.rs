@@ -16,7 +16,8 @@ type Value<'a> = Spanned<DeValue<'a>>;
 
 pub fn parse(text: &str) -> Result<Config, ConfigError> {
     let document = DeTable::parse(text).map_err(|error| ConfigError(error.to_string().trim_end().into()))?;
-    let (source, top) = (Source(text), document.get_ref());
+    let source = Source(text);
+    let top = document.get_ref();
     source.check_format(top)?;
     source.check_keys(top, &["format", "expect", "ignore", "regrade"])?;
     let mut config = Config::default();
@@ -62,8 +63,8 @@ impl Source<'_> {
     }
 
     fn check_keys(&self, table: &DeTable<'_>, known: &[&str]) -> Result<(), ConfigError> {
-        let stranger = table.keys().find(|key| !known.contains(&key.get_ref().as_ref()));
-        stranger.map_or(Ok(()), |key| Err(self.at(key.span(), not_one_of("key", key.get_ref(), known))))
+        let unknown = table.keys().find(|key| !known.contains(&key.get_ref().as_ref()));
+        unknown.map_or(Ok(()), |key| Err(self.at(key.span(), not_one_of("key", key.get_ref(), known))))
     }
 
     fn table<'v, 'i>(&self, value: &'v Value<'i>, header: &str) -> Result<&'v DeTable<'i>, ConfigError> {
@@ -83,14 +84,18 @@ impl Source<'_> {
     }
 
     fn adjustment(&self, kind: &str, entry: &Value<'_>) -> Result<Adjustment, ConfigError> {
-        let (table, regrades) = (self.table(entry, &format!("[[{kind}]]"))?, kind == "regrade");
-        self.check_keys(table, &["rule", "reason", "hosts", "severity"][..3 + usize::from(regrades)])?;
+        let table = self.table(entry, &format!("[[{kind}]]"))?;
+        let regrades = kind == "regrade";
+        let keys: &[&str] =
+            if regrades { &["rule", "reason", "hosts", "severity"] } else { &["rule", "reason", "hosts"] };
+        self.check_keys(table, keys)?;
         let optional = |key: &str| table.get(key).map(|value| self.scalar(value)).transpose();
         let required = |key: &str| {
             let value = optional(key)?.filter(|value| !value.trim().is_empty());
             value.ok_or_else(|| self.at(entry.span(), format!("[[{kind}]] needs a `{key}`")))
         };
-        let (rule, severity) = (required("rule")?, regrades.then(|| required("severity")).transpose()?);
+        let rule = required("rule")?;
+        let severity = if regrades { Some(required("severity")?) } else { None };
         Adjustment::new(&rule, severity.as_deref(), &required("reason")?, optional("hosts")?.as_deref())
             .map_err(|error| self.at(entry.span(), error))
     }

@@ -45,7 +45,8 @@ impl Config {
     ///
     /// Refuses an unknown key or rule, a newer format, and a file over 1 MiB.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
+        let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
             .map_err(|error| ConfigError(format!("cannot read {}: {error}", path.display())))?;

@@ -43,10 +43,9 @@ pub fn describe(context: &RunContext<'_>, source: Source, profile: &mut Profile)
     }
     let mut printers = BTreeMap::<_, BTreeSet<_>>::new();
     for member in context.workers() {
-        member
-            .print
-            .into_iter()
-            .for_each(|print| _ = printers.entry(print).or_default().insert(model.host_of(member)));
+        if let Some(print) = member.print {
+            printers.entry(print).or_default().insert(model.host_of(member));
+        }
     }
     for (print, hosts) in printers {
         let Ok(topology) = Topology::from_print(&model[print]) else { continue };

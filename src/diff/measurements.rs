@@ -73,10 +73,10 @@ pub fn compare_bandwidth(sides: [&Side<'_>; 2], profiles: [&mut Profile; 2]) {
     }
     for (profile, points) in profiles.into_iter().zip(points) {
         for (name, table, point, is_alike) in points {
-            let layout = table
-                .shape
-                .filter(|_| !is_alike)
-                .map_or(String::new(), |shape| format!(" on {}", shape.describe()));
+            let layout = match table.shape {
+                Some(shape) if !is_alike => format!(" on {}", shape.describe()),
+                _ => String::new(),
+            };
             let seen = Observation {
                 value: format!("{} GB/s{layout}", point.bandwidth),
                 merit: point.bandwidth,

@@ -8,7 +8,6 @@ mod page;
 mod profile;
 mod run;
 
-use crate::grammar::Grammar;
 use std::cmp::Reverse;
 
 use serde::Serialize;
@@ -17,6 +16,7 @@ pub use page::{markdown, text};
 
 use self::profile::Profile;
 use crate::finding::Severity;
+use crate::grammar::Grammar;
 use crate::model::{Model, Run};
 use crate::report::{Report, Verdict};
 use crate::rules::{Questions, RunContext};
@@ -114,9 +114,9 @@ pub fn compare(good: &Side<'_>, bad: &Side<'_>) -> Result<Comparison, DiffError>
     }
     let questions = Questions::default();
     let grammar = Grammar::built_in();
-    let cases = [good, bad].map(|side| RunContext::new(side.model, side.run, &questions, &grammar));
+    let contexts = [good, bad].map(|side| RunContext::new(side.model, side.run, &questions, &grammar));
     let source = machine::Source::common(good.model, bad.model);
-    let [mut before, mut after] = cases.each_ref().map(|context| {
+    let [mut before, mut after] = contexts.each_ref().map(|context| {
         let mut profile = Profile::default();
         run::describe(context, &mut profile);
         machine::describe(context, source, &mut profile);

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 
-use super::{Aspect, Comparison, Difference, Outline, Value};
+use super::{Aspect, Comparison, Difference, Outline};
 use crate::finding::Severity;
 use crate::report::{Page, TextOptions, Verdict, prose, quotation, severity_style, verdict_style};
 use crate::types::Evidence;
@@ -112,7 +112,7 @@ impl Difference {
 
     /// One line from each side.
     fn lines(&self) -> impl Iterator<Item = &Evidence> {
-        let first = |values: &'_ [Value]| values.iter().position(|value| value.evidence.is_some());
-        [&self.good, &self.bad].into_iter().filter_map(move |values| values[first(values)?].evidence.as_ref())
+        let sides = [&self.good, &self.bad].into_iter();
+        sides.filter_map(|values| values.iter().find_map(|value| value.evidence.as_ref()))
     }
 }

@@ -14,27 +14,27 @@ const INCIDENTAL: &[&str] =
     &["NCCL_DEBUG", "_DUMP_FILE", "NCCL_COMM_ID", "NCCL_HOSTID", "NCCL_RAS_ADDR", "NCCL_SET_THREAD_NAME"];
 
 pub fn describe(context: &RunContext<'_>, profile: &mut Profile) {
-    let mut notes = Notes { context, profile };
-    notes.software();
-    notes.size();
-    notes.networks();
-    notes.nics();
-    notes.links();
-    notes.gdr();
-    context.workers().for_each(|member| notes.affinity(member));
-    context.workers().for_each(|member| notes.channels(member));
-    context.seen(MessageKind::Tuning).for_each(|event| _ = notes.algorithm(event));
+    let mut describer = Describer { context, profile };
+    describer.software();
+    describer.size();
+    describer.networks();
+    describer.nics();
+    describer.links();
+    describer.gdr();
+    context.workers().for_each(|member| describer.affinity(member));
+    context.workers().for_each(|member| describer.channels(member));
+    context.seen(MessageKind::Tuning).for_each(|event| _ = describer.algorithm(event));
 }
 
 /// A property's aspect, its name, and when its change matters.
 type Key<'k> = (Aspect, &'k str, Matters);
 
-struct Notes<'c, 'a> {
+struct Describer<'c, 'a> {
     context: &'c RunContext<'a>,
     profile: &'c mut Profile,
 }
 
-impl Notes<'_, '_> {
+impl Describer<'_, '_> {
     fn add(
         &mut self,
         key: Key<'_>,
@@ -53,7 +53,9 @@ impl Notes<'_, '_> {
 
     fn each<V: ToString>(&mut self, key: Key<'_>, kind: MessageKind, value: impl Fn(&Event) -> Option<V>) {
         for event in self.context.seen(kind) {
-            value(event).into_iter().for_each(|value| self.add(key, (value, 0), event.host, event.quote));
+            if let Some(value) = value(event) {
+                self.add(key, (value, 0), event.host, event.quote);
+            }
         }
     }
 
@@ -108,11 +110,14 @@ impl Notes<'_, '_> {
     }
 
     fn nics(&mut self) {
-        let (fewer, other) = (self.network_matters(Matters::IfWorse), self.network_matters(Matters::Always));
+        let fewer = self.network_matters(Matters::IfWorse);
+        let other = self.network_matters(Matters::Always);
         // A list that lacks its last part, the out-of-band interface, was cut short.
         let is_whole = |event: &&Event| !event.nics().is_empty() && !event.interfaces().is_empty();
         for event in self.context.seen(MessageKind::IbDevices).filter(is_whole) {
-            let (count, host, quote) = (event.nics().len(), event.host, event.quote);
+            let count = event.nics().len();
+            let host = event.host;
+            let quote = event.quote;
             self.add((Aspect::Nics, "RDMA devices", fewer), (count, count), host, quote);
             for layer in event.nics().iter().filter_map(|nic| nic.layer).collect::<BTreeSet<_>>() {
                 let name = if layer == LinkLayer::Roce { "RoCE" } else { "InfiniBand" };
@@ -127,7 +132,8 @@ impl Notes<'_, '_> {
     }
 
     fn links(&mut self) {
-        let (model, mut in_use) = (self.context.model, BTreeMap::<HostId, (BTreeSet<String>, Quote)>::new());
+        let model = self.context.model;
+        let mut in_use = BTreeMap::<HostId, (BTreeSet<String>, Quote)>::new();
         let mut noted = BTreeSet::new();
         for member in self.context.members() {
             let host = model.host_of(member);
@@ -147,7 +153,10 @@ impl Notes<'_, '_> {
         }
         let is_whole = self.context.failure.is_none()
             && self.context.world().is_some_and(|world| world.missing_ranks().next().is_none());
-        for (host, (nics, quote)) in in_use.into_iter().filter(|_| is_whole) {
+        if !is_whole {
+            return;
+        }
+        for (host, (nics, quote)) in in_use {
             let count = nics.len();
             self.add((Aspect::Nics, "NICs in use", Matters::IfWorse), (count, count), Some(host), quote);
         }
@@ -155,7 +164,8 @@ impl Notes<'_, '_> {
 
     fn route(&mut self, member: &CommRank, link: &Link, is_within: bool) {
         let model = self.context.model;
-        let (host, mechanism) = (Some(model.host_of(member)), model.text(link.name));
+        let host = Some(model.host_of(member));
+        let mechanism = model.text(link.name);
         let route = match link.transport {
             Transport::P2p => ("P2P".to_owned(), 3),
             Transport::Shm => ("SHM".to_owned(), 2),
@@ -184,8 +194,8 @@ impl Notes<'_, '_> {
 
     fn affinity(&mut self, member: &CommRank) {
         let model = self.context.model;
-        let (host, key) =
-            (Some(model.host_of(member)), (Aspect::Affinity, "NCCL's threads", Matters::IfWorse));
+        let host = Some(model.host_of(member));
+        let key = (Aspect::Affinity, "NCCL's threads", Matters::IfWorse);
         match (model.affinity(member), member.complete) {
             (Some((affinity, event)), _) if affinity.chosen.is_empty() => {
                 self.add(key, ("not pinned", 0), host, event.quote);
@@ -213,7 +223,9 @@ impl Notes<'_, '_> {
                 self.add((Aspect::Channels, name, Matters::IfWorse), (count, count.into()), host, quote);
             }
         }
-        if let Some((layout, quote)) = member.layout.filter(|_| self.context.run.hosts.len() > 1) {
+        if let Some((layout, quote)) = member.layout
+            && self.context.run.hosts.len() > 1
+        {
             let value = if layout.mnnvl { ("on", 1) } else { ("off", 0) };
             self.add((Aspect::Transports, "NVLink between hosts", Matters::IfWorse), value, host, quote);
         }

@@ -16,7 +16,7 @@ use crate::types::HostName;
 /// Enough to notice that a file was truncated and has grown back past the same size.
 const TAIL_BYTES: u64 = 128;
 /// How much more of a file is read after Ctrl-C.
-const LAST_GULP: u64 = 4 << 20;
+const BYTES_AFTER_STOP: u64 = 4 << 20;
 
 #[derive(Debug)]
 pub struct Followed {
@@ -61,11 +61,12 @@ impl Followed {
         is_new: impl FnOnce(u64) -> bool,
     ) -> io::Result<()> {
         let State::Growing(source) = &mut self.state else { return Ok(()) };
-        let (end, gulp) = (file.metadata()?.len(), self.offset + LAST_GULP);
-        let mut gain = Gain { file, at: self.offset, end, gulp, stop };
+        let end = file.metadata()?.len();
+        let end_after_stop = self.offset + BYTES_AFTER_STOP;
+        let mut appended = Appended { file, at: self.offset, end, end_after_stop, stop };
         if !source.is_open() {
             let mut head = Vec::new();
-            gain.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+            appended.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
             match source.hold(&head) {
                 Start::Unclear => {}
                 Start::Text(start) if is_new(fingerprint(start)) => source.open(intake)?,
@@ -74,9 +75,10 @@ impl Followed {
             }
         }
         let State::Growing(source) = &mut self.state else { return Ok(()) };
-        let outcome = source.pump(intake, &mut gain);
-        intake.has_grown |= gain.at > self.offset;
-        (self.offset, self.tail) = (gain.at, tail_at(file, gain.at).unwrap_or_default());
+        let outcome = source.pump(intake, &mut appended);
+        intake.has_grown |= appended.at > self.offset;
+        self.offset = appended.at;
+        self.tail = tail_at(file, appended.at).unwrap_or_default();
         outcome
     }
 
@@ -93,18 +95,19 @@ fn tail_at(file: &File, end: u64) -> Option<Vec<u8>> {
 }
 
 /// A file up to the size that it had, so that a fast writer cannot keep the reader for ever.
-struct Gain<'a> {
+struct Appended<'a> {
     file: &'a File,
     at: u64,
     end: u64,
     /// The end after Ctrl-C.
-    gulp: u64,
+    end_after_stop: u64,
     stop: &'a AtomicBool,
 }
 
-impl Read for Gain<'_> {
+impl Read for Appended<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let end = if self.stop.load(Ordering::Relaxed) { self.end.min(self.gulp) } else { self.end };
+        let end =
+            if self.stop.load(Ordering::Relaxed) { self.end.min(self.end_after_stop) } else { self.end };
         let wanted = end.saturating_sub(self.at).min(buffer.len() as u64) as usize;
         self.file.read_at(&mut buffer[..wanted], self.at).inspect(|&read| self.at += read as u64)
     }

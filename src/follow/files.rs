@@ -144,13 +144,17 @@ impl Files {
         stop: &AtomicBool,
         tell: &mut dyn FnMut(News<'_>),
     ) {
-        let (inode, stamp) = (inode(metadata), (metadata.len(), metadata.mtime(), metadata.mtime_nsec()));
+        let inode = inode(metadata);
+        let stamp = (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
         let keeps_handle = self.files.len() <= MOST_HANDLES;
         let Some(followed) = self.files.get_mut(&inode).filter(|file| file.stamp != stamp) else { return };
         followed.stamp = stamp;
         match &mut followed.state {
             State::Growing(_) => {}
-            State::Packed(changed) => return *changed = Instant::now(),
+            State::Packed(changed) => {
+                *changed = Instant::now();
+                return;
+            }
             State::Done => return,
         }
         let outcome =
@@ -158,7 +162,8 @@ impl Files {
                 if followed.was_truncated(&file) {
                     return Ok(true);
                 }
-                let (path, starts) = (followed.path.clone(), &mut self.starts);
+                let path = followed.path.clone();
+                let starts = &mut self.starts;
                 let is_new = |start| {
                     let is_copy = originals(&path).any(|original| starts.contains(&(original, start)));
                     starts.insert((path.clone(), start));
@@ -172,7 +177,8 @@ impl Files {
             Ok(false) => {}
             Ok(true) => {
                 followed.close(intake);
-                let (path, host) = (followed.path.clone(), followed.host.clone());
+                let path = followed.path.clone();
+                let host = followed.host.clone();
                 self.begin(inode, path, host, tell);
                 self.update(metadata, intake, stop, tell);
             }

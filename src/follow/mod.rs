@@ -52,7 +52,8 @@ pub fn follow(
 ) -> Result<Loaded, AnalysisError> {
     let pool = analysis.pool()?;
     let mut intake = Intake { ingest: analysis.ingest(&pool), unreadable: Vec::new(), has_grown: false };
-    let (mut pipes, mut files) = (Pipes::default(), Files::default());
+    let mut pipes = Pipes::default();
+    let mut files = Files::default();
     for (input, host) in analysis.inputs() {
         match input {
             Input::Path(path) if !pipe::is_pipe(path) => files.watch(path, host.clone(), tell),
@@ -61,13 +62,16 @@ pub fn follow(
             other => intake.unreadable.extend(intake.ingest.read(other, host.as_ref(), &analysis.progress)),
         }
     }
-    let (mut announcer, mut looks, mut snapshots) = (Announcer::new(options.stall), Pace::new(), Pace::new());
+    let mut announcer = Announcer::new(options.stall);
+    let mut looks = Pace::new();
+    let mut snapshots = Pace::new();
     while !stop.load(Ordering::Relaxed) && !pipes.have_ended() {
         looks.when_due(|| files.look(&mut intake, stop, tell));
         pipes.receive(&mut intake, stop);
         if options.is_live && intake.has_grown {
             snapshots.when_due(|| {
-                let (start, mut fork) = (Instant::now(), intake.ingest.fork());
+                let start = Instant::now();
+                let mut fork = intake.ingest.fork();
                 pipes.sources().chain(files.sources()).for_each(|source| source.preview(&mut fork));
                 // The run that was asked for may be yet to start.
                 if let Ok(report) = analysis.report(&load(fork, &pool, Vec::new())) {

@@ -28,8 +28,14 @@ pub struct Announcer {
 
 impl Announcer {
     pub fn new(stall: Option<Duration>) -> Self {
-        let (told, latest) = Default::default();
-        Self { stall, told, latest, nccl_lines: 0, quiet_since: None, has_told_failure: false }
+        Self {
+            stall,
+            told: BTreeMap::new(),
+            latest: Vec::new(),
+            nccl_lines: 0,
+            quiet_since: None,
+            has_told_failure: false,
+        }
     }
 
     pub fn review(&mut self, report: Report, tell: &mut dyn FnMut(News<'_>)) {
@@ -38,13 +44,16 @@ impl Announcer {
         if report.lines.nccl != self.nccl_lines || summaries(&report.findings) != summaries(&self.latest) {
             self.quiet_since = Some(Instant::now());
         }
-        (self.nccl_lines, self.latest) = (report.lines.nccl, report.findings);
-        self.untold(|finding| !may_be_taken_back(finding))
-            .into_iter()
-            .for_each(|index| tell(News::Finding(&self.latest[index])));
+        self.nccl_lines = report.lines.nccl;
+        self.latest = report.findings;
+        for index in self.untold(|finding| !may_be_taken_back(finding)) {
+            tell(News::Finding(&self.latest[index]));
+        }
         self.has_told_failure |= self.told.keys().any(|&(_, severity)| severity == Severity::Error);
         let symptom = self.latest.iter().find_map(|finding| finding.consequences.first());
-        if let Some(symptom) = symptom.filter(|_| !self.has_told_failure) {
+        if !self.has_told_failure
+            && let Some(symptom) = symptom
+        {
             self.has_told_failure = true;
             let place = place(&symptom.evidence);
             tell(News::Notice(format!(
@@ -66,7 +75,7 @@ impl Announcer {
         untold.into_iter().for_each(|index| tell(News::Finding(&self.latest[index])));
     }
 
-    /// Marks them as told.
+    /// The indices in `latest` of the ripe findings that are new. Marks them as told.
     fn untold(&mut self, is_ripe: impl Fn(&Finding) -> bool) -> Vec<usize> {
         let kind = |finding: &Finding| (finding.rule, finding.severity);
         let mut indices = Vec::new();

@@ -77,7 +77,9 @@ impl Pipes {
     /// Takes what arrives for one tick.
     pub fn receive(&mut self, intake: &mut Intake<'_>, stop: &AtomicBool) {
         let until = Instant::now() + TICK;
-        while let Some(left) = until.checked_duration_since(Instant::now()).filter(|_| !self.have_ended()) {
+        while !self.have_ended()
+            && let Some(left) = until.checked_duration_since(Instant::now())
+        {
             if !self.take_turns(intake, stop) {
                 thread::park_timeout(left);
             }
@@ -86,7 +88,11 @@ impl Pipes {
 
     /// Takes what has already arrived, and no more.
     pub fn close(mut self, intake: &mut Intake<'_>, stop: &AtomicBool) {
-        let _ = (0..CHUNKS_QUEUED).all(|_| self.take_turns(intake, stop));
+        for _ in 0..CHUNKS_QUEUED {
+            if !self.take_turns(intake, stop) {
+                break;
+            }
+        }
         self.open.into_iter().for_each(|pipe| pipe.source.close(intake, &mut io::empty()));
     }
 
@@ -124,7 +130,10 @@ impl Pipe {
                 Start::Packed => Ok(false),
             }
         });
-        goes_on.map_err(|error| intake.unreadable.push(Unreadable::new(&self.source.name, error))) == Ok(true)
+        goes_on.unwrap_or_else(|error| {
+            intake.unreadable.push(Unreadable::new(&self.source.name, error));
+            false
+        })
     }
 }
 

@@ -76,7 +76,9 @@ impl Source {
 
     /// Lets a snapshot see the whole lines that are held back.
     pub fn preview(&self, fork: &mut Ingest<'_>) {
-        if let Some(end) = memrchr(b'\n', &self.head).filter(|_| Start::of(&self.head) == Start::Unclear) {
+        if let Some(end) = memrchr(b'\n', &self.head)
+            && Start::of(&self.head) == Start::Unclear
+        {
             fork.read_stream(&self.name, &mut &self.head[..=end], self.host.as_ref());
         }
     }

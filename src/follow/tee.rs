@@ -29,7 +29,8 @@ pub fn pass_through(
     let (queue, chunks) = mpsc::sync_channel(CHUNKS_QUEUED);
     let is_given_up = Arc::new(AtomicBool::new(false));
     let supervisor = analyst.stdin(Stdio::piped()).stdout(io::stderr()).spawn().and_then(|mut child| {
-        let (input, is_given_up) = (child.stdin.take(), is_given_up.clone());
+        let input = child.stdin.take();
+        let is_given_up = is_given_up.clone();
         thread::Builder::new().spawn(move || input.map(|input| feed(input, &chunks, &stop)))?;
         thread::Builder::new().spawn(move || supervise(child, &is_given_up))
     });

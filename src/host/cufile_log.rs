@@ -131,7 +131,8 @@ pub(super) fn message(text: &str) -> Option<&str> {
 
 fn event(row: &Row) -> Option<CufileEvent> {
     if row.has_any(&["Inc-bar-usage failed", "Inc-bar-usage-cache failed", "exceeds permitted bar size"]) {
-        let (size, remaining) = (number_after(row.text, ": size"), number_after(row.text, "remaining bytes"));
+        let size = number_after(row.text, ": size");
+        let remaining = number_after(row.text, "remaining bytes");
         return Some(CufileEvent::BarExhausted { size, remaining });
     }
     if row.has("register with RDMA success") {

@@ -71,7 +71,7 @@ impl Dispatcher {
         let follows_rule = self.rule_at == line.number.checked_sub(1);
         let heading = if follows_rule { origin::heading(row.text) } else { None };
         let opened =
-            heading.or_else(|| origin::of_section(&row)).map(|origin| self.open_section(origin, &row));
+            heading.or_else(|| origin::section(&row)).map(|section| self.open_section(section, &row));
         if self.skipping {
             return opened.map(|()| 0);
         }
@@ -99,16 +99,16 @@ impl Dispatcher {
         Some(reach)
     }
 
-    fn open_section(&mut self, origin: Section, row: &Row) {
-        self.current = origin.host().cloned();
+    fn open_section(&mut self, section: Section, row: &Row) {
+        self.current = section.host().cloned();
         self.went_elsewhere |= self.current.is_none();
-        self.skipping = matches!(origin, Section::Collected { format, .. } if format > COLLECT_FORMAT);
+        self.skipping = matches!(section, Section::Collected { format, .. } if format > COLLECT_FORMAT);
         if self.hosts.len() >= MOST_HOSTS && !self.hosts.contains_key(&self.current) {
             return;
         }
         let host = self.hosts.entry(self.current.clone()).or_default();
         host.readers = Readers::default();
-        if let Section::Collected { format, probe, .. } = origin {
+        if let Section::Collected { format, probe, .. } = section {
             host.readings.saw(InputKind::HostFacts);
             if self.skipping {
                 host.readings.newer_format = Some(row.cite(format));

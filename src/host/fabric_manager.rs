@@ -32,7 +32,7 @@ pub struct FabricManager {
     pub needs_nvlsm: Option<Evidence>,
     /// Whether NVLSM runs, or is said to be missing.
     pub nvlsm: Option<Cited<bool>>,
-    /// Errors that an NVSwitch reported: whether each was fatal.
+    /// The `SwitchError` events.
     pub switch_errors: Vec<Cited<FabricEvent>>,
 }
 

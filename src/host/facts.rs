@@ -106,10 +106,9 @@ impl HostFacts {
             key::NVLSM_RUNNING => set(&mut self.nvlsm_running, flag()),
             // The writer puts the environment last, so that it wins.
             key::NCCL_CONF | key::VARIABLE => {
-                let variable = value.split_once('=');
-                variable
-                    .map(|(name, value)| self.variables.insert(name.to_owned(), row.cite(value.to_owned())))
-                    .is_some()
+                let Some((name, value)) = value.split_once('=') else { return false };
+                self.variables.insert(name.to_owned(), row.cite(value.to_owned()));
+                true
             }
             _ => false,
         }

@@ -90,7 +90,9 @@ fn gpu(text: &str, row: &Row, gds: &mut GdsCheck) -> bool {
         let bar1_total = number_after::<u64>(rest, "bar size (MiB):")?.checked_mul(1 << 20)?;
         Some((index, GdsGpu { name: rest.split(" bar:").next()?.to_owned(), bar1_total }))
     };
-    read().map(|(index, gpu)| gds.gpus.insert(index, row.cite(gpu))).is_some()
+    let Some((index, gpu)) = read() else { return false };
+    gds.gpus.insert(index, row.cite(gpu));
+    true
 }
 
 fn verification(text: &str, row: &Row, gds: &mut GdsCheck) -> bool {

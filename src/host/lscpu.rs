@@ -58,9 +58,11 @@ impl LscpuReader {
     }
 
     fn table_row(&mut self, row: &Row, cpus: &mut CpuLayout) -> bool {
-        let Some((names, last)) = self.table.as_mut().filter(|(_, last)| row.number() - *last <= 3) else {
+        let Some((names, last)) = self.table.as_mut() else { return false };
+        // Line numbers fall in an export that was read from its end.
+        if row.number().checked_sub(*last).is_none_or(|gap| gap > 3) {
             return false;
-        };
+        }
         let values = fields(row.text);
         let column = |wanted: &str| values.get(names.iter().position(|name| name == wanted)?)?.parse().ok();
         let cpu = column("cpu").filter(|&cpu| cpu < MOST_CPUS && values.len() == names.len());
@@ -93,7 +95,9 @@ fn summary(row: &Row, cpus: &mut CpuLayout) -> bool {
         _ if key.contains("NUMA") && key.contains("CPU") => {
             let node = leading::<u32>(key.trim_start_matches(|c: char| !c.is_ascii_digit()));
             let node = node.filter(|&node| (node as usize) < MOST_DEVICES);
-            node.zip(value.parse().ok()).map(|(node, list)| cpus.nodes.insert(node, row.cite(list))).is_some()
+            let (Some(node), Ok(list)) = (node, value.parse()) else { return false };
+            cpus.nodes.insert(node, row.cite(list));
+            true
         }
         _ => false,
     }

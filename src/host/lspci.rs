@@ -59,7 +59,8 @@ impl LspciReader {
         let Some((bus_id, class, description)) = heading() else { return false };
         let device = || PciDevice::new(bus_id, classify(class, description), description, row.quote());
         pci.devices.entry(bus_id).or_insert_with(device);
-        (self.device, self.had_acs) = (Some(bus_id), false);
+        self.device = Some(bus_id);
+        self.had_acs = false;
         true
     }
 
@@ -94,7 +95,10 @@ impl LspciReader {
     fn acs(&mut self, row: &Row, pci: &mut Pci) {
         let redirect = row.cite(row.has_any(&["ReqRedir+", "CmpltRedir+"]));
         match self.device.and_then(|bus_id| pci.devices.get_mut(&bus_id)) {
-            Some(device) if !self.had_acs => (device.acs_redirect, self.had_acs) = (Some(redirect), true),
+            Some(device) if !self.had_acs => {
+                device.acs_redirect = Some(redirect);
+                self.had_acs = true;
+            }
             // A device has one such line, so these came through grep and neither is this device's.
             Some(device) if device.buses.is_none() => {
                 pci.loose_acs.extend(device.acs_redirect.take().into_iter().chain([redirect]));
@@ -110,7 +114,9 @@ impl LspciReader {
         if !row.text.starts_with(DRAWING) {
             return false;
         }
-        let (mut rest, mut last, mut taken) = (row.indented.trim_start_matches(DRAWING), None, false);
+        let mut rest = row.indented.trim_start_matches(DRAWING);
+        let mut last = None;
+        let mut taken = false;
         while !rest.is_empty() {
             let column = row.indented.len() - rest.len();
             let (token, tail) = match rest.strip_prefix('[') {
@@ -148,7 +154,8 @@ fn open_branch(token: &str, bridge: Option<&mut PciDevice>) -> Option<BusId> {
     };
     let buses = bus_range(Some(token), token.rsplit('-').next())?;
     let first = BusId::from_packed(bridge.bus_id.packed() >> 20 << 20 | u64::from(*buses.start()) << 12);
-    (bridge.class, bridge.buses) = (PciClass::Bridge, Some(buses));
+    bridge.class = PciClass::Bridge;
+    bridge.buses = Some(buses);
     Some(first)
 }
 

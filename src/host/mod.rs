@@ -57,7 +57,7 @@ pub fn read(text: &Text) -> Readings {
 
 /// As [`read`], but keeps apart the hosts that prompts, journal lines or `collect` headers name.
 pub fn read_each_host(text: &Text) -> Vec<Readings> {
-    let mut dispatcher = dispatch::Dispatcher::default();
+    let mut dispatcher = Dispatcher::default();
     for line in &text.lines {
         dispatcher.offer(&text.file, line);
     }
@@ -66,7 +66,7 @@ pub fn read_each_host(text: &Text) -> Vec<Readings> {
 
 /// Keeps only the lines that [`read`] needs.
 pub fn relevant(mut text: Text) -> Text {
-    let mut dispatcher = dispatch::Dispatcher::default();
+    let mut dispatcher = Dispatcher::default();
     text.lines.retain(|line| dispatcher.offer(&text.file, line).is_some());
     text
 }

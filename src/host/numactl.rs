@@ -26,7 +26,9 @@ impl Reader<Readings> for NumactlReader {
         }
         let more = cpu_list(row.text).filter(|cpus| !cpus.is_empty());
         let known = self.node.and_then(|node| out.cpus.nodes.get_mut(&node));
-        known.zip(more).map(|(known, more)| known.value = known.value.union(&more)).is_some()
+        let (Some(known), Some(more)) = (known, more) else { return false };
+        known.value = known.value.union(&more);
+        true
     }
 }
 

@@ -49,7 +49,9 @@ struct LinkReader {
 impl Reader<Readings> for LinkReader {
     fn take(&mut self, row: &Row, out: &mut Readings) -> bool {
         if row.text.to_ascii_lowercase().contains("all links are inactive") {
-            return self.gpu(out).map(|gpu| gpu.all_inactive = Some(row.quote())).is_some();
+            let Some(gpu) = self.gpu(out) else { return false };
+            gpu.all_inactive = Some(row.quote());
+            return true;
         }
         let Some((key, value)) = key_value(row.text) else { return false };
         if let Some(index) = key.strip_prefix("GPU ").and_then(|index| index.parse().ok())
@@ -59,9 +61,13 @@ impl Reader<Readings> for LinkReader {
             return true;
         }
         let Some(link) = key.strip_prefix("Link ").and_then(|link| link.parse().ok()) else { return false };
-        let speed = leading_decimal(value).filter(|_| value.ends_with("GB/s"));
-        (speed.is_some() || value.to_ascii_lowercase().contains("inactive"))
-            && self.gpu(out).map(|gpu| gpu.links.insert(link, row.cite(speed))).is_some()
+        let speed = if value.ends_with("GB/s") { leading_decimal(value) } else { None };
+        if speed.is_none() && !value.to_ascii_lowercase().contains("inactive") {
+            return false;
+        }
+        let Some(gpu) = self.gpu(out) else { return false };
+        gpu.links.insert(link, row.cite(speed));
+        true
     }
 }
 

@@ -70,7 +70,7 @@ impl Section {
 }
 
 /// Reads a line that starts one command's output.
-pub(super) fn of_section(row: &Row) -> Option<Section> {
+pub(super) fn section(row: &Row) -> Option<Section> {
     match row.text.strip_prefix(HEADER) {
         Some(header) => collected(header),
         None => prompt(row.text),
@@ -107,7 +107,7 @@ fn prompt(text: &str) -> Option<Section> {
     let mut programs = command.split_whitespace().filter(|&word| word != "sudo");
     let remote =
         programs.any(|word| REMOTE.contains(&word) && !(system_file && matches!(word, "cat" | "less")));
-    plausible.then(|| Section::Prompt(named(host).filter(|_| !remote)))
+    plausible.then(|| Section::Prompt(if remote { None } else { named(host) }))
 }
 
 pub(super) fn is_rule(text: &str) -> bool {
@@ -155,9 +155,10 @@ pub(super) fn journal_host(text: &str) -> Option<HostName> {
         || first.chars().all(char::is_alphabetic)
             && words.next()?.parse::<u8>().is_ok()
             && is_time(words.next()?);
-    let (host, program) = (words.next()?, words.next()?);
+    let host = words.next()?;
+    let program = words.next()?;
     let is_program = program == "kernel:" || program.ends_with("]:");
-    named(host).filter(|_| stamped && is_program && host.chars().all(is_name_char))
+    if stamped && is_program && host.chars().all(is_name_char) { named(host) } else { None }
 }
 
 /// Whether the marker that `text` starts with is an `@` on a line that is no prompt, such as `Acc@1`.

@@ -65,7 +65,8 @@ impl PciDevice {
     }
 
     pub fn leads_to(&self, device: BusId) -> bool {
-        let (domain, bus) = (device.packed() >> 20, (device.packed() >> 12) as u8);
+        let domain = device.packed() >> 20;
+        let bus = (device.packed() >> 12) as u8;
         self.bus_id.packed() >> 20 == domain && self.buses.as_ref().is_some_and(|buses| buses.contains(&bus))
     }
 
@@ -83,7 +84,9 @@ impl Pci {
                 Some(known) => {
                     take_newer!(known, device; buses, is_root_port, acs_redirect, max_link, link, driver);
                 }
-                None => drop(self.devices.insert(bus_id, device)),
+                None => {
+                    self.devices.insert(bus_id, device);
+                }
             }
         }
     }

@@ -118,15 +118,19 @@ impl Readings {
 
     /// Whether GPU memory can be shared as a DMA-BUF, which takes the open driver and Linux 5.12.
     pub fn dma_buf(&self) -> Option<Cited<bool>> {
-        let kernel = self.facts.kernel.as_ref();
-        let recent = kernel.and_then(|release| {
-            let mut numbers = release.value.split(['.', '-']).map(|number| number.parse::<u32>().ok());
+        let open_driver = &self.facts.open_driver;
+        if let Some(closed) = stating(open_driver, false) {
+            return fact(false, Some(closed));
+        }
+        let release = self.facts.kernel.as_ref()?;
+        let mut numbers = release.value.split(['.', '-']).map(|number| number.parse::<u32>().ok());
+        if (numbers.next()??, numbers.next()??) >= (5, 12) {
+            fact(true, stating(open_driver, true))
+        } else if release.value.contains(".el") {
             // Enterprise kernels keep an old number and take the feature.
-            Some((numbers.next()??, numbers.next()??) >= (5, 12))
-                .filter(|&recent| recent || !release.value.contains(".el"))
-        });
-        let old_kernel = kernel.filter(|_| recent == Some(false)).map(|release| &release.evidence);
-        fact(false, stating(&self.facts.open_driver, false).or(old_kernel))
-            .or_else(|| fact(true, stating(&self.facts.open_driver, true).filter(|_| recent == Some(true))))
+            None
+        } else {
+            fact(false, Some(&release.evidence))
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::readings::{Format, MOST_DEVICES, Readings};
 use crate::reader::Reader;
-use crate::reader::row::{Row, key_value, leading};
+use crate::reader::row::{Cited, Row, key_value, leading};
 use crate::types::{CpuSet, Evidence, InputKind};
 
 // The reach spans the legend, which stands between the rows and the NICs' names.
@@ -117,7 +117,7 @@ impl TopoMatrix {
 /// `nvidia-smi topo -p2p`: for each GPU index, its row.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct P2pMatrix {
-    pub rows: Vec<(u32, crate::reader::Cited<Vec<P2pStatus>>)>,
+    pub rows: Vec<(u32, Cited<Vec<P2pStatus>>)>,
 }
 
 #[derive(Default)]
@@ -196,10 +196,7 @@ impl GridReader {
 
     fn read_affinity(&self, text: &str, device: &mut MatrixDevice) {
         // With its tabs dropped, `0-31,64-95` and `0` have become `0-31,64-950`.
-        if !text.starts_with(char::is_whitespace)
-            && !text.contains(char::is_whitespace)
-            && text.contains("N/A")
-        {
+        if !text.contains(char::is_whitespace) && text.contains("N/A") {
             return;
         }
         let mut fields: Vec<_> = text.split_whitespace().collect();
@@ -216,9 +213,11 @@ impl GridReader {
 
     fn nic_name(&self, text: &str, out: &mut Readings) -> bool {
         let legend = key_value(text).filter(|(label, name)| label.starts_with("NIC") && !name.is_empty());
-        let Some((label, name)) = legend.filter(|_| self.last_row.is_some()) else { return false };
+        let (Some((label, name)), Some(_)) = (legend, self.last_row) else { return false };
         let mut devices = out.topo_matrices.last_mut().into_iter().flat_map(|matrix| &mut matrix.devices);
-        devices.find(|device| device.name == label).map(|device| device.name = name.to_owned()).is_some()
+        let Some(device) = devices.find(|device| device.name == label) else { return false };
+        device.name = name.to_owned();
+        true
     }
 }
 

@@ -1,5 +1,5 @@
-//! Readers of what tools say about a job, not about a machine: nccl-tests, `ncclras` and `sacct`.
-//! Knows nothing about logs.
+//! Readers of what tools say about a job, not about a machine: nccl-tests, `ncclras`, `sacct`, PyTorch's
+//! flight recorder and NCCL's Inspector. Knows nothing about logs.
 
 pub mod flight;
 pub mod inspector;

@@ -28,7 +28,9 @@ impl Reader<JobOutput> for JsonReader {
                 out.ras.push(RasReport::default());
                 *self = Self { open: true, ..Self::default() };
                 taken = true;
-            } else if let Some(report) = out.ras.last_mut().filter(|_| self.open) {
+            } else if self.open
+                && let Some(report) = out.ras.last_mut()
+            {
                 taken |= self.pair(key, value, row, report).is_some();
             }
         }
@@ -60,7 +62,10 @@ impl JsonReader {
                 communicator.error.get_or_insert_with(|| row.quote());
             }
             "collective_counts" => self.in_counts = true,
-            "missing_ranks" => (self.in_missing_ranks, self.in_counts) = (true, false),
+            "missing_ranks" => {
+                self.in_missing_ranks = true;
+                self.in_counts = false;
+            }
             "ras" => *self = Self::default(),
             "unresponsive" if self.in_missing_ranks => communicator.missing.push(self.rank.clone()?),
             "considered_dead" => {
@@ -73,7 +78,8 @@ impl JsonReader {
                 });
             }
             collective if self.in_counts => {
-                let (count, rank) = (value.parse().ok()?, self.rank.clone()?);
+                let count = value.parse().ok()?;
+                let rank = self.rank.clone()?;
                 let groups = communicator.counts.entry(collective.to_owned()).or_default();
                 let group = groups.entry(count).or_insert_with(|| RasGroup {
                     size: 0,

@@ -18,6 +18,14 @@ const MARKERS: &[&str] = &[
 ];
 pub(super) const FORMAT: Format<JobOutput> = Format::new::<TextReader>(MARKERS, 40);
 
+/// The parts of a report, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Summary,
+    Table,
+    Problems,
+}
+
 /// What the next lines list.
 #[derive(Default)]
 enum Listing {
@@ -37,8 +45,8 @@ enum Listing {
 
 #[derive(Default)]
 struct TextReader {
-    /// How far the open report has come: 1 at its table, 2 at its problems.
-    stage: Option<u8>,
+    /// How far the open report has come.
+    stage: Option<Stage>,
     listing: Listing,
 }
 
@@ -54,21 +62,21 @@ impl Reader<JobOutput> for TextReader {
             }
             return out.took(InputKind::NcclRas, true);
         }
-        out.ras.last_mut().filter(|_| self.stage.is_some()).is_some_and(|report| self.entry(row, report))
+        self.stage.is_some() && out.ras.last_mut().is_some_and(|report| self.entry(row, report))
     }
 }
 
-fn heading(row: &Row) -> Option<(u8, Listing)> {
+fn heading(row: &Row) -> Option<(Stage, Listing)> {
     Some(if row.has("per node  per process") {
-        (0, Listing::Nothing)
+        (Stage::Summary, Listing::Nothing)
     } else if row.text.starts_with("Communicators...") || row.text.starts_with('#') && row.has("in group") {
-        (1, Listing::Groups)
+        (Stage::Table, Listing::Groups)
     } else if row.has("considered dead (unreachable") {
-        (2, Listing::Processes { dead: true })
+        (Stage::Problems, Listing::Processes { dead: true })
     } else if row.text.starts_with("Missing communicator data") && row.has("job process") {
-        (2, Listing::Processes { dead: false })
+        (Stage::Problems, Listing::Processes { dead: false })
     } else {
-        communicator_heading(row.text).map(|_| (2, Listing::Nothing))?
+        communicator_heading(row.text).map(|_| (Stage::Problems, Listing::Nothing))?
     })
 }
 
@@ -108,7 +116,7 @@ impl TextReader {
                 };
                 process.map(|process| report.lost.push(lost(process))).is_some()
             }
-            _ if self.stage != Some(2) => false,
+            _ if self.stage != Some(Stage::Problems) => false,
             _ => report.communicators.last_mut().is_some_and(|communicator| self.problem(row, communicator)),
         }
     }
@@ -169,7 +177,8 @@ fn named_ranks(row: &Row) -> Vec<RasRank> {
         Some(rest) => rest.split(' ').next(),
         None => row.text.strip_prefix("The missing rank").and_then(|rest| after(rest, ":")),
     };
-    let (pid, node) = (number_after(row.text, "by process "), word_after(row.text, " on node "));
+    let pid = number_after(row.text, "by process ");
+    let node = word_after(row.text, " on node ");
     let rank =
         |number| RasRank { rank: Rank(number), pid, node: node.map(str::to_owned), evidence: row.quote() };
     let numbers =

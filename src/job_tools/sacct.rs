@@ -102,7 +102,8 @@ impl SacctColumns {
         let (id, part) = id_and_part(cell("jobid").or(cell("jobidraw"))?)?;
         let hosts = |name| cell(name).and_then(|list| expand_hosts(list).ok()).unwrap_or_default();
         let exit = cell("exitcode").and_then(|text| text.split_once(':'));
-        let (start, end) = (cell("start").and_then(time), cell("end").and_then(time));
+        let start = cell("start").and_then(time);
+        let end = cell("end").and_then(time);
         let by_clock = || u64::try_from(end?.seconds_after(start?)).ok();
         let seconds = cell("elapsedraw").and_then(|text| text.parse().ok());
         let seconds = seconds.or_else(|| duration(cell("elapsed")?)).or_else(by_clock);

@@ -52,7 +52,9 @@ impl<'a> SacctReader<'a> {
     pub fn line(&mut self, number: u64, text: &str) {
         if let Some(columns) = SacctColumns::from_header(text) {
             self.columns = Some(columns);
-        } else if let Some(columns) = self.columns.as_ref().filter(|_| text.contains('|')) {
+        } else if let Some(columns) = &self.columns
+            && text.contains('|')
+        {
             match columns.row(text) {
                 Some(row) if row.part == Part::Step && row.state != State::OutOfMemory => {}
                 Some(value) => {
@@ -288,7 +290,9 @@ fn add_failure(job: &mut Job, attempt: &mut Attempt, finding: Finding) {
         job.summary = Some(finding.summary.clone());
         job.evidence = finding.evidence.first().cloned();
     }
-    job.findings.iter_mut().for_each(|findings| findings.insert(0, finding.clone()));
+    if let Some(findings) = &mut job.findings {
+        findings.insert(0, finding);
+    }
 }
 
 /// What `analyze` would make of the same news in the scheduler's own lines.
@@ -298,7 +302,7 @@ fn failure(Cited { value: row, evidence }: &Record) -> Finding {
     };
     match row.state {
         State::NodeFailed => {
-            let only = row.hosts.first().filter(|_| row.hosts.len() == 1);
+            let only = if let [only] = &row.hosts[..] { Some(only) } else { None };
             let host = row.failed_host.as_ref().or(only);
             let node = host.map_or("a node", |host| host.as_str());
             error("node-failed", Owner::Host, Confidence::Certain, format!("the scheduler reports that {node} failed"))

@@ -46,14 +46,14 @@ pub struct Recovered {
     pub cleared_by: JobId,
 }
 
-/// One attempt's word on a host.
+/// One start of a job.
 #[derive(Clone, Copy)]
-struct Sighting<'a> {
+struct JobAttempt<'a> {
     job: &'a Job,
     number: usize,
 }
 
-impl<'a> Sighting<'a> {
+impl<'a> JobAttempt<'a> {
     fn attempt(self) -> &'a Attempt {
         &self.job.attempts[self.number]
     }
@@ -96,41 +96,42 @@ fn use_of<'a>(attempt: &'a Attempt, host: &HostName) -> Option<&'a Use> {
 
 /// `jobs` are in the order of time.
 pub fn decide(jobs: &[Job]) -> (Vec<Drain>, Vec<Recovered>) {
-    let sightings =
-        || jobs.iter().flat_map(|job| (0..job.attempts.len()).map(move |number| Sighting { job, number }));
+    let starts =
+        || jobs.iter().flat_map(|job| (0..job.attempts.len()).map(move |number| JobAttempt { job, number }));
     let mut faults = BTreeMap::<&HostName, Vec<_>>::new();
-    for sighting in sightings() {
-        for fault in &sighting.attempt().faults {
-            faults.entry(&fault.host).or_default().push((sighting, fault));
+    for start in starts() {
+        for fault in &start.attempt().faults {
+            faults.entry(&fault.host).or_default().push((start, fault));
         }
     }
     let mut on_host = FxHashMap::<&HostName, Vec<_>>::default();
-    for sighting in sightings() {
-        let attempt = sighting.attempt();
+    for start in starts() {
+        let attempt = start.attempt();
         let only_used = attempt
             .uses
             .iter()
             .map(|used| &used.host)
             .filter(|host| attempt.hosts.binary_search(host).is_err());
         for host in attempt.hosts.iter().chain(only_used).filter(|host| faults.contains_key(host)) {
-            on_host.entry(host).or_default().push(sighting);
+            on_host.entry(host).or_default().push(start);
         }
     }
 
-    let (mut drain, mut recovered) = (Vec::new(), Vec::new());
+    let mut drain = Vec::new();
+    let mut recovered = Vec::new();
     for (host, faults) in faults {
         let others = on_host.remove(host).unwrap_or_default();
         let most_gpus =
             others.iter().filter_map(|other| use_of(other.attempt(), host)).map(|used| used.gpus).max();
-        let cleared_by = |&(sighting, fault): &(Sighting<'_>, &Fault)| {
+        let cleared_by = |&(start, fault): &(JobAttempt<'_>, &Fault)| {
             let gpus = if fault.gpus > 0 { fault.gpus } else { most_gpus.unwrap_or(0) };
-            others.iter().find(|other| other.follows(sighting) && other.clears(fault, gpus))
+            others.iter().find(|other| other.follows(start) && other.clears(fault, gpus))
         };
         let standing: Vec<_> = faults.iter().filter(|fault| cleared_by(fault).is_none()).copied().collect();
         if let Some(&(latest, _)) = standing.last() {
             // An attempt lists its gravest finding first.
             let of_latest =
-                |(own, _): &&(Sighting<'_>, _)| own.job.id == latest.job.id && own.number == latest.number;
+                |(own, _): &&(JobAttempt<'_>, _)| own.job.id == latest.job.id && own.number == latest.number;
             drain.extend(standing.iter().find(of_latest).map(|(_, fault)| Drain {
                 host: host.clone(),
                 rule: fault.rule,
@@ -153,8 +154,8 @@ pub fn decide(jobs: &[Job]) -> (Vec<Drain>, Vec<Recovered>) {
     (drain, recovered)
 }
 
-fn ids(faults: &[(Sighting<'_>, &Fault)]) -> Vec<JobId> {
-    let mut ids: Vec<_> = faults.iter().map(|(sighting, _)| sighting.job.id.clone()).collect();
+fn ids(faults: &[(JobAttempt<'_>, &Fault)]) -> Vec<JobId> {
+    let mut ids: Vec<_> = faults.iter().map(|(start, _)| start.job.id.clone()).collect();
     ids.dedup();
     ids
 }

@@ -21,7 +21,8 @@ pub struct Filter {
 impl Filter {
     pub(super) fn passes(&self, job: &Job) -> bool {
         // A job whose output has no times ended when its files were last written.
-        let (start, end) = (job.start.or(job.modified), job.end.or(job.modified));
+        let start = job.start.or(job.modified);
+        let end = job.end.or(job.modified);
         let has_rule = |rule: &String| job.rules.contains(&rule.as_str());
         (self.verdicts.is_empty() || self.verdicts.contains(&job.verdict))
             && (self.owners.is_empty() || job.owner.is_some_and(|owner| self.owners.contains(&owner)))

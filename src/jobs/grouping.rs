@@ -124,7 +124,7 @@ fn chosen_id(pattern: &Regex, path: &str) -> Option<JobId> {
 }
 
 fn file_name(piece: &Piece) -> &str {
-    piece.path.rsplit('/').next().unwrap_or_default()
+    stems::file_name(&piece.path)
 }
 
 fn extension(piece: &Piece) -> &str {

@@ -154,9 +154,9 @@ mod tests {
     use super::*;
 
     /// A small generator, so that every run draws the same weeks.
-    struct Dice(u64);
+    struct Rng(u64);
 
-    impl Dice {
+    impl Rng {
         fn below(&mut self, limit: usize) -> usize {
             self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
             (self.0 >> 33) as usize % limit
@@ -165,12 +165,12 @@ mod tests {
 
     /// 400 jobs, each within one rack of `rack` of the 64 hosts. `percent` is a job's chance to fail.
     fn week(seed: u64, rack: usize, percent: impl Fn(&[Host]) -> usize) -> Vec<Trial> {
-        let mut dice = Dice(seed);
+        let mut rng = Rng(seed);
         let job = |_| {
-            let first = dice.below(64 / rack) * rack;
-            let size = [2, 2, 2, 3, 4, 4, 8][dice.below(7)];
-            let hosts = super::super::job::sorted((0..size).map(|_| first + dice.below(rack)).collect());
-            Trial { failed: dice.below(100) < percent(&hosts), stratum: dice.below(4), hosts }
+            let first = rng.below(64 / rack) * rack;
+            let size = [2, 2, 2, 3, 4, 4, 8][rng.below(7)];
+            let hosts = super::super::job::sorted((0..size).map(|_| first + rng.below(rack)).collect());
+            Trial { failed: rng.below(100) < percent(&hosts), stratum: rng.below(4), hosts }
         };
         (0..400).map(job).collect()
     }

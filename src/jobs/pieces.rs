@@ -161,7 +161,8 @@ fn read_timed(ingest: &mut Ingest<'_>, stream: Stream<'_>) -> (Option<Span>, Vec
     let is_log = !store::is_summary(stream.head);
     let mut clock = Clock::new(stream.head, stream.reader);
     let problems = ingest.read_stream(stream.name, &mut clock, None);
-    (clock.span().filter(|_| is_log), problems)
+    let span = if is_log { clock.span() } else { None };
+    (span, problems)
 }
 
 struct Finder<'a> {
@@ -225,14 +226,17 @@ impl Finder<'_> {
             }
         }
         let is_glance = found.files.iter().any(|piece| matches!(piece.content, Content::OnDisk(_)));
-        found.bytes_done = on_disk.as_ref().filter(|_| !is_glance).map_or(0, |file| file.len());
+        if !is_glance {
+            found.bytes_done = on_disk.as_ref().map_or(0, |file| file.len());
+        }
         let modified = on_disk.and_then(|file| Time::local(file.modified().ok()?.try_into().ok()?));
         found.files.iter_mut().for_each(|piece| piece.modified = modified);
         found
     }
 
     fn summarize(&self, stream: Stream<'_>, found: &mut Found) -> io::Result<()> {
-        let (name, is_summary) = (stream.name, store::is_summary(stream.head));
+        let name = stream.name;
+        let is_summary = store::is_summary(stream.head);
         let is_partial = stems::is_partial(name, stream.head);
         let mut ingest = self.analysis.ingest(self.pool);
         let (span, problems) = read_timed(&mut ingest, stream);
@@ -274,7 +278,7 @@ impl Finder<'_> {
 
     /// A summary is one job's, unless its own name gives no id and those of its files do.
     fn holds_several_jobs(&self, name: &str, logs: &[InputLog]) -> bool {
-        let file_name = name.rsplit('/').next().unwrap_or(name);
+        let file_name = stems::file_name(name);
         match self.group_by {
             Some(pattern) if pattern.is_match(name) => false,
             Some(pattern) if logs.iter().any(|log| pattern.is_match(&log.name)) => true,
@@ -291,7 +295,7 @@ impl Finder<'_> {
 
 /// A job may start its output with a table of sacct's.
 fn is_named_as_job(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = stems::file_name(path);
     JobId::in_path(name).is_some() && !name.contains("acct")
 }
 
@@ -305,9 +309,10 @@ fn read_sacct(stream: Stream<'_>, found: &mut Found) -> io::Result<()> {
 
 /// Whether a summary's file is sacct's output, whose rows are then in `found`.
 fn take_sacct(log: &InputLog, found: &mut Found) -> bool {
-    let Some(Document::Host(text)) = log.document.as_ref().filter(|_| !is_named_as_job(&log.name)) else {
+    let Some(Document::Host(text)) = log.document.as_ref() else { return false };
+    if is_named_as_job(&log.name) {
         return false;
-    };
+    }
     let is_table = |line: &crate::types::Line| {
         line.number <= accounting::HEADER_WITHIN as u64
             && accounting::is_sacct(line.text.as_bytes()).unwrap_or(false)

@@ -52,15 +52,20 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     }
 });
 
+/// What follows the last slash.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// A file's or a folder's name without its extensions and its stream: `train` of `logs/train.err.gz`.
 pub fn stem(path: &str) -> &str {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     PATTERNS.ending.find(name).map_or(name, |ending| &name[..ending.start()])
 }
 
 /// The same with a last word that only looks like a stream: `link-error` of `link-error.log`.
 pub fn whole_stem(path: &str) -> &str {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     PATTERNS.extensions.find(name).map_or(name, |ending| &name[..ending.start()])
 }
 

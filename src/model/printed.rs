@@ -28,7 +28,8 @@ impl Printed {
             count @ ..=MOST_READ_SINGLY => (0..count as u64).collect(),
             _ => model.prints.par_iter().map(shape).collect(),
         };
-        let (mut firsts, mut seen) = (Vec::new(), FxHashMap::default());
+        let mut firsts = Vec::new();
+        let mut seen = FxHashMap::default();
         let place = |(print, shape)| {
             *seen.entry(shape).or_insert_with(|| {
                 firsts.push(print);
@@ -85,7 +86,9 @@ fn first_hosts<'a>(model: &Model, members: impl Iterator<Item = &'a CommRank>, w
         if hosts.len() > wanted {
             break;
         }
-        hosts.extend(Some(host).filter(|host| !hosts.contains(host)));
+        if !hosts.contains(&host) {
+            hosts.push(host);
+        }
     }
     hosts
 }

@@ -68,10 +68,11 @@ impl Model {
 
     fn successors(&self, comm: &Communicator, channel: u32) -> Successors {
         let mut ring = Successors::default();
-        let (mut tree_edges, mut candidates) = (FxHashSet::default(), Vec::new());
+        let mut tree_edges = FxHashSet::default();
+        let mut candidates = Vec::new();
         for member in self.members_of(comm) {
             for (_, ranks) in member.ring_lists.iter().filter(|(channels, _)| channels.contains(channel)) {
-                let closing = Some(Rank(0)).filter(|_| Some(ranks.len() as u32) == comm.nranks);
+                let closing = (Some(ranks.len() as u32) == comm.nranks).then_some(Rank(0));
                 ranks
                     .iter()
                     .zip(ranks[1..].iter().chain(&closing))
@@ -113,7 +114,9 @@ impl Model {
             let lacking = |has: &dyn Fn(&Rank) -> bool| (0..comm.size()).map(Rank).find(|rank| !has(rank));
             let ends = lacking(&|rank| ring.next.contains_key(rank))
                 .zip(lacking(&|rank| ring.has_previous.contains(rank)));
-            ends.into_iter().for_each(|(from, to)| ring.settle(from, to));
+            if let Some((from, to)) = ends {
+                ring.settle(from, to);
+            }
         }
         ring
     }

@@ -112,7 +112,8 @@ impl Model {
             cpu.cores =
                 self.affinity(member).and_then(|(affinity, _)| affinity.near.clone()).unwrap_or_default();
         }
-        let (host, nics) = (gpu.slot.host, self.nics(&self[member.process]));
+        let host = gpu.slot.host;
+        let nics = self.nics(&self[member.process]);
         for net in topology.nets.iter_mut().filter(|net| net.host == host && net.name.is_none()) {
             net.name = nics.iter().find(|nic| u32::from(nic.index) == net.dev).map(|nic| nic.name.clone());
         }

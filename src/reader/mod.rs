@@ -75,13 +75,13 @@ impl<T> Formats<T> {
 }
 
 /// A reader that has taken a line.
-struct Awake<T> {
+struct ActiveReader<T> {
     reader: Box<dyn Reader<T>>,
     last_line: u64,
 }
 
 /// The readers at work on one source of text.
-pub struct Readers<T>(Vec<Option<Awake<T>>>);
+pub struct Readers<T>(Vec<Option<ActiveReader<T>>>);
 
 impl<T> Default for Readers<T> {
     fn default() -> Self {
@@ -96,9 +96,9 @@ impl<T> Readers<T> {
         let mut reach = None;
         for (place, (slot, format)) in self.0.iter_mut().zip(formats.all).enumerate() {
             // Line numbers fall in an export that was read from its end.
-            slot.take_if(|awake| awake.last_line.abs_diff(row.number()) > format.reach);
+            slot.take_if(|active| active.last_line.abs_diff(row.number()) > format.reach);
             let is_marked = marked.0 >> place & 1 == 1;
-            if let Some(Awake { reader, last_line }) = slot {
+            if let Some(ActiveReader { reader, last_line }) = slot {
                 let is_taken = if is_marked { reader.take(row, out) } else { reader.take_unmarked(row, out) };
                 if is_taken {
                     *last_line = row.number();
@@ -107,18 +107,18 @@ impl<T> Readers<T> {
             } else if is_marked {
                 let mut reader = (format.reader)();
                 if reader.take(row, out) {
-                    *slot = Some(Awake { reader, last_line: row.number() });
+                    *slot = Some(ActiveReader { reader, last_line: row.number() });
                     reach = reach.max(Some(format.reach));
                 }
             }
-            slot.take_if(|awake| !awake.reader.wants_more());
+            slot.take_if(|active| !active.reader.wants_more());
         }
         reach
     }
 
     /// The last line within the reach of a reader that is still at work.
     pub fn wanted_until(&self, formats: &Formats<T>) -> u64 {
-        let until = |(slot, format): (&Option<Awake<T>>, &Format<T>)| {
+        let until = |(slot, format): (&Option<ActiveReader<T>>, &Format<T>)| {
             Some(slot.as_ref()?.last_line.saturating_add(format.reach))
         };
         self.0.iter().zip(formats.all).filter_map(until).max().unwrap_or(0)

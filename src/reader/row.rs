@@ -121,8 +121,8 @@ pub fn set<T>(slot: &mut Option<T>, value: Option<T>) -> bool {
 pub fn note_event<T: PartialEq>(events: &mut Vec<Cited<T>>, row: &Row, event: T) -> bool {
     const MOST_OF_A_KIND: usize = 64;
     let kind = std::mem::discriminant(&event);
-    let alike = events.iter().filter(|seen| std::mem::discriminant(&seen.value) == kind);
-    let wanted = alike.clone().count() < MOST_OF_A_KIND && alike.into_iter().all(|seen| seen.value != event);
+    let alike = events.iter().filter(|seen| std::mem::discriminant(&seen.value) == kind).count();
+    let wanted = alike < MOST_OF_A_KIND && events.iter().all(|seen| seen.value != event);
     if wanted {
         events.push(row.cite(event));
     }

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use rustc_hash::FxHashMap;
 
+use super::editor::{Editor, HIDDEN, Hit, pattern};
 use super::ledger::{Kind, Ledger};
-use super::sheet::{HIDDEN, Hit, Sheet, pattern};
 
 static V4: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d+(?:\.\d+){3,}"));
 static DASHED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d+(?:-\d+){3,}"));
@@ -22,22 +22,27 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    pub fn replace(&mut self, sheet: &mut Sheet, ledger: &mut Ledger) {
+    pub fn replace(&mut self, editor: &mut Editor, ledger: &mut Ledger) {
         let mut note = |original: IpAddr, alias: IpAddr| {
             ledger.alias(Kind::Address, &original.to_string(), |_| alias.to_string())
         };
-        sheet.replace(&V4, |hit| {
-            let address: Ipv4Addr = hit.text.parse().ok().filter(|_| !is_a_version(hit))?;
+        editor.replace(&V4, |hit| {
+            let address: Ipv4Addr = hit.text.parse().ok()?;
+            if is_a_version(hit) {
+                return None;
+            }
             Some(note(address.into(), self.v4(address)?.into()))
         });
-        sheet.replace(&DASHED, |hit| {
+        editor.replace(&DASHED, |hit| {
             let address: Ipv4Addr = hit.text.replace('-', ".").parse().ok()?;
             let is_before_a_domain = hit.after.starts_with(&[b'.', HIDDEN]);
-            let alias =
-                self.v4(Some(address).filter(|address| is_before_a_domain || address.is_private())?)?;
+            if !is_before_a_domain && !address.is_private() {
+                return None;
+            }
+            let alias = self.v4(address)?;
             Some(note(address.into(), alias.into()).replace('.', "-"))
         });
-        sheet.replace(&V6, |hit| {
+        editor.replace(&V6, |hit| {
             // What follows the address may start with a colon.
             let text = if hit.text.ends_with("::") { hit.text } else { hit.text.trim_end_matches(':') };
             let address: Ipv6Addr = text.parse().ok()?;
@@ -62,7 +67,8 @@ impl Addresses {
             return None;
         }
         let [.., high, low] = self.number(b"4", &bytes[..2]).to_be_bytes();
-        let (subnet, host) = (self.number(&bytes[..2], &bytes[2..3]), self.number(&bytes[..3], &bytes[3..]));
+        let subnet = self.number(&bytes[..2], &bytes[2..3]);
+        let host = self.number(&bytes[..3], &bytes[3..]);
         Some(Ipv4Addr::new(240 | high, low, subnet as u8, host as u8))
     }
 

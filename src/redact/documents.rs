@@ -56,7 +56,9 @@ impl Documents {
             self.omissions.push(format!("{name}, which is not text"));
             return Ok(());
         }
-        let (mut cutter, mut block, mut text) = (Cutter::new(head, BLOCK_SIZE), Block::default(), Vec::new());
+        let mut cutter = Cutter::new(head, BLOCK_SIZE);
+        let mut block = Block::default();
+        let mut text = Vec::new();
         while cutter.fill(reader, &mut block)? {
             self.take(name, &mut block, &mut text)?;
         }

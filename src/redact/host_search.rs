@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::Document;
-use super::sheet::{Hit, hits, pattern};
+use super::editor::{Hit, hits, pattern};
 use crate::model::Model;
 use crate::types::{HostName, expand_hosts};
 
@@ -140,8 +140,8 @@ impl Found {
             self.hosts.insert(host.into());
         }
         // A pod is named after its address, with dashes.
-        if host.contains(|c: char| !c.is_ascii_digit()) {
-            self.domains.extend(Some(domain.to_owned()).filter(|domain| !domain.is_empty()));
+        if host.contains(|c: char| !c.is_ascii_digit()) && !domain.is_empty() {
+            self.domains.insert(domain.to_owned());
         }
     }
 

@@ -7,9 +7,9 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
 use rustc_hash::FxHashMap;
 
+use super::editor::{Edit, Editor, HIDDEN, Hit, hits, pattern};
 use super::host_search::{DOTTED, Found, LIST, is_numa_node};
 use super::ledger::{Kind, Ledger};
-use super::sheet::{Edit, HIDDEN, Hit, Sheet, hits, pattern};
 use crate::model::Model;
 use crate::types::{HostName, expand_hosts, host_list};
 
@@ -32,7 +32,7 @@ pub struct Hosts {
     /// All are equally long, so that none is the tail of another, and they sort as the names do.
     aliases: FxHashMap<String, String>,
     domains: BTreeSet<String>,
-    /// The sorted names of the hosts that have a process with each id.
+    /// The names of the hosts that have a process with each id.
     by_pid: FxHashMap<u32, Vec<HostName>>,
     names: BTreeSet<String>,
     by_lower_case: FxHashMap<String, String>,
@@ -48,9 +48,9 @@ impl Hosts {
         let aliases = hosts.iter().zip(1..).map(|(host, n)| (host.to_string(), format!("{stem}{n:0width$}")));
         let names: BTreeSet<_> = hosts.iter().map(HostName::to_string).collect();
         let mut by_pid = FxHashMap::<_, Vec<_>>::default();
-        model.processes.iter().for_each(|process| {
-            by_pid.entry(process.pid).or_default().push(model[process.host].name.clone())
-        });
+        for process in model.processes.iter() {
+            by_pid.entry(process.pid).or_default().push(model[process.host].name.clone());
+        }
         let sought = names.iter().flat_map(|name| pieces(name).chain([name.as_str()]));
         let sought: BTreeSet<_> =
             sought.chain(domains.iter().filter(|name| name.contains('.')).map(String::as_str)).collect();
@@ -67,15 +67,16 @@ impl Hosts {
         self.aliases.get(name).map(|alias| ledger.alias(Kind::Host, name, |_| alias.clone()))
     }
 
-    pub fn replace_in_prefixes(&self, sheet: &mut Sheet, ledger: &mut Ledger) {
-        let edits = hits(&PREFIX, sheet.text()).filter_map(|hit| self.in_prefix(&hit, ledger)).collect();
-        sheet.apply(edits);
+    pub fn replace_in_prefixes(&self, editor: &mut Editor, ledger: &mut Ledger) {
+        let edits = hits(&PREFIX, editor.text()).filter_map(|hit| self.in_prefix(&hit, ledger)).collect();
+        editor.apply(edits);
     }
 
     /// A name that extends a host's, or is its tail, does so in the copy too, so that it is repaired alike.
     fn in_prefix(&self, hit: &Hit<'_>, ledger: &mut Ledger) -> Option<Edit> {
         let (printed, pid) = hit.text.rsplit_once(':')?;
-        let (start, end) = (hit.before.len(), hit.before.len() + printed.len());
+        let start = hit.before.len();
+        let end = start + printed.len();
         if let Some(alias) = self.alias(printed, ledger) {
             return Some((start..end, alias));
         }
@@ -85,11 +86,15 @@ impl Hosts {
         }
         let mut starts = printed.len().saturating_sub(LONGEST_NAME)..printed.len();
         if let Some(at) = starts.find(|&at| self.aliases.contains_key(&printed[at..])) {
-            let (cut, alias) = (self.cut_name_at_end(&printed[..at]), self.alias(&printed[at..], ledger)?);
+            let cut = self.cut_name_at_end(&printed[..at]);
+            let alias = self.alias(&printed[at..], ledger)?;
             return Some((start + at - cut..end, if cut > 0 { format!("{PIECE}{alias}") } else { alias }));
         }
         let is_nccl = hit.after.iter().take(24).any(|&byte| byte == b'N');
-        let whole = self.names.iter().filter(|_| is_nccl).find(|host| host.ends_with(printed))?;
+        if !is_nccl {
+            return None;
+        }
+        let whole = self.names.iter().find(|host| host.ends_with(printed))?;
         Some((start..end, self.alias(whole, ledger)?[1..].to_owned()))
     }
 
@@ -106,20 +111,20 @@ impl Hosts {
         pieces.into_iter().find(starts_a_name).map_or(0, str::len)
     }
 
-    pub fn replace(&self, sheet: &mut Sheet, ledger: &mut Ledger) {
+    pub fn replace(&self, editor: &mut Editor, ledger: &mut Ledger) {
         let mut lists = FxHashMap::default();
-        sheet.replace(&LIST, |hit| {
+        editor.replace(&LIST, |hit| {
             lists.entry(hit.text.to_owned()).or_insert_with(|| self.list(hit.text, ledger)).clone()
         });
-        sheet.replace(&DOTTED, |hit| {
+        editor.replace(&DOTTED, |hit| {
             let (host, domain) =
                 hit.text.split_once('.').filter(|(_, domain)| self.domains.contains(*domain))?;
             Some(format!("{}.{}", self.alias(host, ledger)?, domain_alias(domain, ledger)))
         });
-        let found = self.searcher.iter().flat_map(|searcher| searcher.find_iter(sheet.text()));
-        let found = found.filter_map(|found| Hit::at(sheet.text(), found.range()));
+        let found = self.searcher.iter().flat_map(|searcher| searcher.find_iter(editor.text()));
+        let found = found.filter_map(|found| Hit::at(editor.text(), found.range()));
         let edits = found.filter_map(|hit| Some((hit.range(), self.anywhere(&hit, ledger)?))).collect();
-        sheet.apply(edits);
+        editor.apply(edits);
     }
 
     fn list(&self, list: &str, ledger: &mut Ledger) -> Option<String> {
@@ -157,7 +162,7 @@ impl Hosts {
         } else {
             (hit.is_word() || name.len() >= if has_digit { 5 } else { 10 }) && !is_numa_node(hit)
         };
-        is_host.then(|| self.alias(name, ledger))?
+        if is_host { self.alias(name, ledger) } else { None }
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::editor::{Editor, pattern};
 use super::ledger::{Kind, Ledger};
-use super::sheet::{Sheet, pattern};
 
 static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
     let source = r#"(?i) ( H{8}-H{4}-H{4}-H{4}-H{12} | \bH{2}(?::H{2}){5,19}\b )
@@ -19,8 +19,8 @@ static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&source.replace('H', "[0-9a-f]"))
 });
 
-pub fn replace(sheet: &mut Sheet, ledger: &mut Ledger) {
-    sheet.replace(&IDENTIFIER, |hit| {
+pub fn replace(editor: &mut Editor, ledger: &mut Ledger) {
+    editor.replace(&IDENTIFIER, |hit| {
         let digits: String = hit.text.chars().filter(char::is_ascii_hexdigit).collect();
         let value = digits.trim_start_matches('0').to_ascii_lowercase();
         // Zero means none: a host outside any NVLink fabric has such a UUID.

@@ -29,7 +29,8 @@ impl Ledger {
         if let Some((_, alias)) = known.get(original) {
             return alias.clone();
         }
-        let (number, alias) = (known.len() + 1, make(known.len() + 1));
+        let number = known.len() + 1;
+        let alias = make(number);
         known.insert(original.to_owned(), (number, alias.clone()));
         alias
     }
@@ -39,7 +40,10 @@ impl Ledger {
         let mut lines = Vec::new();
         for (&kind, known) in &self.0 {
             lines.push(format!("replaced {}", counted(known.len(), kind.noun())));
-            let mut pairs: Vec<_> = known.iter().filter(|_| kind != Kind::Secret).collect();
+            if kind == Kind::Secret {
+                continue;
+            }
+            let mut pairs: Vec<_> = known.iter().collect();
             pairs.sort_by_key(|(_, (number, _))| number);
             let shown = if all { pairs.len() } else { SHOWN_OF_A_KIND };
             lines.extend(

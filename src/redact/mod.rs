@@ -3,13 +3,13 @@
 
 mod addresses;
 mod documents;
+mod editor;
 mod host_search;
 mod hosts;
 mod identifiers;
 mod ledger;
 mod people;
 mod secrets;
-mod sheet;
 
 use std::collections::BTreeSet;
 
@@ -17,9 +17,9 @@ pub use documents::{Document, Documents};
 pub use ledger::Ledger;
 
 use self::addresses::Addresses;
+use self::editor::Editor;
 use self::hosts::Hosts;
 use self::people::People;
-use self::sheet::Sheet;
 use crate::analysis::{Analysis, AnalysisError, Loaded};
 use crate::input::Input;
 use crate::report::Report;
@@ -72,27 +72,29 @@ struct Redactor {
 impl Redactor {
     fn document(&mut self, original: &Document) -> Document {
         let name = String::from_utf8_lossy(&self.piece(original.name.as_bytes())).into_owned();
-        let (mut rest, mut text) = (&original.text[..], Vec::with_capacity(original.text.len()));
+        let mut rest = &original.text[..];
+        let mut text = Vec::with_capacity(original.text.len());
         while !rest.is_empty() {
             let end = rest.get(PIECE..).and_then(|beyond| memchr::memchr(b'\n', beyond));
-            let piece;
-            (piece, rest) = rest.split_at(end.map_or(rest.len(), |end| PIECE + end + 1));
+            let (piece, tail) = rest.split_at(end.map_or(rest.len(), |end| PIECE + end + 1));
             text.extend(self.piece(piece));
+            rest = tail;
         }
         Document { name, text }
     }
 
     /// NCCL's prefixes go first, so that a path or a token that was cut short cannot swallow the next line's host.
     fn piece(&mut self, text: &[u8]) -> Vec<u8> {
-        let (mut sheet, ledger) = (Sheet::new(text), &mut self.ledger);
-        self.hosts.replace_in_prefixes(&mut sheet, ledger);
-        secrets::replace(&mut sheet, ledger);
-        people::replace_paths(&mut sheet, ledger);
-        people::replace_emails(&mut sheet, ledger);
-        self.hosts.replace(&mut sheet, ledger);
-        self.addresses.replace(&mut sheet, ledger);
-        identifiers::replace(&mut sheet, ledger);
-        self.people.replace(&mut sheet, ledger);
-        sheet.finish()
+        let mut editor = Editor::new(text);
+        let ledger = &mut self.ledger;
+        self.hosts.replace_in_prefixes(&mut editor, ledger);
+        secrets::replace(&mut editor, ledger);
+        people::replace_paths(&mut editor, ledger);
+        people::replace_emails(&mut editor, ledger);
+        self.hosts.replace(&mut editor, ledger);
+        self.addresses.replace(&mut editor, ledger);
+        identifiers::replace(&mut editor, ledger);
+        self.people.replace(&mut editor, ledger);
+        editor.finish()
     }
 }

@@ -7,8 +7,8 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
 
 use super::Document;
+use super::editor::{Editor, Hit, hits, pattern};
 use super::ledger::{Kind, Ledger};
-use super::sheet::{Hit, Sheet, hits, pattern};
 
 static USER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -77,11 +77,11 @@ impl People {
         Self(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(names).ok())
     }
 
-    pub fn replace(&self, sheet: &mut Sheet, ledger: &mut Ledger) {
-        let found = self.0.iter().flat_map(|searcher| searcher.find_iter(sheet.text()));
-        let words = found.filter_map(|found| Hit::at(sheet.text(), found.range())).filter(Hit::is_word);
+    pub fn replace(&self, editor: &mut Editor, ledger: &mut Ledger) {
+        let found = self.0.iter().flat_map(|searcher| searcher.find_iter(editor.text()));
+        let words = found.filter_map(|found| Hit::at(editor.text(), found.range())).filter(Hit::is_word);
         let edits = words.map(|hit| (hit.range(), user_alias(hit.text, ledger))).collect();
-        sheet.apply(edits);
+        editor.apply(edits);
     }
 }
 
@@ -93,23 +93,24 @@ pub fn is_file_ending(ending: &str) -> bool {
     FILE_ENDINGS.contains(&ending)
 }
 
-pub fn replace_emails(sheet: &mut Sheet, ledger: &mut Ledger) {
+pub fn replace_emails(editor: &mut Editor, ledger: &mut Ledger) {
     // `user@host.domain:~` is a prompt, whose host must stay the same as elsewhere.
-    sheet.replace(&EMAIL, |hit| {
+    editor.replace(&EMAIL, |hit| {
         (!hit.after.starts_with(b":")).then(|| user_alias(hit.text, ledger) + "@site.example")
     });
 }
 
-pub fn replace_paths(sheet: &mut Sheet, ledger: &mut Ledger) {
+pub fn replace_paths(editor: &mut Editor, ledger: &mut Ledger) {
     let edit = |hit: Hit<'_>| {
-        let (start, folder) = (hit.before.len(), private_part(hit.text)?);
+        let start = hit.before.len();
+        let folder = private_part(hit.text)?;
         Some((
             start..start + folder.len(),
             ledger.alias(Kind::Path, folder, |number| format!("/folder{number}")),
         ))
     };
-    let edits = hits(&PATH, sheet.text()).filter_map(edit).collect();
-    sheet.apply(edits);
+    let edits = hits(&PATH, editor.text()).filter_map(edit).collect();
+    editor.apply(edits);
 }
 
 /// All but a Python package's own folders, or but the name of a source, library or settings file.

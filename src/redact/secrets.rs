@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::editor::{Editor, Hit, pattern};
 use super::ledger::{Kind, Ledger};
-use super::sheet::{Hit, Sheet, pattern};
 
 /// A name must end in the telling word, since training logs are full of `tokenizer` and `max_tokens`.
 /// After any other `key`, such as `--input_key`, the value must look like one too.
@@ -28,10 +28,10 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
 static PRIVATE_KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"BEGIN\ [A-Z\ ]*PRIVATE\ KEY----- ([^\x00]*?) -----END\ "));
 
-pub fn replace(sheet: &mut Sheet, ledger: &mut Ledger) {
+pub fn replace(editor: &mut Editor, ledger: &mut Ledger) {
     let mut alias = |secret: &str| ledger.alias(Kind::Secret, secret, |number| format!("secret{number}"));
-    sheet.replace(&PRIVATE_KEY, |hit| Some(alias(hit.text) + &"\n".repeat(hit.text.matches('\n').count())));
-    sheet.replace(&SECRET, |hit| (!is_no_secret(hit)).then(|| alias(hit.text)));
+    editor.replace(&PRIVATE_KEY, |hit| Some(alias(hit.text) + &"\n".repeat(hit.text.matches('\n').count())));
+    editor.replace(&SECRET, |hit| (!is_no_secret(hit)).then(|| alias(hit.text)));
 }
 
 /// Flags, placeholders, and the counts and rates of a language model's tokens.

@@ -7,7 +7,7 @@ use super::marks::Mark;
 use super::stroke::Stroke;
 
 pub const CHIP_HEIGHT: i32 = 34;
-pub const CLOSED_HEIGHT: i32 = 42;
+const CLOSED_HEIGHT: i32 = 42;
 const HEADER: i32 = 28;
 const PADDING: i32 = 10;
 const CHIP_GAP: i32 = 19;
@@ -17,7 +17,7 @@ const SIGN: i32 = 21;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Entry {
     Left,
-    /// Its seats run from right to left.
+    /// Its slots run from right to left.
     Right,
     /// Its label makes way for the link.
     Top,
@@ -38,8 +38,8 @@ impl<'a> Placed<'a> {
         let mut placed = Self { block, area: Rect::default(), entry, chip_width: 0 };
         let sign = if block.mark.is_faulty() { SIGN } else { 0 };
         let size = if block.open {
-            placed.chip_width = chip_width(&block.seats);
-            let lane = if block.wires.iter().any(skips_a_seat) { 8 } else { 0 };
+            placed.chip_width = chip_width(&block.slots);
+            let lane = if block.wires.iter().any(skips_a_slot) { 8 } else { 0 };
             let width = placed.row_width().max(placed.indent() + header_width(block));
             (width + 2 * PADDING, HEADER + CHIP_HEIGHT + PADDING + lane)
         } else {
@@ -55,23 +55,23 @@ impl<'a> Placed<'a> {
     }
 
     /// How far below its top the links pass.
-    pub fn waist(&self) -> i32 {
+    pub fn link_level(&self) -> i32 {
         if self.block.open { HEADER + CHIP_HEIGHT / 2 } else { CLOSED_HEIGHT / 2 }
     }
 
-    /// What a link to a seat attaches to: its chip, or else the whole block.
-    pub fn port(&self, seat: usize) -> Rect {
+    /// What a link to a slot attaches to: its chip, or else the whole block.
+    pub fn port(&self, slot: usize) -> Rect {
         if !self.block.open {
             return self.area;
         }
-        let place = if self.entry == Entry::Right { self.block.seats.len() - 1 - seat } else { seat };
+        let place = if self.entry == Entry::Right { self.block.slots.len() - 1 - slot } else { slot };
         let left = if self.entry == Entry::Top { PADDING } else { (self.area.width - self.row_width()) / 2 };
         let x = self.area.x + left + place as i32 * (self.chip_width + CHIP_GAP);
         Rect::new((x, self.area.y + HEADER), (self.chip_width, CHIP_HEIGHT))
     }
 
     fn row_width(&self) -> i32 {
-        self.block.seats.len() as i32 * (self.chip_width + CHIP_GAP) - CHIP_GAP
+        self.block.slots.len() as i32 * (self.chip_width + CHIP_GAP) - CHIP_GAP
     }
 
     fn indent(&self) -> i32 {
@@ -79,7 +79,8 @@ impl<'a> Placed<'a> {
     }
 
     pub fn draw(&self, figure: &mut Figure) {
-        let (block, area) = (self.block, self.area);
+        let block = self.block;
+        let area = self.area;
         figure.group(&block.tooltip(), &block.mark, |figure| {
             if block.is_fold() {
                 for offset in [6, 3] {
@@ -94,14 +95,17 @@ impl<'a> Placed<'a> {
             }
         });
         if block.open {
-            block.seats.iter().enumerate().for_each(|(index, seat)| chip(figure, seat, self.port(index)));
+            block.slots.iter().enumerate().for_each(|(index, slot)| chip(figure, slot, self.port(index)));
             block.wires.iter().for_each(|wire| self.draw_wire(figure, wire));
         }
     }
 
     fn draw_closed(&self, figure: &mut Figure) {
-        let (block, (x, y)) = (self.block, self.area.centre());
-        let (label, note, is_faulty) = (block.label(), block.note(), block.mark.is_faulty());
+        let block = self.block;
+        let (x, y) = self.area.centre();
+        let label = block.label();
+        let note = block.note();
+        let is_faulty = block.mark.is_faulty();
         let font = name_font(block);
         if is_faulty {
             figure.sign((x - (font.width(&label) + SIGN) / 2, y - 15));
@@ -113,8 +117,9 @@ impl<'a> Placed<'a> {
 
     fn draw_wire(&self, figure: &mut Figure, wire: &Wire) {
         let (from, to) = (self.port(wire.from), self.port(wire.to));
-        let (y, lane) = (from.centre().1, from.bottom() + 13);
-        let points = match (skips_a_seat(wire), from.x < to.x) {
+        let y = from.centre().1;
+        let lane = from.bottom() + 13;
+        let points = match (skips_a_slot(wire), from.x < to.x) {
             (false, true) => vec![(from.right(), y), (to.x, y)],
             (false, false) => vec![(from.x, y), (to.right(), y)],
             (true, _) => {
@@ -126,12 +131,12 @@ impl<'a> Placed<'a> {
     }
 }
 
-fn skips_a_seat(wire: &Wire) -> bool {
+fn skips_a_slot(wire: &Wire) -> bool {
     wire.from.abs_diff(wire.to) != 1
 }
 
 pub fn inner_link(figure: &mut Figure, block: &Block, wire: &Wire, points: &[Point]) {
-    let tooltip = wire.route.tooltip(&block.seats[wire.from].name(), &block.seats[wire.to].name());
+    let tooltip = wire.route.tooltip(&block.slots[wire.from].name(), &block.slots[wire.to].name());
     link(figure, &tooltip, wire.route.stroke, points);
 }
 
@@ -166,7 +171,8 @@ pub fn header(figure: &mut Figure, block: &Block, (mut x, y): Point) {
         figure.sign((x, y - 12));
         x += SIGN;
     }
-    let (label, font) = (block.label(), name_font(block));
+    let label = block.label();
+    let font = name_font(block);
     figure.text(font, Anchor::Start, (x, y), &label);
     figure.text(
         Font::BODY.class("alarm"),
@@ -176,24 +182,24 @@ pub fn header(figure: &mut Figure, block: &Block, (mut x, y): Point) {
     );
 }
 
-pub fn chip_width(seats: &[GpuSlot]) -> i32 {
-    seats.iter().map(|seat| Font::NAME.width(&seat.number()) + 6).fold(34, i32::max)
+pub fn chip_width(slots: &[GpuSlot]) -> i32 {
+    slots.iter().map(|slot| Font::NAME.width(&slot.number()) + 6).fold(34, i32::max)
 }
 
-pub fn chip(figure: &mut Figure, seat: &GpuSlot, area: Rect) {
+pub fn chip(figure: &mut Figure, slot: &GpuSlot, area: Rect) {
     let (x, y) = area.centre();
-    let below = match (seat.rank, seat.device) {
+    let below = match (slot.rank, slot.device) {
         (Some(_), Some(device)) => format!("GPU{device}"),
         (None, Some(_)) => "GPU".to_owned(),
         (_, None) => String::new(),
     };
-    figure.group(&seat.tooltip(), &seat.mark, |figure| {
-        figure.rect(&class("chip", &seat.mark, seat.host.is_none()), area, 6);
+    figure.group(&slot.tooltip(), &slot.mark, |figure| {
+        figure.rect(&class("chip", &slot.mark, slot.host.is_none()), area, 6);
         let baseline = if below.is_empty() { y + 5 } else { y };
-        figure.text(Font::NAME.alarmed(seat.mark.is_faulty()), Anchor::Middle, (x, baseline), &seat.number());
+        figure.text(Font::NAME.alarmed(slot.mark.is_faulty()), Anchor::Middle, (x, baseline), &slot.number());
         figure.text(Font::TINY, Anchor::Middle, (x, y + 12), &below);
     });
-    if seat.rank.is_some() {
+    if slot.rank.is_some() {
         figure.keys.insert(Key::Shape("chip", "rank"));
     }
 }

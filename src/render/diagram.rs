@@ -107,7 +107,7 @@ impl Route {
     }
 }
 
-/// A link between two seats of a block, or two blocks of a diagram, by their positions.
+/// A link between two slots of a block, or two blocks of a diagram, by their positions.
 #[derive(Debug, Clone)]
 pub struct Wire {
     pub from: usize,
@@ -118,31 +118,34 @@ pub struct Wire {
 /// Ranks of one host, ranks that are not in the log, or a fold of several such blocks.
 #[derive(Debug, Clone, Default)]
 pub struct Block {
-    pub seats: Vec<GpuSlot>,
+    pub slots: Vec<GpuSlot>,
     pub wires: Vec<Wire>,
-    /// Ranks that are not in the log and have no seat.
-    pub unseated: usize,
+    /// Ranks that are not in the log and have no slot.
+    pub unlisted: usize,
     pub hosts: BTreeSet<HostName>,
     pub mark: Mark,
-    /// Its seats are drawn.
+    /// Its slots are drawn.
     pub open: bool,
 }
 
 impl Block {
-    /// Adds a seat, and returns its position.
-    pub fn seat(&mut self, seat: GpuSlot) -> usize {
-        self.hosts.extend(seat.host.clone());
-        self.mark.add(&seat.mark);
-        self.mark.add(&seat.host_mark);
-        self.seats.push(seat);
-        self.seats.len() - 1
+    /// Adds a slot, and returns its position.
+    pub fn add_slot(&mut self, slot: GpuSlot) -> usize {
+        self.hosts.extend(slot.host.clone());
+        self.mark.add(&slot.mark);
+        self.mark.add(&slot.host_mark);
+        self.slots.push(slot);
+        self.slots.len() - 1
     }
 
     /// Folds another block into this one.
     pub fn absorb(&mut self, other: &Self) {
-        other.seats.iter().for_each(|seat| _ = self.seat(seat.clone()));
-        self.unseated += other.unseated;
-        (self.wires, self.open) = (Vec::new(), false);
+        for slot in &other.slots {
+            self.add_slot(slot.clone());
+        }
+        self.unlisted += other.unlisted;
+        self.wires.clear();
+        self.open = false;
     }
 
     pub fn is_absent(&self) -> bool {
@@ -154,22 +157,22 @@ impl Block {
     }
 
     pub fn has_rank_zero(&self) -> bool {
-        self.seats.iter().any(|seat| seat.rank == Some(Rank(0)))
+        self.slots.iter().any(|slot| slot.rank == Some(Rank(0)))
     }
 
     pub fn can_open(&self) -> bool {
-        !self.is_fold() && self.unseated == 0 && (1..=MOST_IN_A_ROW).contains(&self.seats.len())
+        !self.is_fold() && self.unlisted == 0 && (1..=MOST_IN_A_ROW).contains(&self.slots.len())
     }
 
     fn ranks(&self) -> impl Iterator<Item = Rank> {
-        self.seats.iter().filter_map(|seat| seat.rank)
+        self.slots.iter().filter_map(|slot| slot.rank)
     }
 
     /// Rank 0's host is spelled out.
     pub fn label(&self) -> String {
         let list = host_list(&self.hosts);
         match self.hosts.len() {
-            0 if self.ranks().next().is_none() && self.unseated == 0 => "other hosts".to_owned(),
+            0 if self.ranks().next().is_none() && self.unlisted == 0 => "other hosts".to_owned(),
             0 => "not in this log".to_owned(),
             1 if self.has_rank_zero() || self.mark.stands_out || self.open => shorten(&list, LONGEST_HOST),
             1 => shorten(&list, LONGEST_NAME),
@@ -180,8 +183,9 @@ impl Block {
 
     /// What a closed block says under its label.
     pub fn note(&self) -> String {
-        let (list, count) = (rank_list(self.ranks()), self.ranks().count() + self.unseated);
-        let faulty = self.seats.iter().filter(|seat| seat.host_mark.is_faulty()).map(|seat| &seat.host);
+        let list = rank_list(self.ranks());
+        let count = self.ranks().count() + self.unlisted;
+        let faulty = self.slots.iter().filter(|slot| slot.host_mark.is_faulty()).map(|slot| &slot.host);
         match faulty.collect::<BTreeSet<_>>().len() {
             some if some > 0 && some < self.hosts.len() => {
                 format!("{} on {some} of {}", self.mark.caption(), self.hosts.len())
@@ -189,8 +193,8 @@ impl Block {
             _ if self.mark.is_faulty() => self.mark.caption(),
             _ if self.is_fold() && !self.label().ends_with(" hosts") => many(self.hosts.len(), "host"),
             _ if count == 0 => String::new(),
-            _ if count == 1 && self.unseated == 0 => format!("rank {list}"),
-            _ if list.len() <= 11 && self.unseated == 0 => format!("ranks {list}"),
+            _ if count == 1 && self.unlisted == 0 => format!("rank {list}"),
+            _ if list.len() <= 11 && self.unlisted == 0 => format!("ranks {list}"),
             _ => many(count, "rank"),
         }
     }
@@ -198,21 +202,21 @@ impl Block {
     pub fn tooltip(&self) -> String {
         let hosts = if self.is_absent() { self.label() } else { host_list(&self.hosts) };
         let ranks = self.ranks().next().map(|_| format!("\nranks {}", rank_list(self.ranks())));
-        let unseated =
-            (self.unseated > 0).then(|| format!("\n{} not in this log", many(self.unseated, "rank")));
+        let unlisted =
+            (self.unlisted > 0).then(|| format!("\n{} not in this log", many(self.unlisted, "rank")));
         let strokes: BTreeSet<_> = self.wires.iter().map(|wire| wire.route.stroke).collect();
         let strokes: Vec<_> = strokes.into_iter().map(Stroke::meaning).collect();
         let within = (!strokes.is_empty()).then(|| format!("\nwithin: {}", strokes.join(", ")));
-        [Some(hosts), ranks, unseated, within].into_iter().flatten().collect()
+        [Some(hosts), ranks, unlisted, within].into_iter().flatten().collect()
     }
 }
 
-/// A wire between blocks, and the seats at its ends.
+/// A wire between blocks, and the slots at its ends.
 #[derive(Debug, Clone)]
 pub struct Hop {
     pub wire: Wire,
-    pub from_seat: usize,
-    pub to_seat: usize,
+    pub from_slot: usize,
+    pub to_slot: usize,
 }
 
 /// One ring or one tree.
@@ -225,11 +229,11 @@ pub struct Diagram {
 
 impl Diagram {
     pub fn hop_tooltip(&self, hop: &Hop) -> String {
-        let end = |block: usize, seat: usize| {
+        let end = |block: usize, slot: usize| {
             let block = &self.blocks[block];
-            block.seats.get(seat).filter(|_| block.open).map_or_else(|| block.label(), GpuSlot::name)
+            block.slots.get(slot).filter(|_| block.open).map_or_else(|| block.label(), GpuSlot::name)
         };
-        hop.wire.route.tooltip(&end(hop.wire.from, hop.from_seat), &end(hop.wire.to, hop.to_seat))
+        hop.wire.route.tooltip(&end(hop.wire.from, hop.from_slot), &end(hop.wire.to, hop.to_slot))
     }
 
     /// The blocks that a few findings single out.

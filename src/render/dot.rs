@@ -56,7 +56,8 @@ pub fn edge(from: &str, to: &str, route: &Route) -> String {
         Stroke::Planned | Stroke::P2p => "solid",
     };
     let code = if route.stroke > Stroke::Planned { route.stroke.code() } else { "" };
-    let (label, colour) = (quote(format!("{code} {}", route.nic_label()).trim()), route.stroke.colour());
+    let label = quote(format!("{code} {}", route.nic_label()).trim());
+    let colour = route.stroke.colour();
     format!(
         "{from} -> {to} [label={label} tooltip={} color=\"{colour}\" style={style}]\n",
         quote(route.stroke.meaning())
@@ -67,8 +68,8 @@ pub fn diagrams(diagrams: &[Diagram]) -> String {
     let mut text = String::new();
     for (number, diagram) in diagrams.iter().enumerate() {
         let id = |block: usize| format!("d{number}_b{block}");
-        let end = |block: usize, seat| {
-            if diagram.blocks[block].open { format!("{}_{seat}", id(block)) } else { id(block) }
+        let end = |block: usize, slot| {
+            if diagram.blocks[block].open { format!("{}_{slot}", id(block)) } else { id(block) }
         };
         let label = if diagram.channels.end() == 0 { String::new() } else { channel_names(diagram.channels) };
         text +=
@@ -76,7 +77,7 @@ pub fn diagrams(diagrams: &[Diagram]) -> String {
         text.extend(diagram.blocks.iter().enumerate().map(|(index, own)| block(&id(index), own)));
         for hop in &diagram.hops {
             text +=
-                &edge(&end(hop.wire.from, hop.from_seat), &end(hop.wire.to, hop.to_seat), &hop.wire.route);
+                &edge(&end(hop.wire.from, hop.from_slot), &end(hop.wire.to, hop.to_slot), &hop.wire.route);
         }
         text += "}\n";
     }
@@ -92,10 +93,10 @@ fn block(id: &str, block: &Block) -> String {
         return format!("{id} [{}]\n", whole(format!("{}\n{note}", block.label()).trim_end()));
     }
     let mut text = format!("subgraph cluster_{id} {{\ngraph [{}]\n", whole(&block.label()));
-    for (index, seat) in block.seats.iter().enumerate() {
+    for (index, slot) in block.slots.iter().enumerate() {
         text += &format!(
             "{id}_{index} [{}]\n",
-            looks(&seat.name(), &seat.tooltip(), &seat.mark, seat.host.is_none())
+            looks(&slot.name(), &slot.tooltip(), &slot.mark, slot.host.is_none())
         );
     }
     text.extend(

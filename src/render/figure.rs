@@ -80,7 +80,8 @@ impl Figure {
     /// Draws another figure on this one, which grows to hold it.
     pub fn put(&mut self, (x, y): Point, other: Self) {
         self.body += &format!("<g transform=\"translate({x} {y})\">\n{}</g>\n", other.body);
-        (self.width, self.height) = (self.width.max(x + other.width), self.height.max(y + other.height));
+        self.width = self.width.max(x + other.width);
+        self.height = self.height.max(y + other.height);
         self.keys.extend(other.keys);
     }
 
@@ -90,7 +91,9 @@ impl Figure {
 
     /// Figures from left to right, going on in a new row at `width`.
     pub fn flow(figures: impl IntoIterator<Item = Self>, width: i32, (across, down): Point) -> Self {
-        let (mut all, mut x, mut y) = (Self::default(), 0, 0);
+        let mut all = Self::default();
+        let mut x = 0;
+        let mut y = 0;
         for figure in figures {
             if x > 0 && x + figure.width > width {
                 (x, y) = (0, all.height + down);
@@ -167,7 +170,8 @@ impl Figure {
         };
         let weight = if font.bold { r#" font-weight="bold""# } else { "" };
         let class = if font.class.is_empty() { String::new() } else { format!(r#" class="{}""#, font.class) };
-        let (size, text) = (font.size, escape(text));
+        let size = font.size;
+        let text = escape(text);
         self.body +=
             &format!(r#"<text x="{x}" y="{y}" font-size="{size}"{weight}{anchor}{class}>{text}</text>"#);
     }
@@ -233,7 +237,9 @@ impl Figure {
             let [before, after] = [corner[0], corner[2]].map(|end| pair(towards(corner[1], end, radius)));
             path += &format!("L{before}Q{} {after}", pair(corner[1]));
         }
-        let (colour, attributes, last) = (stroke.colour(), stroke.attributes(), pair(*last));
+        let colour = stroke.colour();
+        let attributes = stroke.attributes();
+        let last = pair(*last);
         self.body += &format!(r#"<path class="wire" stroke="{colour}" {attributes} d="{path}L{last}"/>"#);
         self.keys.insert(Key::Link(stroke));
     }

@@ -51,8 +51,7 @@ pub fn html(model: &Model, report: &Report) -> anyhow::Result<String> {
     // `<` is escaped so that no text can end the script element that holds it.
     let rows =
         if rows.is_empty() { String::new() } else { serde_json::to_string(&rows)?.replace('<', r"\u003c") };
-    let mut footnotes = report.footnotes();
-    footnotes.extend(report.unreadable.iter().map(|problem| ("not read", problem.to_string())));
+    let footnotes = report.footnotes_with_unreadable();
     Ok(Page { report, pictures: pictures(model, report), footnotes, rows }.render()? + "\n")
 }
 
@@ -81,7 +80,8 @@ fn pictures(model: &Model, report: &Report) -> Vec<(String, Result<String, Strin
 fn rows(model: &Model, report: &Report) -> Vec<Row> {
     let mut rows = Vec::new();
     for number in report.runs.iter().map(|run| run.number) {
-        let (run, marks) = (&model.runs[number - 1], Marks::new(report, number));
+        let run = &model.runs[number - 1];
+        let marks = Marks::new(report, number);
         let members = run.world.into_iter().flat_map(|world| model.members_of(&model[world]));
         let ranked = members.map(|member| (&model[member.process], Some(member)));
         let others = run
@@ -99,21 +99,15 @@ fn row(model: &Model, marks: &Marks<'_>, process: &Process, member: Option<&Comm
     let nics: BTreeSet<_> = links().filter_map(|(member, link)| model.nic_label(member, link)).collect();
     let transports: BTreeSet<_> =
         links().map(|(member, link)| (link.transport, link.gdr, model.is_tcp(member, link))).collect();
-    let transports = transports.iter().map(|(transport, gdr, tcp)| {
-        format!(
-            "{transport}{}",
-            if *gdr {
-                "/GDR"
-            } else if *tcp {
-                "/TCP"
-            } else {
-                ""
-            }
-        )
+    let transports = transports.iter().map(|&(transport, gdr, tcp)| match (gdr, tcp) {
+        (true, _) => format!("{transport}/GDR"),
+        (false, true) => format!("{transport}/TCP"),
+        (false, false) => transport.to_string(),
     });
     let cores =
         member.and_then(|member| model.affinity(member)).map(|(affinity, _)| affinity.chosen.to_string());
-    let (host, rank) = (&model[process.host].name, member.map(|member| member.rank));
+    let host = &model[process.host].name;
+    let rank = member.map(|member| member.rank);
     Row(
         process.run + 1,
         rank,
@@ -157,7 +151,7 @@ impl Page<'_> {
     }
 
     /// Whether it is a warning or a note on runs that all failed of something else.
-    fn is_aside(&self, index: &usize, finding: &Finding) -> bool {
+    fn is_secondary(&self, index: &usize, finding: &Finding) -> bool {
         let mut runs = self.report.runs.iter().filter(|run| run.findings.contains(index));
         self.report.verdict == Verdict::Failed
             && finding.severity < Severity::Error

@@ -1,6 +1,6 @@
 //! Pictures and the HTML report. Makes no judgements: red comes from the report's findings alone.
 //!
-//! A view gathers what to show, lays it out as a [`figure::Figure`], and returns a [`Picture`].
+//! A view gathers what to show, lays it out as a [`figure::Figure`], and returns a [`sheet::Picture`].
 
 mod bandwidth;
 mod blocks;

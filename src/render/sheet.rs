@@ -86,7 +86,8 @@ fn findings(faults: &[(&str, String)], width: i32) -> Vec<Figure> {
 }
 
 fn legend_entry(key: &Key) -> Figure {
-    let (mut entry, sample) = (Figure::new(0, 16), Rect::new((0, 1), (18, 14)));
+    let mut entry = Figure::new(0, 16);
+    let sample = Rect::new((0, 1), (18, 14));
     let (sample_width, meaning) = match key {
         Key::Link(stroke) => {
             entry.arrow(*stroke, &[(0, 8), (38, 8)]);

@@ -4,7 +4,7 @@ use super::diagram::{GpuSlot, Route};
 use super::font::{grouped, many, shorten};
 use super::marks::Marks;
 use super::stroke::Stroke;
-use crate::model::{Channels, CommRank, Communicator, Edge, LinkGraph, Model, Run};
+use crate::model::{Channels, CommRank, Communicator, Edge, HostId, LinkGraph, Model, Run};
 use crate::report::Report;
 use crate::types::{Rank, Transport};
 
@@ -30,7 +30,12 @@ impl<'a> Subject<'a> {
         self.model.members_of(self.comm)
     }
 
-    pub fn seat(&self, rank: Rank) -> GpuSlot {
+    /// `None` if the rank's lines are not in the log.
+    pub fn host_of(&self, rank: Rank) -> Option<HostId> {
+        self.model.member(self.comm, rank).map(|member| self.model.host_of(member))
+    }
+
+    pub fn slot(&self, rank: Rank) -> GpuSlot {
         let member = self.model.member(self.comm, rank);
         let host = member.map(|member| &self.model[self.model.host_of(member)].name);
         let world_rank =
@@ -85,7 +90,8 @@ impl<'a> Subject<'a> {
 
     /// `16 ranks on 2 hosts`, or `16 ranks, 8 of them in this log`.
     pub fn size(&self) -> String {
-        let (size, logged) = (self.comm.size() as usize, self.comm.logged());
+        let size = self.comm.size() as usize;
+        let logged = self.comm.logged();
         match self.comm.nranks {
             None => format!("at least {}", many(size, "rank")),
             Some(_) if logged < size => format!("{}, {logged} of them in this log", many(size, "rank")),
@@ -100,7 +106,7 @@ impl<'a> Subject<'a> {
             1 => String::new(),
             count => format!(" (one of {})", grouped(count)),
         };
-        let zero = self.seat(Rank(0)).host.map(|host| format!("rank 0 on {}", shorten(host.as_str(), 64)));
+        let zero = self.slot(Rank(0)).host.map(|host| format!("rank 0 on {}", shorten(host.as_str(), 64)));
         let parts = [
             Some(format!("Communicator {}{among}", shorten(&self.comm.name, 40))),
             zero,

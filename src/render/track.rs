@@ -21,7 +21,8 @@ pub fn draw(diagram: &Diagram) -> Figure {
     let rows = rows(&widths, gap);
     let span = rows.iter().map(|row| row_width(&widths[row.clone()], gap)).max().unwrap_or(0);
     let left = gap + if rows.len() > 2 { LANE } else { 0 };
-    let (mut stops, mut top) = (Vec::new(), 6);
+    let mut stops = Vec::new();
+    let mut top = 6;
     for (number, row) in rows.into_iter().enumerate() {
         let entry = if number % 2 == 0 { Entry::Left } else { Entry::Right };
         let placed: Vec<_> = diagram.blocks[row].iter().map(|block| Placed::new(block, entry)).collect();
@@ -74,7 +75,8 @@ fn rows(widths: &[i32], gap: i32) -> Vec<std::ops::Range<usize>> {
     rows.resize(count.min(widths.len()), widths.len()..widths.len());
     for _ in 0..widths.len() {
         for next in (1..rows.len()).rev() {
-            let (before, after) = (rows[next - 1].clone(), rows[next].clone());
+            let before = rows[next - 1].clone();
+            let after = rows[next].clone();
             let grown = || row_width(&widths[after.start - 1..after.end], gap);
             if before.len() > 1 && (after.is_empty() || grown() < row_width(&widths[before], gap)) {
                 rows[next - 1].end -= 1;
@@ -89,12 +91,12 @@ fn rows(widths: &[i32], gap: i32) -> Vec<std::ops::Range<usize>> {
 /// Spreads a row over `span`, with its links on one level.
 fn spread(row: Vec<Placed<'_>>, entry: Entry, (left, top): Point, span: i32) -> Vec<Placed<'_>> {
     let spare = span - row.iter().map(|placed| placed.area.width).sum::<i32>();
-    let level = top + row.iter().map(Placed::waist).max().unwrap_or(0);
+    let level = top + row.iter().map(Placed::link_level).max().unwrap_or(0);
     let (mut offset, step) =
         if row.len() == 1 { (spare / 2, 0) } else { (0, spare / (row.len() as i32 - 1)) };
     let place = |placed: Placed<'_>, offset: i32| match entry {
-        Entry::Right => (left + span - offset - placed.area.width, level - placed.waist()),
-        _ => (left + offset, level - placed.waist()),
+        Entry::Right => (left + span - offset - placed.area.width, level - placed.link_level()),
+        _ => (left + offset, level - placed.link_level()),
     };
     let mut spread = Vec::new();
     for placed in row {
@@ -111,7 +113,7 @@ struct Stop<'a> {
 
 impl Stop<'_> {
     fn level(&self) -> i32 {
-        self.placed.area.y + self.placed.waist()
+        self.placed.area.y + self.placed.link_level()
     }
 
     /// Whether the side by which the track leaves it, or else the other, is its right.
@@ -119,8 +121,8 @@ impl Stop<'_> {
         self.row.is_multiple_of(2) == leaving
     }
 
-    fn port(&self, seat: usize, on_right: bool) -> Point {
-        let port = self.placed.port(seat);
+    fn port(&self, slot: usize, on_right: bool) -> Point {
+        let port = self.placed.port(slot);
         (if on_right { port.right() } else { port.x }, self.level())
     }
 
@@ -147,13 +149,15 @@ impl Track<'_> {
             && hop.wire.from + 1 == self.stops.len()
             && diagram.hops.len() == self.stops.len();
         let forwards = closes || hop.wire.from < hop.wire.to;
-        let (out_right, in_right) = (from.is_right(forwards), to.is_right(!forwards));
-        let (start, end) = (from.port(hop.from_seat, out_right), to.port(hop.to_seat, in_right));
+        let out_right = from.is_right(forwards);
+        let in_right = to.is_right(!forwards);
+        let (start, end) = (from.port(hop.from_slot, out_right), to.port(hop.to_slot, in_right));
         let turn = |x: i32| vec![start, (x, start.1), (x, end.1), end];
         let points = match (closes, out_right) {
             (true, false) => turn(2),
             (true, true) => {
-                let (right, bottom) = (self.turns.1, self.bottom);
+                let right = self.turns.1;
+                let bottom = self.bottom;
                 vec![start, (right, start.1), (right, bottom), (2, bottom), (2, end.1), end]
             }
             _ if from.row == to.row => vec![start, end],

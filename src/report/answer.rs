@@ -118,8 +118,9 @@ impl Report {
         let is_whole = |ranks: usize| self.communicators.iter().any(|comm| comm.ranks_seen == ranks);
         Some(match job.largest_communicator.map(|ranks| ranks as usize) {
             ranks if job.processes == 0 => counted(ranks?, "rank"),
-            Some(ranks) if ranks == job.processes => format!("{} on {hosts}", counted(ranks, "rank")),
-            Some(ranks) if is_whole(ranks) => format!("{} on {hosts}", counted(ranks, "rank")),
+            Some(ranks) if ranks == job.processes || is_whole(ranks) => {
+                format!("{} on {hosts}", counted(ranks, "rank"))
+            }
             Some(ranks) => format!("{} (the log has {processes} on {hosts})", counted(ranks, "rank")),
             None => format!("{processes} on {hosts}"),
         })
@@ -130,7 +131,7 @@ impl Report {
         (!versions.is_empty()).then(|| format!("NCCL {}", versions.join(" and ")))
     }
 
-    /// What a clean bill rests on, where there is no job.
+    /// The kinds of input that were read, where there is no job and no fault.
     fn evidence_kinds(&self) -> Option<String> {
         let name = |kind| Some(serde_json::to_value(kind).ok()?.as_str()?.to_owned());
         let mut kinds: Vec<_> = self.inputs.iter().flat_map(|input| &input.kinds).filter_map(name).collect();
@@ -140,7 +141,7 @@ impl Report {
     }
 }
 
-/// `12 runs, of which 5 failed; the last to fail was run 6`
+/// `12 runs, of which 5 failed; this is run 6's cause`
 fn tally(runs: &[RunReport]) -> String {
     let all = counted(runs.len(), "run");
     let failed: Vec<_> = runs.iter().filter(|run| run.verdict == Verdict::Failed).collect();

@@ -114,7 +114,8 @@ impl JobFacts {
             .chain(runs.iter().filter_map(|run| run.version))
             .collect();
         let hosts: BTreeSet<_> = runs.iter().flat_map(|run| &run.hosts).collect();
-        let (mut transports, mut gdr) = (Vec::new(), false);
+        let mut transports = Vec::new();
+        let mut gdr = false;
         for link in processes().flat_map(|process| model.members_in(process)).flat_map(|member| &member.links)
         {
             gdr |= link.gdr;

@@ -14,20 +14,22 @@ pub fn markdown(report: &Report) -> String {
     }
     for section in report.sections() {
         text.extend(section.heading.iter().map(heading));
-        let (asides, main): (Vec<_>, Vec<_>) = section.findings.iter().partition(|one| section.is_aside(one));
+        let (secondary, main): (Vec<_>, Vec<_>) =
+            section.findings.iter().partition(|one| section.is_secondary(one));
         text.extend(main.into_iter().map(finding));
-        if !asides.is_empty() {
+        if !secondary.is_empty() {
             text += "\n### Other findings\n\n";
         }
-        for Finding { severity, rule, summary, .. } in asides {
+        for Finding { severity, rule, summary, .. } in secondary {
             text += &format!("- {severity} `{rule}`: {}\n", prose(summary));
         }
     }
-    for entry in report.harmless.iter().filter(|_| report.is_only_harmless()) {
-        text += &format!("\n### harmless\n{}\n{}", quotation(&[&entry.evidence]), list(&entry.fields()));
+    if report.is_only_harmless() {
+        for entry in &report.harmless {
+            text += &format!("\n### harmless\n{}\n{}", quotation(&[&entry.evidence]), list(&entry.fields()));
+        }
     }
-    let mut footnotes = report.footnotes();
-    footnotes.extend(report.unreadable.iter().map(|problem| ("not read", problem.to_string())));
+    let footnotes = report.footnotes_with_unreadable();
     if !footnotes.is_empty() {
         text += &format!("\n---\n\n{}", list(&footnotes));
     }

@@ -1,4 +1,4 @@
-//! The result of an analysis, and its text, Markdown and HTML forms. Makes no judgements.
+//! The result of an analysis, and its text and Markdown forms. Makes no judgements.
 //!
 //! These types are the JSON format: fields may be added, and none renamed or removed.
 

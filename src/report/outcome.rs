@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Report, Verdict, machines};
+use super::{Harmless, Report, Verdict, machines};
 use crate::finding::{Confidence, Owner, Retry, Severity};
 use crate::rules;
 use crate::types::words::counted;
@@ -31,13 +31,21 @@ impl Report {
         lines
     }
 
+    /// The same, and the unreadable inputs, for a document that is read apart from standard error.
+    pub(crate) fn footnotes_with_unreadable(&self) -> Vec<Footnote> {
+        let mut lines = self.footnotes();
+        lines.extend(self.unreadable.iter().map(|problem| ("not read", problem.to_string())));
+        lines
+    }
+
     /// The lines that are folded away unless they are asked for.
     pub(crate) fn small_print(&self) -> Vec<Footnote> {
         let mut lines = Vec::new();
         if self.is_about_a_job() {
             lines.extend(machines::facts(&self.machines));
         }
-        for entry in self.harmless.iter().filter(|_| !self.is_only_harmless()) {
+        let harmless: &[Harmless] = if self.is_only_harmless() { &[] } else { &self.harmless };
+        for entry in harmless {
             let times =
                 if entry.count > 1 { format!(" and {} more", entry.count - 1) } else { String::new() };
             let place = self.place(&entry.evidence);

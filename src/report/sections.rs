@@ -27,7 +27,7 @@ pub struct Heading {
 }
 
 impl Section<'_> {
-    pub fn is_aside(&self, finding: &Finding) -> bool {
+    pub fn is_secondary(&self, finding: &Finding) -> bool {
         self.has_failed && finding.severity < Severity::Error
     }
 }

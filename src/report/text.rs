@@ -9,7 +9,7 @@ use crate::finding::{Confidence, Finding, Severity};
 use crate::text::leading_clauses;
 
 /// Of a finding that gets one line.
-const LONGEST_ASIDE: usize = 100;
+const LONGEST_SECONDARY: usize = 100;
 
 /// With colour codes, for the caller to strip where they are unwanted.
 pub fn text(report: &Report, options: TextOptions) -> String {
@@ -21,11 +21,13 @@ pub fn text(report: &Report, options: TextOptions) -> String {
         page.labelled(verdict.len() + 2, &" ".repeat(verdict.len()), Style::new(), &setting);
     }
     report.sections().iter().for_each(|section| page.section(report, section));
-    for entry in report.harmless.iter().filter(|_| report.is_only_harmless()) {
-        page.blank_line();
-        page.unwrapped("harmless", verdict_style(Verdict::Healthy), "");
-        page.evidence(&entry.evidence);
-        entry.fields().iter().for_each(|(label, text)| page.field(label, text));
+    if report.is_only_harmless() {
+        for entry in &report.harmless {
+            page.blank_line();
+            page.unwrapped("harmless", verdict_style(Verdict::Healthy), "");
+            page.evidence(&entry.evidence);
+            entry.fields().iter().for_each(|(label, text)| page.field(label, text));
+        }
     }
     page.blank_line();
     page.footer(report);
@@ -39,7 +41,7 @@ pub fn finding_text(finding: &Finding, options: TextOptions) -> String {
     page.finish()
 }
 
-fn tag(finding: &Finding) -> String {
+pub(super) fn tag(finding: &Finding) -> String {
     format!("{}[{}]", finding.severity, finding.rule)
 }
 
@@ -55,20 +57,22 @@ impl Page {
                 None => self.labelled(0, label, Style::new().bold(), words),
             }
         }
-        let (asides, main): (Vec<&Finding>, Vec<_>) =
-            section.findings.iter().partition(|finding| section.is_aside(finding) && !self.options.verbose);
+        let (secondary, main): (Vec<&Finding>, Vec<_>) = section
+            .findings
+            .iter()
+            .partition(|finding| section.is_secondary(finding) && !self.options.verbose);
         for (index, finding) in main.into_iter().enumerate() {
             let stands_above =
                 index == 0 && section.heading.is_none() && report.answer().ends_with(&finding.summary);
             self.finding(finding, if stands_above { "" } else { &finding.summary });
         }
-        if !asides.is_empty() {
+        if !secondary.is_empty() {
             self.blank_line();
         }
-        for finding in asides {
+        for finding in secondary {
             let line =
                 finding.evidence.first().map_or(String::new(), |line| format!(" ({})", report.place(line)));
-            let words = leading_clauses(&finding.summary, LONGEST_ASIDE) + &line;
+            let words = leading_clauses(&finding.summary, LONGEST_SECONDARY) + &line;
             self.unwrapped(&tag(finding), severity_style(finding.severity), &words);
         }
     }
@@ -86,11 +90,10 @@ impl Page {
             if is_told { summary.to_owned() } else { format!("{summary} ({})", finding.confidence) };
         self.blank_line();
         self.labelled(0, &tag(finding), severity_style(finding.severity), heading.trim_start());
-        finding
-            .evidence
-            .iter()
-            .take(if is_brief { 1 } else { usize::MAX })
-            .for_each(|line| self.evidence(line));
+        let most_lines = if is_brief { 1 } else { usize::MAX };
+        for line in finding.evidence.iter().take(most_lines) {
+            self.evidence(line);
+        }
         for (label, text) in &fields {
             match *label {
                 "fix" => self.fix(&finding.fix),

@@ -129,21 +129,20 @@ impl RunContext<'_> {
     /// each is given under its name. GPUs are NVIDIA's unless the log shows otherwise.
     pub fn advise(&self, remedies: &[Remedy<'_>]) -> String {
         let known = self.circumstances();
-        let is_set = |setting: &str| {
-            setting.split_once('=').is_some_and(|(name, value)| self.value_of(name) == Some(value))
-        };
         let mut fitting: Vec<_> = remedies
             .iter()
             .filter(|remedy| {
                 remedy.vendor.is_none_or(|vendor| vendor == known.vendor.unwrap_or(Vendor::Nvidia))
                     && remedy.network.zip(known.network).is_none_or(|(its, ours)| its == ours)
                     && self.run.version.is_none_or(|version| remedy.nccl.contains(version))
-                    && !remedy.sets.is_some_and(is_set)
+                    && !remedy.sets.is_some_and(|setting| self.is_set(setting))
             })
             .collect();
         let is_in_use = |launcher: Launcher| known.launchers.contains(&launcher);
-        let is_told = fitting.iter().filter_map(|remedy| remedy.launcher).any(is_in_use);
-        fitting.retain(|remedy| remedy.launcher.is_none_or(is_in_use) || !(is_told || remedy.only_if_in_use));
+        let knows_launcher = fitting.iter().filter_map(|remedy| remedy.launcher).any(is_in_use);
+        fitting.retain(|remedy| {
+            remedy.launcher.is_none_or(is_in_use) || !(knows_launcher || remedy.only_if_in_use)
+        });
         let line = |remedy: &&Remedy<'_>| {
             let network = remedy.network.filter(|_| known.network.is_none()).map(|its| its.to_string());
             let name = remedy.launcher.map(|its| its.to_string()).or(network);
@@ -199,6 +198,11 @@ impl RunContext<'_> {
     /// `for_nvidia`, unless the job runs on AMD's GPUs.
     pub fn by_vendor<'t>(&self, for_nvidia: &'t str, for_amd: &'t str) -> &'t str {
         if self.is_amd() { for_amd } else { for_nvidia }
+    }
+
+    /// Whether the job is known to have `setting`, which is `NAME=VALUE`.
+    pub fn is_set(&self, setting: &str) -> bool {
+        setting.split_once('=').is_some_and(|(name, value)| self.value_of(name) == Some(value))
     }
 
     /// A variable's value, as NCCL logged it or the job's script echoed it.

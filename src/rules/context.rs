@@ -89,13 +89,12 @@ impl<'a> RunContext<'a> {
 
     /// One member for each GPU at work: those of the largest communicator, and one for each process outside it.
     pub fn workers(&self) -> impl Iterator<Item = &'a CommRank> + Clone + use<'a> {
-        let (model, world) = (self.model, self.run.world);
+        let model = self.model;
+        let world = self.run.world;
         self.processes().flat_map(move |process| {
-            let (members, is_outside) = (model.members_in(process), process.ranks().next().is_none());
-            members
-                .iter()
-                .filter(move |member| Some(member.comm) == world)
-                .chain(members.last().filter(|_| is_outside))
+            let members = model.members_in(process);
+            let outsider = if process.ranks().next().is_none() { members.last() } else { None };
+            members.iter().filter(move |member| Some(member.comm) == world).chain(outsider)
         })
     }
 
@@ -145,6 +144,11 @@ impl<'a> RunContext<'a> {
         self.model.host_named(name).filter(|host| self.run.all_hosts.binary_search(host).is_ok())
     }
 
+    /// Whether a line is from one of `hosts`.
+    pub fn is_on(&self, line: &Event, hosts: &[HostName]) -> bool {
+        line.host.is_some_and(|host| hosts.contains(&self.model[host].name))
+    }
+
     /// Each time that NCCL logged a variable, with its value.
     pub fn setting(
         &self,
@@ -156,7 +160,7 @@ impl<'a> RunContext<'a> {
 
     /// The host names that stand for several machines: two ranks of a working communicator have one bus id there, or
     /// one interface has two addresses.
-    pub fn namesakes(&self) -> FxHashSet<HostId> {
+    pub fn ambiguous_hosts(&self) -> FxHashSet<HostId> {
         let mut gpus = FxHashSet::default();
         let ranks = self.world().into_iter().flat_map(|world| self.model.members_of(world));
         let working = ranks.filter(|member| member.bus.is_some() && member.passed_bootstrap());

@@ -21,7 +21,8 @@ pub struct Usage<'a> {
 
 impl<'a> Usage<'a> {
     pub fn of(context: &RunContext<'a>, host: &Readings) -> Self {
-        let (model, mut usage) = (context.model, Self::default());
+        let model = context.model;
+        let mut usage = Self::default();
         let id = match (&host.host, &context.run.hosts[..]) {
             (Some(name), _) => context.host_named(name),
             (None, [only]) => Some(*only),
@@ -32,7 +33,9 @@ impl<'a> Usage<'a> {
             .filter(|process| Some(process.host) == id)
             .flat_map(|process| model.members_in(process))
         {
-            member.bus.map(|bus| usage.gpus.entry(bus).or_insert(member));
+            if let Some(bus) = member.bus {
+                usage.gpus.entry(bus).or_insert(member);
+            }
             let names = member.links.iter().filter_map(|link| model.nic_name(member, link));
             usage
                 .nics

@@ -1,5 +1,5 @@
-//! One file a rule: model in, findings out, with its explanation beside it. Rules do no I/O, read no raw text
-//! and know nothing of each other; what several need is in `support`.
+//! One file a rule: model in, findings out, with its explanation beside it. Rules do no I/O and never see
+//! each other's findings. A rule names those that it explains, and what several need is in `support`.
 
 mod advice;
 mod affinity;

@@ -76,13 +76,12 @@ impl<'a> Matches<'a> {
             }
             let is_repetition =
                 event.level().is_none() && chosen.contains_key(&text) && !event.kind.is_exception();
-            let Some(place) = (if is_repetition {
+            let place = if is_repetition {
                 chosen.get(&text).copied()
             } else {
                 places.iter().copied().find(|place| !signatures.all[*place].lead && fits(place))
-            }) else {
-                continue;
             };
+            let Some(place) = place else { continue };
             chosen.insert(text, place);
             let others = || companions[&place].clone().unwrap_or_default();
             matches.found.entry(place).or_insert_with(|| (Vec::new(), others())).0.push(event);
@@ -131,17 +130,19 @@ fn counts(context: &RunContext<'_>, signature: &Signature, event: &Event) -> boo
             && (event.is_raised() || is_named))
 }
 
+/// Whether a condition is about lines of this kind.
+fn has_kind(condition: &Condition, kind: MessageKind) -> bool {
+    if condition.events.is_empty() { is_looked_at(kind) } else { condition.events.contains(&kind) }
+}
+
 fn holds(context: &RunContext<'_>, condition: &Condition, event: &Event) -> bool {
     let model = context.model;
     let location = model.text(event.location());
     let frames = || event.process.into_iter().flat_map(|id| model.said(&model[id], MessageKind::Unwind));
     let paths =
         || frames().filter(|frame| frame.last() > event.at()).filter_map(|frame| frame.text(Field::Path));
-    (if condition.events.is_empty() {
-        is_looked_at(event.kind)
-    } else {
-        condition.events.contains(&event.kind)
-    }) && condition.message.as_ref().is_none_or(|message| message.is_match(model.text(event.quote.message)))
+    has_kind(condition, event.kind)
+        && condition.message.as_ref().is_none_or(|message| message.is_match(model.text(event.quote.message)))
         && condition.location.as_ref().is_none_or(|wanted| wanted.is_match(location))
         && condition
             .trace
@@ -152,10 +153,7 @@ fn holds(context: &RunContext<'_>, condition: &Condition, event: &Event) -> bool
 /// A line for each `with`, if all that the signature asks of the run holds.
 fn companions_of<'a>(context: &RunContext<'a>, signature: &Signature) -> Option<Vec<&'a Event>> {
     let find = |condition: &Condition| {
-        let is_wanted = |kind: &MessageKind| {
-            if condition.events.is_empty() { is_looked_at(*kind) } else { condition.events.contains(kind) }
-        };
-        let kinds = context.model.kinds(context.run).filter(is_wanted);
+        let kinds = context.model.kinds(context.run).filter(|&kind| has_kind(condition, kind));
         kinds.flat_map(|kind| context.seen(kind)).find(|event| holds(context, condition, event))
     };
     let fits = (!signature.nccl.is_bounded()
@@ -164,7 +162,7 @@ fn companions_of<'a>(context: &RunContext<'a>, signature: &Signature) -> Option<
         && context.run.all_hosts.len() >= signature.min_hosts
         && signature.came_up.is_none_or(|wanted| wanted == context.came_up())
         && signature.without.iter().all(|condition| find(condition).is_none());
-    fits.then(|| signature.with.iter().map(find).collect())?
+    if fits { signature.with.iter().map(find).collect() } else { None }
 }
 
 /// One finding for each rule and severity, worded by the first signature that matched.

@@ -79,7 +79,8 @@ pub fn rings(scope: &Scope<'_>) -> Table {
 }
 
 pub fn trees(scope: &Scope<'_>) -> Table {
-    let (model, mut rows) = (scope.model, Vec::new());
+    let model = scope.model;
+    let mut rows = Vec::new();
     for comm in scope.communicators() {
         for member in model.members_of(comm).filter(|member| scope.has(member)) {
             rows.extend(member.trees.iter().map(|place| {

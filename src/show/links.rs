@@ -28,7 +28,8 @@ const COLUMNS: &[&str] = &[
 ];
 
 pub fn links(scope: &Scope<'_>) -> Table {
-    let (model, mut rows) = (scope.model, Vec::new());
+    let model = scope.model;
+    let mut rows = Vec::new();
     for comm in scope.communicators() {
         let graph = model.link_graph(comm);
         let mut edges: Vec<_> = graph

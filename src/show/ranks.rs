@@ -99,7 +99,8 @@ pub fn ops(scope: &Scope<'_>) -> Table {
     for (process, calls) in
         scope.processes().flat_map(|process| process.calls.iter().map(move |calls| (process, calls)))
     {
-        let (member, log) = (calls.member.map(|id| &model[id]), &calls.log);
+        let member = calls.member.map(|id| &model[id]);
+        let log = &calls.log;
         let name = member.map(|member| model[member.comm].name.as_str());
         if member.is_some_and(|member| !scope.has(member))
             || scope.comm.is_some_and(|wanted| Some(wanted.name.as_str()) != name)

@@ -127,11 +127,13 @@ impl Reader<'_> {
                 self.process()?.occurrences.push(remark);
             }
             Record::Step(stored::Step { quote, thread, device, what }) => {
-                let (quote, what) = (self.quote(quote)?, step_kind::load(what, |number| self.text(number))?);
+                let quote = self.quote(quote)?;
+                let what = step_kind::load(what, |number| self.text(number))?;
                 self.process()?.steps.push(Step { quote, thread, device: load_device(device), what });
             }
             Record::Aside { remark, launcher, world_rank } => {
-                let (remark, launcher) = (self.remark(remark)?, launcher.map(|n| self.text(n)).transpose()?);
+                let remark = self.remark(remark)?;
+                let launcher = launcher.map(|number| self.text(number)).transpose()?;
                 self.file()?.foreign.push(ForeignRecord {
                     occurrence: remark,
                     launcher,

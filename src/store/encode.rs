@@ -20,9 +20,14 @@ const COMPRESSION_LEVEL: i32 = 9;
 pub fn encode(gathered: &Gathered, unreadable: &[Unreadable], here: &HostName) -> io::Result<Vec<u8>> {
     let mut packer = zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
     packer.include_checksum(true)?;
-    let (texts, facts, pending) = Default::default();
-    let mut writer =
-        Writer { summary: &gathered.summary, out: BufWriter::new(packer), records: 0, texts, facts, pending };
+    let mut writer = Writer {
+        summary: &gathered.summary,
+        out: BufWriter::new(packer),
+        records: 0,
+        texts: FxHashMap::default(),
+        facts: FxHashMap::default(),
+        pending: Vec::new(),
+    };
     let has_recordings = gathered.summary.input_logs.iter().any(|log| !log.recordings.is_empty());
     let format = if has_recordings { FORMAT } else { PLAIN_FORMAT };
     writer.line(&Header { ncclscope_summary: format, written_by: env!("CARGO_PKG_VERSION").into() })?;
@@ -67,8 +72,8 @@ impl<W: Write> Writer<'_, W> {
         }))?;
         input_log.processes.iter().try_for_each(|process| self.process(process))?;
         for foreign_line in &input_log.foreign {
-            let (remark, launcher) =
-                (self.remark(&foreign_line.occurrence)?, foreign_line.launcher.map(|id| self.text(id)));
+            let remark = self.remark(&foreign_line.occurrence)?;
+            let launcher = foreign_line.launcher.map(|id| self.text(id));
             self.record(&Record::Aside {
                 remark,
                 launcher,
@@ -142,7 +147,8 @@ impl<W: Write> Writer<'_, W> {
         if let Some(&number) = self.facts.get(&id) {
             return Ok(number);
         }
-        let (fact, number) = (self.summary.message(id), self.facts.len() as u32);
+        let fact = self.summary.message(id);
+        let number = self.facts.len() as u32;
         let kind = serde_json::to_value(fact.kind)?;
         let stored = stored::Fact {
             sign: kind.as_str().unwrap_or_default().into(),
@@ -161,7 +167,8 @@ impl<W: Write> Writer<'_, W> {
     }
 
     fn text(&mut self, id: TextId) -> TextNumber {
-        let (text, next) = (self.summary.texts.quoted(id), self.texts.len() as TextNumber + 1);
+        let text = self.summary.texts.quoted(id);
+        let next = self.texts.len() as TextNumber + 1;
         if text.is_empty() {
             return 0;
         }

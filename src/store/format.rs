@@ -1,4 +1,7 @@
 //! Formats 1 and 2, which every later release must read. These types are the format, and nothing else uses them.
+//! Their names are stored, so some differ from the live types': a `Fact` is a `Message`, a `Remark` an
+//! `Occurrence`, and an `Aside` a `ForeignRecord`.
+//!
 //! Format 2 only adds [`Record::Recording`], and is written only where there is one.
 //!
 //! A summary is a [`Header`] line, then one [`Record`] a line, up to `End`. A record refers only to earlier ones.
@@ -8,8 +11,9 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-/// The newest, and the one that needs no recordings.
+/// The newest format.
 pub const FORMAT: u32 = 2;
+/// The format of a summary without recordings.
 pub const PLAIN_FORMAT: u32 = 1;
 /// How every format starts. The format's number follows.
 pub const MAGIC: &[u8] = b"{\"ncclscope_summary\":";

@@ -2,8 +2,8 @@
 //!
 //! It is one zstd frame of JSON lines, so the readers of compressed logs open it and guard it too.
 
-mod apart;
 mod decode;
+mod duplicates;
 mod encode;
 mod format;
 mod recording;

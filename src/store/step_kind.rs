@@ -193,7 +193,8 @@ fn store_calls(log: &CallLog) -> stored::Calls {
 fn load_calls(calls: stored::Calls) -> Checked<CallLog> {
     rank_among(0, calls.nranks)?;
     let mut log = CallLog::new(Pointer(calls.comm), calls.nranks);
-    (log.collectives, log.history) = (count(calls.collectives)?, calls.history);
+    log.collectives = count(calls.collectives)?;
+    log.history = calls.history;
     for (name, total) in calls.totals {
         log.totals[CallKind::named(name.as_bytes()).index()] = count(total)?;
     }

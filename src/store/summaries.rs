@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use super::apart;
 use super::decode::decode;
+use super::duplicates;
 use crate::input::Unreadable;
 use crate::summary::{InputLog, Merger, Summary};
 use crate::types::HostName;
@@ -42,11 +42,11 @@ impl LoadedSummaries {
         let direct = self.merger.adopt(logs).into_iter().map(|file| (file, None));
         let stored = self.files.into_iter().map(|(file, node)| (file, Some(node)));
         let files: Vec<_> = direct.chain(stored).collect();
-        let dumps = apart::count_dumps(&files);
-        let mut files = apart::distinct(files);
+        let dumps = duplicates::count_dumps(&files);
+        let mut files = duplicates::distinct(files);
         // A dump that two nodes found lies on a disk that they share, and then none says where its rank ran.
-        if apart::count_dumps(&files) == dumps {
-            apart::place_dumps(&mut files);
+        if duplicates::count_dumps(&files) == dumps {
+            duplicates::place_dumps(&mut files);
         }
         let (input_logs, nodes) = files.into_iter().unzip();
         Gathered { summary: self.merger.finish(input_logs), nodes }
@@ -61,7 +61,7 @@ impl Gathered {
     /// Different files of one path get their nodes' names in front of it.
     pub fn into_summary(mut self) -> Summary {
         if self.nodes.iter().any(Option::is_some) {
-            apart::qualify(&mut self.summary.input_logs, &self.nodes);
+            duplicates::qualify(&mut self.summary.input_logs, &self.nodes);
         }
         self.summary
     }

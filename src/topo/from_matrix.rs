@@ -112,7 +112,7 @@ impl Builder<'_> {
                 let count = row.iter().copied().max().unwrap_or(0);
                 topology.gpus[gpu].nvlinks = Some(count);
                 if count > 0 {
-                    let nvswitch = topology.the_nvswitch();
+                    let nvswitch = topology.get_or_add_nvswitch();
                     topology.join(node, nvswitch, Link::Nvlink { count, bandwidth: None });
                 }
             } else {

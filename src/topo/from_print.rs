@@ -33,7 +33,8 @@ impl Topology {
             above: Vec::new(),
             references: Vec::new(),
         };
-        let (mut last, mut is_whole) = (header, false);
+        let mut last = header;
+        let mut is_whole = false;
         for line in lines.by_ref().filter(|line| !line.text.trim().is_empty()) {
             is_whole = line.text.trim_start().starts_with("=====");
             if is_whole {
@@ -187,12 +188,14 @@ impl<'a> Builder<'a> {
             let own_cpu = topology.slot(topology.graph[*from]).map(|slot| topology.cpus[slot.cpu].node);
             match (to.kind, self.nodes.get(to), own_cpu) {
                 ("NVS", ..) => {
-                    let nvswitch = topology.the_nvswitch();
+                    let nvswitch = topology.get_or_add_nvswitch();
                     topology.join(*from, nvswitch, *link);
                 }
                 ("CPU" | "CXB", _, Some(cpu)) => topology.join(*from, cpu, *link),
                 (_, Some(far), _) if far == from => {}
-                (_, Some(&far), _) => drop(topology.graph.add_edge(*from, far, *link)),
+                (_, Some(&far), _) => {
+                    topology.graph.add_edge(*from, far, *link);
+                }
                 _ if is_whole => {
                     return Err(damaged(line.clone(), "the device named here is not in the tree"));
                 }

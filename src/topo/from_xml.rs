@@ -81,8 +81,9 @@ impl Topology {
 /// The `<cpu>` elements of each host. Hashes are compared as text, since published dumps redact them.
 /// Where they are missing or all alike, a GPU address that comes again starts the next host.
 pub(super) fn hosts_of(system: &Element) -> Vec<Vec<&Element>> {
-    let (mut hosts, mut numbers, mut seen) =
-        (Vec::<Vec<&Element>>::new(), FxHashMap::default(), FxHashSet::default());
+    let mut hosts: Vec<Vec<&Element>> = Vec::new();
+    let mut numbers = FxHashMap::default();
+    let mut seen = FxHashSet::default();
     for cpu in system.named("cpu") {
         let ranked = cpu.descendants().filter(|pci| pci.named("gpu").any(|gpu| gpu.get("rank").is_some()));
         let gpus: Vec<_> = ranked.filter_map(|pci| bus(pci, "busid")).collect();
@@ -168,7 +169,8 @@ impl<'a> Builder<'a> {
 
     fn add_ports(&mut self, nic: usize, element: &Element) {
         let Topology { nics, nets, origin, .. } = &self.topology;
-        let (host, is_skeleton) = (nics[nic].slot.host, *origin == Origin::Skeleton);
+        let host = nics[nic].slot.host;
+        let is_skeleton = *origin == Origin::Skeleton;
         let has_verbs = !nics[nic].is_virtual && !nics[nic].slot.ids.is_some_and(PciIds::is_libfabric);
         let mut next_dev = nets.iter().rev().take_while(|net| net.host == host).take(1024).count() as u32;
         if !self.lists_ports {
@@ -206,7 +208,9 @@ impl<'a> Builder<'a> {
         };
         for &(index, element) in &self.gpu_elements {
             let slot = &topology.gpus[index].slot;
-            let (node, host, cpu) = (slot.node, slot.host, topology.cpus[slot.cpu].node);
+            let node = slot.node;
+            let host = slot.host;
+            let cpu = topology.cpus[slot.cpu].node;
             for child in &element.children {
                 let count = link_count(child);
                 let bandwidth = element.get("gcn").map(|gcn| count as f32 * xgmi_bandwidth(gcn));
@@ -223,13 +227,16 @@ impl<'a> Builder<'a> {
                     ("nvlink" | "xgmi", Class::Gpu) => {
                         // The far GPU lists the way back itself.
                         let ends = targets(host, child);
-                        for &far in ends.iter().filter(|_| !ends.contains(&node)) {
+                        if ends.contains(&node) {
+                            continue;
+                        }
+                        for &far in ends {
                             topology.graph.add_edge(node, far, link);
                         }
                     }
                     ("nvlink" | "xgmi", Class::Cpu) => topology.join(node, cpu, link),
                     ("nvlink" | "xgmi", _) => {
-                        let nvswitch = topology.the_nvswitch();
+                        let nvswitch = topology.get_or_add_nvswitch();
                         topology.join(node, nvswitch, link);
                     }
                     _ => {}

@@ -65,9 +65,13 @@ impl Topology {
     /// A host's ports, by the device that each becomes part of.
     fn port_groups(&self, host: usize, settings: &Settings) -> Vec<Vec<&Net>> {
         let version = settings.version;
-        let most =
-            [(30, 3, 8), (24, 3, 4)].into_iter().find(|&(minor, patch, _)| version.since(minor, patch));
-        let most = most.map_or(2, |(.., most)| most);
+        let most = if version.since(30, 3) {
+            8
+        } else if version.since(24, 3) {
+            4
+        } else {
+            2
+        };
         let mut ports: Vec<_> = self.nets_on(host).collect();
         ports.sort_by_key(|net| net.dev);
         // A dump of a release before 2.24 holds the fused devices themselves.
@@ -107,11 +111,6 @@ impl Topology {
             _ if a.parent == b.parent => MergeLevel::Pix,
             _ => MergeLevel::Pxb,
         })
-    }
-
-    /// A slot and the switches above it, from the bottom up.
-    fn way_up<'a>(&'a self, slot: &'a Slot) -> impl Iterator<Item = &'a Slot> {
-        std::iter::successors(Some(slot), |slot| self.slot(self.graph[slot.parent]))
     }
 
     /// The lowest switch or NUMA node above all of `slots`.

@@ -38,9 +38,13 @@ impl Topology {
         };
         let found: Vec<_> = amounts.iter().filter_map(shortfall).collect();
         // Bridges join cards in pairs, so of an odd number one is left over.
-        let is_odd_one_out = self.nvswitch.is_none()
-            && matches!(found[..], [NvlinkShortfall { gpu, peer, amounts: (0.0, _) }]
-                if self.fast_links(peer).len() == 1 && amounts.iter().filter(|(other, _)| model(other) == model(gpu)).count() % 2 == 1);
+        let is_odd_one_out = match found[..] {
+            [NvlinkShortfall { gpu, peer, amounts: (0.0, _) }] => {
+                let same_model = amounts.iter().filter(|(other, _)| model(other) == model(gpu)).count();
+                self.nvswitch.is_none() && self.fast_links(peer).len() == 1 && same_model % 2 == 1
+            }
+            _ => false,
+        };
         if is_odd_one_out { Vec::new() } else { found }
     }
 
@@ -102,7 +106,7 @@ impl Topology {
         // One chip is sold on cards of several widths and port speeds, so those are part of a NIC's model.
         let mut nics = Vec::new();
         for net in self.nets.iter().filter(|net| !self.nics[net.nic].is_virtual) {
-            let slot = &self.nics[net.nic].slot;
+            let slot = self.slot_of(net);
             let is_limited = slot.link.bandwidth().zip(net.bandwidth).is_none_or(|(link, port)| link < port);
             nics.push((Part::Nic(net.nic), slot, (slot.ids, net.bandwidth), is_limited));
         }

@@ -50,8 +50,8 @@ pub(super) struct HostPaths<'a> {
 impl<'a> HostPaths<'a> {
     pub fn search(prediction: &Prediction<'a>, host: usize) -> Self {
         let topology = prediction.topology;
-        let (gpus, nets): (Vec<_>, Vec<_>) =
-            (topology.gpus_on(host).collect(), topology.nets_on(host).collect());
+        let gpus: Vec<_> = topology.gpus_on(host).collect();
+        let nets: Vec<_> = topology.nets_on(host).collect();
         let gpu_nodes: Vec<_> = gpus.iter().map(|gpu| gpu.slot.node).collect();
         let net_nodes: Vec<_> = nets.iter().map(|net| net.node).collect();
         let cpu_nodes: Vec<_> =
@@ -69,9 +69,10 @@ impl<'a> HostPaths<'a> {
         let [net_to_gpu, cpu_to_gpu] = tables_to(&gpu_nodes, [&net_nodes, &cpu_nodes]);
         let [gpu_to_cpu, net_to_cpu] = tables_to(&cpu_nodes, [&gpu_nodes, &net_nodes]);
         let local_cpu = |paths: &Vec<Path>| {
-            let candidates = match prediction.settings.version.since(30, 7) {
-                true => nearest(paths.iter().copied()),
-                false => (0..paths.len()).filter(|&cpu| paths[cpu].hops > 0).collect(),
+            let candidates = if prediction.settings.version.since(30, 7) {
+                nearest(paths.iter().copied())
+            } else {
+                (0..paths.len()).filter(|&cpu| paths[cpu].hops > 0).collect()
             };
             candidates.into_iter().min_by_key(|&cpu| paths[cpu].hops).unwrap_or(0)
         };
@@ -126,10 +127,13 @@ impl Router<'_, '_> {
     }
 
     fn mark_p2c(&mut self, gpu: usize) {
-        let ports = match () {
-            () if !self.since(27, 3) || !self.has_c2c(gpu) => Vec::new(),
-            () if self.since(29, 2) => nearest(self.out[gpu].iter().copied()),
-            () => (0..self.host.nets.len()).collect(),
+        if !self.since(27, 3) || !self.has_c2c(gpu) {
+            return;
+        }
+        let ports = if self.since(29, 2) {
+            nearest(self.out[gpu].iter().copied())
+        } else {
+            (0..self.host.nets.len()).collect()
         };
         for port in ports {
             if self.host.net_to_cpu[port][self.host.local_cpu[gpu]].kind == PathType::Phb {
@@ -151,7 +155,8 @@ impl Router<'_, '_> {
             }
             let may_detour = self.out[gpu][port].kind < PathType::Phb || !self.since(21, 5);
             if may_detour && !self.has_gdr(gpu, port) {
-                let (cpu, knows_p2c) = (host.local_cpu[gpu], self.since(27, 5));
+                let cpu = host.local_cpu[gpu];
+                let knows_p2c = self.since(27, 5);
                 self.back[port][gpu] = host.net_to_cpu[port][cpu].then(host.cpu_to_gpu[cpu][gpu], knows_p2c);
                 self.out[gpu][port] = host.gpu_to_cpu[gpu][cpu].then(host.cpu_to_net[cpu][port], knows_p2c);
                 self.relays[gpu][port] = None;
@@ -161,15 +166,18 @@ impl Router<'_, '_> {
 
     /// The GPU through which `gpu` sends to `port`, if PXN pays.
     fn relay_for(&self, gpu: usize, port: usize) -> Option<usize> {
-        let (settings, gpus) = (&self.prediction.settings, &self.host.gpus);
+        let settings = &self.prediction.settings;
+        let gpus = &self.host.gpus;
         if settings.pxn_disabled {
             return None;
         }
         let reach = if settings.pxn_c2c { PathType::P2c } else { PathType::Pxb };
-        let good_enough = match () {
-            () if self.since(27, 6) => PathType::Pxn,
-            () if self.since(27, 5) => reach,
-            () => PathType::Pxb,
+        let good_enough = if self.since(27, 6) {
+            PathType::Pxn
+        } else if self.since(27, 5) {
+            reach
+        } else {
+            PathType::Pxb
         };
         let own = self.out[gpu][port];
         let pays = |&relay: &usize| {
@@ -219,7 +227,8 @@ impl Router<'_, '_> {
 
     /// Before Ampere, reads by the NIC compete with P2P, so by default they need NVLink or a lone GPU.
     fn sends_by_gdr(&self, gpu: usize) -> bool {
-        let (all, gpu) = (&self.prediction.topology.gpus, self.host.gpus[gpu]);
+        let all = &self.prediction.topology.gpus;
+        let gpu = self.host.gpus[gpu];
         self.prediction.settings.gdr_read.unwrap_or_else(|| {
             self.since(19, 1) && gpu.sm.is_none_or(|sm| sm >= 80)
                 || all.len() == 1

@@ -89,10 +89,12 @@ impl<'a> Prediction<'a> {
     }
 
     pub fn between(&self, from: &Gpu, to: &Gpu) -> GpuRoute {
-        let (path, p2p) = (self.path(from, to), self.allows_p2p(from, to));
+        let path = self.path(from, to);
+        let p2p = self.allows_p2p(from, to);
         let routed_paths = |gpu: &Gpu| self.routes_of(gpu).iter().map(|route| route.routed).collect();
         let net_faster = self.beats_direct(from, to, routed_paths);
-        let (settings, islands) = (&self.settings, self.islands());
+        let settings = &self.settings;
+        let islands = self.islands();
         let has_shm = from.slot.host == to.slot.host && !settings.shm_disabled;
         let is_split = islands.iter().any(|&island| island != islands[0]);
         let keeps_nics = settings.spans_hosts || is_split || settings.version.since(28, 7);

@@ -9,7 +9,7 @@ const MOST_ATTRIBUTES: usize = 16;
 
 /// Something at one byte of the file, and what to do about it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Remark {
+pub(super) struct ParseProblem {
     pub offset: usize,
     pub what: String,
     pub remedy: &'static str,
@@ -20,9 +20,9 @@ pub(super) struct Loaded {
     /// Elements kept. None at all is the same as no file.
     pub elements: usize,
     /// The first thing that was accepted but read wrongly.
-    pub misread: Option<Remark>,
+    pub misread: Option<ParseProblem>,
     /// The first element that was skipped with all it holds.
-    pub skipped: Option<Remark>,
+    pub skipped: Option<ParseProblem>,
 }
 
 const REWRITE: &str = "`ncclscope trim` rewrites the file in the spelling that NCCL reads";
@@ -34,7 +34,7 @@ pub(super) fn element_slots(version: Version) -> usize {
 }
 
 /// Reads `bytes` as that release of NCCL or RCCL would, or tells where and why it refuses.
-pub(super) fn load(bytes: &[u8], version: Version, is_rccl: bool) -> Result<Loaded, Remark> {
+pub(super) fn load(bytes: &[u8], version: Version, is_rccl: bool) -> Result<Loaded, ParseProblem> {
     let mut parser = Parser { bytes, at: 0, tag_start: 0, version, is_rccl, loaded: Loaded::default() };
     parser.document()?;
     Ok(parser.loaded)
@@ -66,7 +66,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn document(&mut self) -> Result<(), Remark> {
+    fn document(&mut self) -> Result<(), ParseProblem> {
         // The known elements that are open, with their number of children.
         let mut open: Vec<(&[u8], usize)> = Vec::new();
         // NCCL keeps no name for a skipped element, so any closing tag ends one.
@@ -88,14 +88,14 @@ impl<'a> Parser<'a> {
                 open.extend((tag.form == Form::Open).then_some((tag.name, 0)));
             } else {
                 let what = format!("NCCL skips <{}> here, with all that it holds", show(tag.name));
-                let remark = self.at_tag(what, "check the element's spelling and its parent");
-                self.loaded.skipped.get_or_insert(remark);
+                let problem = self.at_tag(what, "check the element's spelling and its parent");
+                self.loaded.skipped.get_or_insert(problem);
                 skipped_depth = usize::from(tag.form == Form::Open);
             }
         }
         match (skipped_depth, open.last(), &self.loaded.skipped) {
             (0, None, _) => Ok(()),
-            (1.., None, Some(first)) => Err(Remark {
+            (1.., None, Some(first)) => Err(ParseProblem {
                 what: "NCCL takes this for an element that is never closed".to_owned(),
                 remedy: "remove the line, if it is a DOCTYPE; otherwise close the element",
                 ..first.clone()
@@ -120,11 +120,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn admit(&mut self, tag: &Tag<'_>, siblings: usize) -> Result<(), Remark> {
-        let most_children = match () {
-            () if self.version.since(29, 7) => 640,
-            () if self.version.since(21, 5) => 128,
-            () => 32,
+    fn admit(&mut self, tag: &Tag<'_>, siblings: usize) -> Result<(), ParseProblem> {
+        let most_children = if self.version.since(29, 7) {
+            640
+        } else if self.version.since(21, 5) {
+            128
+        } else {
+            32
         };
         if siblings == most_children {
             let what = format!("an element has more than {most_children} children");
@@ -150,7 +152,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn next_tag(&mut self) -> Result<Option<Tag<'a>>, Remark> {
+    fn next_tag(&mut self) -> Result<Option<Tag<'a>>, ParseProblem> {
         loop {
             self.at += self.bytes[self.at..].iter().take_while(|byte| b" \n\r".contains(byte)).count();
             let Some(&first) = self.bytes.get(self.at) else { return Ok(None) };
@@ -175,11 +177,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn attributes(&mut self, name: &'a [u8], mut last: u8) -> Result<Option<Tag<'a>>, Remark> {
-        let (mut tag, mut count) = (Tag { form: Form::Open, name, version: None }, 0);
+    fn attributes(&mut self, name: &'a [u8], mut last: u8) -> Result<Option<Tag<'a>>, ParseProblem> {
+        let mut tag = Tag { form: Form::Open, name, version: None };
+        let mut count = 0;
         while last == b' ' {
             let (key, value, next) = self.token(true)?;
-            (last, count) = (next, count + 1);
+            last = next;
+            count += 1;
             if count > MOST_ATTRIBUTES && !key.is_empty() {
                 let what = format!(
                     "NCCL keeps {MOST_ATTRIBUTES} attributes of an element and loses `{}`",
@@ -200,7 +204,7 @@ impl<'a> Parser<'a> {
         self.end_tag(last, tag)
     }
 
-    fn end_tag(&self, last: u8, tag: Tag<'a>) -> Result<Option<Tag<'a>>, Remark> {
+    fn end_tag(&self, last: u8, tag: Tag<'a>) -> Result<Option<Tag<'a>>, ParseProblem> {
         let what = match last {
             b'>' => return Ok(Some(tag)),
             b'?' => {
@@ -216,7 +220,7 @@ impl<'a> Parser<'a> {
         Err(self.at_tag(what, REWRITE))
     }
 
-    fn token(&mut self, may_have_value: bool) -> Result<Token<'a>, Remark> {
+    fn token(&mut self, may_have_value: bool) -> Result<Token<'a>, ParseProblem> {
         let name = self.until(|byte| b"= >/\n\r".contains(&byte))?;
         let last = self.bytes[self.at - 1];
         if name.len() > MOST_CHARACTERS + usize::from(last == b'=') {
@@ -236,7 +240,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn value(&mut self) -> Result<&'a [u8], Remark> {
+    fn value(&mut self) -> Result<&'a [u8], ParseProblem> {
         let opening = self.byte()?;
         if opening != b'"' && opening != b'\'' {
             return Err(
@@ -246,13 +250,13 @@ impl<'a> Parser<'a> {
         let is_fixed = self.version.since(27, 3);
         if opening == b'\'' && !is_fixed {
             let what = "a value is in single quotes, which work only from NCCL 2.27.3".to_owned();
-            let remark = self.at_tag(what, "use double quotes");
+            let problem = self.at_tag(what, "use double quotes");
             // Older releases read on to the next double quote, and rarely recover.
-            let value = self.until(|byte| byte == b'"').map_err(|_| remark.clone())?;
+            let value = self.until(|byte| byte == b'"').map_err(|_| problem.clone())?;
             if !self.bytes.get(self.at).is_some_and(|next| b" />".contains(next)) {
-                return Err(remark);
+                return Err(problem);
             }
-            self.loaded.misread.get_or_insert(remark);
+            self.loaded.misread.get_or_insert(problem);
             return Ok(value);
         }
         let value = self.until(|byte| byte == opening)?;
@@ -271,7 +275,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The bytes up to the first that `ends`, which is consumed too.
-    fn until(&mut self, ends: impl Fn(u8) -> bool) -> Result<&'a [u8], Remark> {
+    fn until(&mut self, ends: impl Fn(u8) -> bool) -> Result<&'a [u8], ParseProblem> {
         let rest = &self.bytes[self.at..];
         let length = rest.iter().position(|&byte| ends(byte));
         let length =
@@ -280,12 +284,12 @@ impl<'a> Parser<'a> {
         Ok(&rest[..length])
     }
 
-    fn byte(&mut self) -> Result<u8, Remark> {
+    fn byte(&mut self) -> Result<u8, ParseProblem> {
         self.until(|_| true)?;
         Ok(self.bytes[self.at - 1])
     }
 
-    fn stray(&self, byte: u8) -> Remark {
+    fn stray(&self, byte: u8) -> ParseProblem {
         let (what, remedy) = match (byte, self.tag_start) {
             (0xef, 0) => ("the file starts with a byte-order mark", "save it as UTF-8 without a BOM"),
             (0xff | 0xfe, 0) => ("the file is UTF-16", "save it as UTF-8 without a BOM"),
@@ -298,7 +302,12 @@ impl<'a> Parser<'a> {
     }
 
     /// A limit that newer releases enforce, and past which older ones write over other data.
-    fn overflow(&mut self, what: String, remedy: &'static str, is_enforced: bool) -> Result<(), Remark> {
+    fn overflow(
+        &mut self,
+        what: String,
+        remedy: &'static str,
+        is_enforced: bool,
+    ) -> Result<(), ParseProblem> {
         if is_enforced {
             return Err(self.at_tag(what, remedy));
         }
@@ -307,12 +316,12 @@ impl<'a> Parser<'a> {
     }
 
     fn misread(&mut self, what: String, remedy: &'static str) {
-        let remark = self.at_tag(what, remedy);
-        self.loaded.misread.get_or_insert(remark);
+        let problem = self.at_tag(what, remedy);
+        self.loaded.misread.get_or_insert(problem);
     }
 
-    fn at_tag(&self, what: String, remedy: &'static str) -> Remark {
-        Remark { offset: self.tag_start, what, remedy }
+    fn at_tag(&self, what: String, remedy: &'static str) -> ParseProblem {
+        ParseProblem { offset: self.tag_start, what, remedy }
     }
 }
 

@@ -27,7 +27,8 @@ pub(super) struct Wiring<'a> {
 
 impl<'a> Wiring<'a> {
     pub fn new(topology: &'a Topology, settings: &Settings) -> Self {
-        let (graph, version) = (&topology.graph, settings.version);
+        let graph = &topology.graph;
+        let version = settings.version;
         let merged = merged_nodes(topology, version);
         let partitions = partition_counts(topology, settings);
         let mut hops = vec![Vec::<Hop>::new(); graph.node_count()];
@@ -38,8 +39,11 @@ impl<'a> Wiring<'a> {
                 |node: NodeIndex| merged[node.index()] != node && matches!(graph[node], Part::Nic(_));
             let is_spare = matches!(edge.weight(), Link::Pci(_))
                 && [edge.source(), edge.target()].into_iter().any(is_spare_uplink);
+            if from == to || is_spare {
+                continue;
+            }
             let rating = rate(topology, version, *edge.weight(), [graph[from], graph[to]]);
-            let Some((kind, bandwidth)) = rating.filter(|_| from != to && !is_spare) else { continue };
+            let Some((kind, bandwidth)) = rating else { continue };
             let bandwidth = match edge.weight() {
                 Link::Nvlink { .. } => bandwidth / partitions[from.index()] / partitions[to.index()],
                 _ => bandwidth,
@@ -64,7 +68,8 @@ impl<'a> Wiring<'a> {
         let mut paths = vec![Path::NONE; self.hops.len()];
         paths[base.index()] = Path::LOCAL;
         let mut queued_in = vec![0; self.hops.len()];
-        let (mut frontier, mut round) = (vec![base], 0);
+        let mut frontier = vec![base];
+        let mut round = 0;
         while !frontier.is_empty() {
             round += 1;
             for node in std::mem::take(&mut frontier) {

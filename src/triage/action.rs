@@ -31,10 +31,10 @@ pub fn culprits(context: &RunContext<'_>, findings: &[Finding]) -> Vec<HostName>
         [] => context.readings().filter_map(|readings| readings.host.as_ref()).collect(),
         hosts => hosts.iter().map(name).collect(),
     };
-    let heard: Vec<_> = heard_out(context).iter().map(name).collect();
+    let connected: Vec<_> = connected_hosts(context).iter().map(name).collect();
     let is_shared = |severity, owner, hosts: &BTreeSet<_>| {
-        let is_slowdown = severity == Severity::Warning && owner != Owner::Host && !heard.is_empty();
-        let witnesses = if is_slowdown { &heard } else { &everyone };
+        let is_slowdown = severity == Severity::Warning && owner != Owner::Host && !connected.is_empty();
+        let witnesses = if is_slowdown { &connected } else { &everyone };
         !witnesses.is_empty() && witnesses.iter().all(|host| hosts.contains(host))
     };
     let own = blamed.into_iter().filter(|((_, severity, owner), hosts)| !is_shared(*severity, *owner, hosts));
@@ -42,7 +42,7 @@ pub fn culprits(context: &RunContext<'_>, findings: &[Finding]) -> Vec<HostName>
 }
 
 /// The hosts whose lines go as far as their first connections. A fault may not show yet in the others'.
-fn heard_out(context: &RunContext<'_>) -> Vec<HostId> {
+fn connected_hosts(context: &RunContext<'_>) -> Vec<HostId> {
     let links = context.links();
     let crosses = links.crosses_hosts();
     let has_links = |host: &HostId| {

@@ -27,7 +27,7 @@ pub struct Adjusted {
 }
 
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct Applied {
     /// Errors by their rule's own judgement, in their old order.
     pub failures: Vec<Finding>,
     /// The rest, among them those that only the site calls errors. No failure explains those.
@@ -35,24 +35,33 @@ pub struct Outcome {
     pub adjusted: Vec<Adjusted>,
 }
 
-pub fn apply(context: &RunContext<'_>, adjustments: &[Adjustment], findings: Vec<Finding>) -> Outcome {
-    let mut outcome = Outcome::default();
+pub fn apply(context: &RunContext<'_>, adjustments: &[Adjustment], findings: Vec<Finding>) -> Applied {
+    let mut applied = Applied::default();
     for finding in findings {
-        let (rule, mut rest) = (finding.rule, Some(finding));
+        let rule = finding.rule;
+        let mut rest = Some(finding);
         for adjustment in adjustments.iter().filter(|adjustment| adjustment.rule == rule) {
             let Some(finding) = rest else { break };
-            let covered;
-            (covered, rest) = split(context, adjustment, finding);
-            covered.into_iter().for_each(|finding| outcome.adjust(finding, adjustment));
+            let (covered, uncovered) = split(context, adjustment, finding);
+            if let Some(covered) = covered {
+                applied.adjust(covered, adjustment);
+            }
+            rest = uncovered;
         }
-        rest.into_iter().for_each(|finding| outcome.keep(finding));
+        if let Some(rest) = rest {
+            applied.keep(rest);
+        }
     }
-    outcome
+    applied
 }
 
-impl Outcome {
+impl Applied {
     fn keep(&mut self, finding: Finding) {
-        if finding.severity == Severity::Error { &mut self.failures } else { &mut self.others }.push(finding);
+        if finding.severity == Severity::Error {
+            self.failures.push(finding);
+        } else {
+            self.others.push(finding);
+        }
     }
 
     fn adjust(&mut self, finding: Finding, adjustment: &Adjustment) {

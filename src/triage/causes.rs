@@ -6,7 +6,7 @@ use petgraph::Direction::Incoming;
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Walker};
 
-use crate::finding::{Consequence, Depth, Finding, Severity};
+use crate::finding::{Confidence, Consequence, Depth, Finding, Severity};
 use crate::grammar::MessageKind;
 use crate::model::Event;
 use crate::rules::{self, RunContext};
@@ -116,8 +116,7 @@ fn followed_by(mut root: Finding, effect: &Finding) -> Finding {
     let Some(evidence) = effect.evidence.first() else { return root };
     let mut cited = root.evidence.iter().chain(root.consequences.iter().map(|known| &known.evidence));
     let is_new = !cited.any(|known| (&known.file, known.line) == (&evidence.file, evidence.line));
-    let is_guess =
-        effect.depth == Depth::Silence || effect.confidence == crate::finding::Confidence::Possible;
+    let is_guess = effect.depth == Depth::Silence || effect.confidence == Confidence::Possible;
     if is_new && !is_guess {
         root.consequences.push(Consequence { summary: effect.summary.clone(), evidence: evidence.clone() });
     }

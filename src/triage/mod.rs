@@ -83,7 +83,9 @@ pub fn judge(context: &RunContext<'_>, adjustments: &[Adjustment]) -> Judgement 
         match outcome {
             Outcome::Judged(found) => {
                 any_judged = true;
-                checked.extend(found.is_empty().then_some(rule.name));
+                if found.is_empty() {
+                    checked.push(rule.name);
+                }
                 findings.extend(found.into_iter().map(|finding| context.offer_topology_file(finding)));
             }
             Outcome::Needs(needs) => unchecked.push(Unchecked { rule: rule.name, needs }),
@@ -98,7 +100,7 @@ pub fn judge(context: &RunContext<'_>, adjustments: &[Adjustment]) -> Judgement 
     let mut harmless = harmless::list(context, &findings);
 
     // What an ignored cause explains stays hidden, but the error after an ignored error takes its place.
-    let adjusting::Outcome { failures, mut others, adjusted } =
+    let adjusting::Applied { failures, mut others, adjusted } =
         adjusting::apply(context, adjustments, causes::without_explained(findings));
     others.iter_mut().for_each(set_cost);
     others.sort_by_key(|finding| Reverse(urgency(finding)));
@@ -114,12 +116,12 @@ pub fn judge(context: &RunContext<'_>, adjustments: &[Adjustment]) -> Judgement 
         }
         decided => decided,
     };
-    let is_sure_to_hang =
+    let has_firm_cause =
         errors.first().is_some_and(|cause| cause.confidence > Confidence::Possible) && context.run.is_job;
     Judgement {
         verdict,
         doubt,
-        ending: if context.run.ending == Ending::Unknown && is_sure_to_hang {
+        ending: if context.run.ending == Ending::Unknown && has_firm_cause {
             Ending::Failed
         } else {
             context.run.ending

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::bandwidth::Table;
 use crate::finding::{Finding, Severity};
 use crate::grammar::MessageKind;
-use crate::model::{Ending, Event, Fate, Gap, Level};
+use crate::model::{Ending, Event, Fate, Gap, Level, Quote};
 use crate::rules::RunContext;
 use crate::types::Evidence;
 
@@ -41,19 +41,19 @@ pub struct Doubt {
 const WHOLE_LOG: &str = "give the whole log as the job wrote it; if another program mangles NCCL's lines, NCCL_DEBUG_FILE keeps them apart";
 const RERUN: &str = "to judge NCCL, run the job with NCCL_DEBUG=INFO and keep its standard output; if NCCL_DEBUG_FILE is set, give the files that it names";
 
-/// `findings` are sorted, and `any_sound` says that some rule had its evidence.
-pub fn decide(context: &RunContext<'_>, findings: &[Finding], any_sound: bool) -> (Verdict, Option<Doubt>) {
+/// `findings` are sorted, and `any_judged` says that some rule had its evidence.
+pub fn decide(context: &RunContext<'_>, findings: &[Finding], any_judged: bool) -> (Verdict, Option<Doubt>) {
     match findings.first().map(|finding| finding.severity) {
         Some(Severity::Error) => (Verdict::Failed, None),
         Some(Severity::Warning) => (Verdict::Degraded, None),
-        _ => match doubt(context, any_sound) {
+        _ => match doubt(context, any_judged) {
             Some(doubt) => (Verdict::Inconclusive, Some(doubt)),
             None => (Verdict::Healthy, None),
         },
     }
 }
 
-fn doubt(context: &RunContext<'_>, any_sound: bool) -> Option<Doubt> {
+fn doubt(context: &RunContext<'_>, any_judged: bool) -> Option<Doubt> {
     let run = context.run;
     let doubt = |reason: &str, collect: &str, evidence| {
         Some(Doubt { reason: reason.into(), collect: collect.into(), evidence })
@@ -61,7 +61,7 @@ fn doubt(context: &RunContext<'_>, any_sound: bool) -> Option<Doubt> {
     if !run.is_job {
         let has_evidence =
             run.inputs.iter().any(|&input| !context.model.inputs[input as usize].kinds.is_empty());
-        return match (any_sound, has_evidence) {
+        return match (any_judged, has_evidence) {
             (true, _) => None,
             (false, true) => doubt(
                 "this shows no fault, and too little to call anything sound",
@@ -83,8 +83,7 @@ fn doubt(context: &RunContext<'_>, any_sound: bool) -> Option<Doubt> {
     };
     if let Some(gap) = run.gap.filter(|gap| !is_harmless(gap)) {
         let (reason, line) = describe(gap);
-        let collect = WHOLE_LOG;
-        return doubt(&reason, collect, line.map(|quote| context.model.evidence(quote)));
+        return doubt(&reason, WHOLE_LOG, line.map(|quote| context.model.evidence(quote)));
     }
     if let Some(line) = last_word(context) {
         let collect = "give the job's standard error too, and the output of every host";
@@ -95,11 +94,13 @@ fn doubt(context: &RunContext<'_>, any_sound: bool) -> Option<Doubt> {
         );
     }
     let tables = context.survey.map_or(&[][..], |(survey, place)| survey.tables_of(place));
-    if let Some(undecided) = tables.iter().find_map(undecided).filter(|_| !context.came_up()) {
+    if !context.came_up()
+        && let Some(undecided) = tables.iter().find_map(undecided)
+    {
         return Some(undecided);
     }
     let has_result = !tables.is_empty() || !run.ras.is_empty();
-    if context.came_up() || (has_result && any_sound) {
+    if context.came_up() || (has_result && any_judged) {
         None
     } else if run.is_recorded() {
         let collect = "give every rank's flight-recorder dump; before PyTorch 2.11 the recorder needs TORCH_NCCL_TRACE_BUFFER_SIZE=2000";
@@ -148,7 +149,7 @@ fn undecided(table: &Table) -> Option<Doubt> {
 }
 
 /// What a gap is, and the line that shows it.
-pub fn describe(gap: Gap) -> (String, Option<crate::model::Quote>) {
+fn describe(gap: Gap) -> (String, Option<Quote>) {
     match gap {
         Gap::Truncated(line) => ("lines were cut out of this log".into(), Some(line)),
         Gap::OutOfOrder(line) => (

@@ -37,7 +37,7 @@ pub struct Accusations<'a> {
     pub scattered: Vec<&'a Trial>,
 }
 
-struct Inquiry<'a> {
+struct Search<'a> {
     /// Each cleared host, with the part that good runs join it to.
     cleared: BTreeMap<&'a HostName, usize>,
     good: Vec<&'a Trial>,
@@ -76,16 +76,16 @@ impl<'a> Partners<'a> {
 }
 
 pub fn accuse(trials: &[Trial]) -> Accusations<'_> {
-    let mut inquiry = Inquiry::new(trials);
-    if inquiry.good.is_empty() {
-        return Accusations { scattered: inquiry.open, ..Accusations::default() };
+    let mut search = Search::new(trials);
+    if search.good.is_empty() {
+        return Accusations { scattered: search.open, ..Accusations::default() };
     }
-    let in_each_run = inquiry.open.iter().map(|trial| inquiry.uncleared(trial));
+    let in_each_run = search.open.iter().map(|trial| search.uncleared(trial));
     let uncleared: BTreeSet<_> =
         in_each_run.filter(|hosts| hosts.len() <= MOST_SUSPECTS_A_RUN).flatten().collect();
-    let parts = inquiry.splits();
-    let named = inquiry.named();
-    let accusing = inquiry.take(|trial| trial.hosts.iter().any(|host| uncleared.contains(host)));
+    let parts = search.splits();
+    let named = search.named();
+    let accusing = search.take(|trial| trial.hosts.iter().any(|host| uncleared.contains(host)));
     let suspects = uncleared.into_iter().filter(|host| named.hosts.binary_search(host).is_err());
     let mut suspects = Accused { hosts: suspects.collect(), trials: accusing };
     if suspects.trials.is_empty() {
@@ -93,18 +93,18 @@ pub fn accuse(trials: &[Trial]) -> Accusations<'_> {
             |trial: &&Trial| trial.hosts.iter().any(|host| suspects.hosts.binary_search(&host).is_ok());
         suspects.trials = trials.iter().filter(has_a_suspect).collect();
     }
-    let intermittent = inquiry.intermittent();
+    let intermittent = search.intermittent();
     Accusations {
-        cleared: inquiry.cleared.into_keys().collect(),
+        cleared: search.cleared.into_keys().collect(),
         named,
         suspects,
         parts,
         intermittent,
-        scattered: inquiry.open,
+        scattered: search.open,
     }
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Search<'a> {
     fn new(trials: &'a [Trial]) -> Self {
         let (open, good): (Vec<_>, Vec<_>) = trials.iter().partition(|trial| trial.is_bad);
         let hosts: BTreeSet<_> = good.iter().flat_map(|trial| &trial.hosts).collect();

@@ -70,7 +70,7 @@ struct Test<'a> {
 
 /// The accusations of one kind. Each switch has its own.
 #[derive(Default)]
-struct Docket<'a> {
+struct DraftCharge<'a> {
     hosts: BTreeMap<&'a HostName, usize>,
     /// Each with the place of its test.
     trials: Vec<(&'a Trial, usize)>,
@@ -83,7 +83,7 @@ pub fn bring(comparisons: &[Comparison], attempts: &Attempts) -> Vec<Charge> {
     });
     let attempted = attempts.iter().map(|(&(_, gpus), trials)| (trials, None, gpus, None));
     let mut tests = Vec::new();
-    let mut dockets = BTreeMap::<(ChargeKind, Vec<&HostName>), Docket<'_>>::new();
+    let mut drafts = BTreeMap::<(ChargeKind, Vec<&HostName>), DraftCharge<'_>>::new();
     for (place, (trials, collective, gpus, reference)) in measured.chain(attempted).enumerate() {
         let found = accuse(trials);
         let named = if reference.is_some() { ChargeKind::Slow } else { ChargeKind::Failing };
@@ -99,26 +99,28 @@ pub fn bring(comparisons: &[Comparison], attempts: &Attempts) -> Vec<Charge> {
             kinds.into_iter().chain(parts).filter(|(_, accused)| !accused.trials.is_empty())
         {
             let part = if kind == ChargeKind::Switch { accused.hosts.clone() } else { Vec::new() };
-            let docket = dockets.entry((kind, part)).or_default();
-            accused.hosts.into_iter().for_each(|host| _ = docket.hosts.entry(host).or_insert(place));
-            docket.trials.extend(accused.trials.into_iter().map(|trial| (trial, place)));
+            let draft = drafts.entry((kind, part)).or_default();
+            for host in accused.hosts {
+                draft.hosts.entry(host).or_insert(place);
+            }
+            draft.trials.extend(accused.trials.into_iter().map(|trial| (trial, place)));
         }
         let collective = collective.unwrap_or(Collective::AllGather);
         tests.push(Test { collective, gpus: gpus.unwrap_or(8), reference, cleared: found.cleared });
     }
     // A host is charged once, with the gravest that any test finds.
     let mut charged = BTreeSet::new();
-    let charge = |((kind, _), mut docket): ((ChargeKind, _), Docket<'_>)| {
+    let charge = |((kind, _), mut draft): ((ChargeKind, _), DraftCharge<'_>)| {
         if kind != ChargeKind::Switch {
-            docket.hosts.retain(|&host, _| !charged.contains(host));
+            draft.hosts.retain(|&host, _| !charged.contains(host));
         }
-        charged.extend(docket.hosts.keys().map(|&host| host.clone()));
-        (kind == ChargeKind::Scattered || !docket.hosts.is_empty()).then(|| docket.charge(kind, &tests))
+        charged.extend(draft.hosts.keys().map(|&host| host.clone()));
+        (kind == ChargeKind::Scattered || !draft.hosts.is_empty()).then(|| draft.charge(kind, &tests))
     };
-    dockets.into_iter().filter_map(charge).collect()
+    drafts.into_iter().filter_map(charge).collect()
 }
 
-impl Docket<'_> {
+impl DraftCharge<'_> {
     fn charge(mut self, kind: ChargeKind, tests: &[Test<'_>]) -> Charge {
         self.trials.sort_by_key(|&(trial, _)| (trial.run, &trial.line));
         self.trials.dedup_by_key(|&mut (trial, _)| &trial.line);
@@ -194,7 +196,7 @@ impl Docket<'_> {
                 let alone = alone.map(|(host, test)| {
                     NextRun::new([host], test, "alone: slow means its NVLinks or GPUs, good its NICs", "")
                 });
-                self.strangers(tests).into_iter().chain(alone).collect()
+                self.untried_pairs(tests).into_iter().chain(alone).collect()
             }
             ChargeKind::Failing => {
                 let why = "with a good host, for its log";
@@ -225,7 +227,7 @@ impl Docket<'_> {
     }
 
     /// Slow hosts that never ran with each other may share a slow switch. Those next in name most likely do.
-    fn strangers(&self, tests: &[Test<'_>]) -> Vec<NextRun> {
+    fn untried_pairs(&self, tests: &[Test<'_>]) -> Vec<NextRun> {
         let hosts: Vec<_> = self.hosts.iter().collect();
         let have_met =
             |a, b| self.trials.iter().any(|(trial, _)| trial.hosts.contains(a) && trial.hosts.contains(b));
@@ -249,7 +251,8 @@ impl NextRun {
         hosts.sort();
         let names = hosts.iter().map(HostName::as_str).collect::<Vec<_>>().join(",");
         let list = shell_word(&if hosts.len() > 2 { host_list(&hosts) } else { names });
-        let (gpus, program) = (test.gpus, test_command(test.collective, test.gpus * hosts.len() as u32));
+        let gpus = test.gpus;
+        let program = test_command(test.collective, gpus * hosts.len() as u32);
         let command =
             format!("{prefix}srun --exclusive --nodelist={list} --ntasks-per-node={gpus} {program}");
         Self { hosts, why, command }

@@ -54,7 +54,9 @@ pub(super) fn examine(outcomes: Vec<Outcome>) -> (Vec<Comparison>, Vec<Charge>) 
     let attempts = attempts_by_size(&outcomes);
     let mut by_test = BTreeMap::<_, Vec<_>>::new();
     for Outcome { trial, test, .. } in outcomes {
-        test.into_iter().for_each(|test| by_test.entry(test).or_default().push(trial.clone()));
+        if let Some(test) = test {
+            by_test.entry(test).or_default().push(trial);
+        }
     }
     let comparisons: Vec<_> = by_test
         .into_iter()
@@ -100,7 +102,10 @@ fn has_enough_sets(trials: &[Trial]) -> bool {
 
 impl Comparison {
     fn new(kind: Kind, mut trials: Vec<Trial>, attempts: &Attempts) -> Option<Self> {
-        let shape = kind.shape.filter(|_| has_enough_sets(&trials))?;
+        if !has_enough_sets(&trials) {
+            return None;
+        }
+        let shape = kind.shape?;
         let mut peaks: Vec<_> = trials.iter().filter_map(|trial| trial.peak).collect();
         peaks.sort_by(f64::total_cmp);
         let reference = peaks[(peaks.len() * 9).div_ceil(10) - 1];

@@ -66,7 +66,7 @@ pub fn adds_up(bytes: u64, timing: &Timing) -> bool {
     (rate * 0.45 - 0.011..=rate * 1.05 + 0.011).contains(&timing.algorithm_bandwidth)
 }
 
-/// Drops mpirun's `[1,0]<stdout>:`, which may stand before or after a value, and a label's `3:` before one.
+/// Drops mpirun's `[1,0]<stdout>:`, which may stand before or after a value.
 fn unlabelled(word: &str) -> Option<&str> {
     if !word.as_bytes().contains(&b'<') {
         return Some(word).filter(|word| !word.is_empty());

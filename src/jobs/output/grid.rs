@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::super::JobsReport;
 use super::super::attempt::{Attempt, Outcome};
 use super::super::job::Job;
-use crate::types::HostName;
+use super::to_the_minute;
 use crate::types::words::{counted, printable};
+use crate::types::{HostName, Time};
 
 const MOST_COLUMNS: usize = 120;
 
@@ -95,15 +96,14 @@ fn state(report: &JobsReport, host: &HostName) -> (u8, &'static str) {
 /// Nothing unless most jobs have times.
 fn by_time<'a>(report: &JobsReport, jobs: &[&'a Job]) -> Option<(Vec<String>, Vec<Placed<'a>>, String)> {
     let untimed = jobs.iter().filter(|job| job.end.is_none()).count();
-    let whole = report.span().filter(|_| untimed * 2 < jobs.len())?;
+    if untimed * 2 >= jobs.len() {
+        return None;
+    }
+    let whole = report.span()?;
     let step = whole.seconds() as i64 / MOST_COLUMNS as i64 + 1;
-    let column = |time: crate::types::Time| {
-        (time.seconds_after(whole.start) / step).clamp(0, MOST_COLUMNS as i64 - 1) as usize
-    };
-    let label = |index: usize| {
-        let time = whole.start.plus(index as i64 * step)?.to_string();
-        Some(time[..time.len() - 3].to_owned())
-    };
+    let column =
+        |time: Time| (time.seconds_after(whole.start) / step).clamp(0, MOST_COLUMNS as i64 - 1) as usize;
+    let label = |index: usize| whole.start.plus(index as i64 * step).map(to_the_minute);
     let attempts = jobs.iter().flat_map(|job| &job.attempts);
     let placed = attempts.filter_map(|attempt| {
         let (start, end) = attempt.span.map(|span| (column(span.start), column(span.end)))?;

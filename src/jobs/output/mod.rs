@@ -19,8 +19,8 @@ use super::repeats::Repeat;
 use super::span::Span;
 use super::{JobsReport, VERDICTS};
 use crate::report::Verdict;
-use crate::types::host_list;
 use crate::types::words::counted;
+use crate::types::{Time, host_list};
 
 const MOST_REPEATS: usize = 3;
 
@@ -31,6 +31,12 @@ fn word(value: impl Serialize) -> String {
         serde_json::Value::Null => String::new(),
         other => other.to_string(),
     }
+}
+
+/// A time without its seconds.
+fn to_the_minute(time: Time) -> String {
+    let text = time.to_string();
+    text[..text.len() - ":00".len()].to_owned()
 }
 
 /// Whole numbers, but for the smallest.
@@ -58,8 +64,8 @@ impl JobsReport {
     }
 
     fn period(&self) -> Option<String> {
-        let (start, end) = self.span().map(|span| (span.start.to_string(), span.end.to_string()))?;
-        Some(format!("{} to {}", &start[..start.len() - 3], &end[..end.len() - 3]))
+        let span = self.span()?;
+        Some(format!("{} to {}", to_the_minute(span.start), to_the_minute(span.end)))
     }
 
     fn span(&self) -> Option<Span> {
@@ -114,7 +120,8 @@ impl Recovered {
 
 impl Repeat {
     fn words(&self) -> String {
-        let (hosts, count) = (host_list(&self.hosts), self.jobs.len());
+        let hosts = host_list(&self.hosts);
+        let count = self.jobs.len();
         match &self.name {
             Some(name) => {
                 format!("{hosts}: `{name}` failed there {count} times, which counts once against them")

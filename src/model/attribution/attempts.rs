@@ -67,14 +67,14 @@ pub(super) struct Attempt {
 }
 
 /// Families whose lines are mingled, and so were launched together.
-struct Body {
+struct Launch {
     families: Vec<CommId>,
     processes: Vec<ProcessId>,
     end: u64,
 }
 
 enum Item {
-    Body(Body),
+    Launch(Launch),
     /// A process without a communicator.
     Process(ProcessId),
     Line(Event),
@@ -86,7 +86,7 @@ struct State {
     /// The place of its first item.
     start: usize,
     families: Vec<CommId>,
-    body_end: u64,
+    launch_end: u64,
     /// A launcher or the scheduler has reported its end.
     is_over: bool,
     has_finished: bool,
@@ -97,7 +97,7 @@ struct State {
     /// The first of the items at the end that would open a new attempt.
     prelude: Option<usize>,
     /// The words with which it began, without their digits.
-    greetings: FxHashSet<String>,
+    banners: FxHashSet<String>,
     /// The processes that its launcher named.
     pids: FxHashSet<u64>,
 }
@@ -109,7 +109,7 @@ pub(super) fn cut(
     sightings: &[Sighting],
     material: &mut Material,
 ) -> Vec<Attempt> {
-    let mut items = bodies(families, sightings);
+    let mut items = launches(families, sightings);
     let alone = sightings.iter().filter(|sighting| families.of(sighting.process).is_none());
     items.extend(
         alone.map(|sighting| (sighting.first.offset, sighting.first.line, Item::Process(sighting.process))),
@@ -125,21 +125,25 @@ pub(super) fn cut(
     let mut cuts = cuts.into_iter().peekable();
     for (place, (offset, first_line, item)) in items.into_iter().enumerate() {
         if cuts.next_if_eq(&place).is_some() {
-            attempts.last_mut().into_iter().for_each(|previous| previous.end = offset);
+            if let Some(previous) = attempts.last_mut() {
+                previous.end = offset;
+            }
             attempts.push(Attempt { input, first_line, ..Attempt::default() });
         }
         let last = attempts.len() - 1;
         let attempt = &mut attempts[last];
         match item {
-            Item::Body(body) => {
-                attempt.families.extend(body.families);
-                attempt.processes.extend(body.processes);
+            Item::Launch(launch) => {
+                attempt.families.extend(launch.families);
+                attempt.processes.extend(launch.processes);
             }
             Item::Process(process) => attempt.processes.push(process),
             Item::Line(event) => attempt.events.push(event),
         }
     }
-    attempts.last_mut().into_iter().for_each(|last| last.end = model.inputs[input as usize].bytes);
+    if let Some(last) = attempts.last_mut() {
+        last.end = model.inputs[input as usize].bytes;
+    }
     attempts.dedup_by(|later, earlier| later.is_aftermath(model) && earlier.absorb(later));
     for table in material.of_job.benchmarks.drain(..) {
         let line = table.rows.first().map_or(table.evidence.line, |row| row.evidence.line);
@@ -150,7 +154,7 @@ pub(super) fn cut(
 }
 
 /// Each with the offset and the line at which it starts.
-fn bodies(families: &Families, sightings: &[Sighting]) -> Vec<(u64, u32, Item)> {
+fn launches(families: &Families, sightings: &[Sighting]) -> Vec<(u64, u32, Item)> {
     let mut ends = FxHashMap::<CommId, u64>::default();
     let mut members: Vec<_> =
         sightings.iter().filter_map(|one| Some((families.of(one.process)?, one))).collect();
@@ -159,23 +163,26 @@ fn bodies(families: &Families, sightings: &[Sighting]) -> Vec<(u64, u32, Item)> 
         let end = ends.entry(*family).or_default();
         *end = sighting.last.max(*end);
     }
-    let mut bodies = Vec::<(u64, u32, Body)>::new();
+    let mut launches = Vec::<(u64, u32, Launch)>::new();
     for (family, sighting) in members {
         let end = ends.remove(&family);
-        match bodies.last_mut() {
-            Some((.., body)) if end.is_none() || sighting.first.offset <= body.end => {
-                body.families.extend(end.map(|_| family));
-                body.processes.push(sighting.process);
-                body.end = body.end.max(end.unwrap_or(0));
+        match launches.last_mut() {
+            Some((.., launch)) if end.is_none() || sighting.first.offset <= launch.end => {
+                launch.families.extend(end.map(|_| family));
+                launch.processes.push(sighting.process);
+                launch.end = launch.end.max(end.unwrap_or(0));
             }
             _ => {
-                let body =
-                    Body { families: vec![family], processes: vec![sighting.process], end: end.unwrap_or(0) };
-                bodies.push((sighting.first.offset, sighting.first.line, body));
+                let launch = Launch {
+                    families: vec![family],
+                    processes: vec![sighting.process],
+                    end: end.unwrap_or(0),
+                };
+                launches.push((sighting.first.offset, sighting.first.line, launch));
             }
         }
     }
-    bodies.into_iter().map(|(offset, line, body)| (offset, line, Item::Body(body))).collect()
+    launches.into_iter().map(|(offset, line, launch)| (offset, line, Item::Launch(launch))).collect()
 }
 
 struct Cutter<'a> {
@@ -189,7 +196,7 @@ impl Cutter<'_> {
         let mut cuts = Vec::new();
         let mut state = State::default();
         for (place, (offset, _, item)) in self.items.iter().enumerate() {
-            if *offset >= state.body_end && place > state.start && self.begins_anew(&state, place, item) {
+            if *offset >= state.launch_end && place > state.start && self.begins_anew(&state, place, item) {
                 let start = state.prelude.filter(|&prelude| prelude > state.start).unwrap_or(place);
                 cuts.push(start);
                 state = State { start, ..State::default() };
@@ -203,23 +210,25 @@ impl Cutter<'_> {
         let model = self.model;
         let lacks_ranks = |families: &[CommId]| families.iter().any(|&world| !model[world].is_whole());
         match item {
-            Item::Body(body) if state.families.is_empty() => {
+            Item::Launch(launch) if state.families.is_empty() => {
                 // Ranks that wait for the one that failed, or whose buffers came out late, are of its attempt.
-                let members = || body.families.iter().flat_map(|&world| model.members_of(&model[world]));
-                let waits = lacks_ranks(&body.families) && !members().any(|member| member.passed_bootstrap());
-                let was_named = body.processes.iter().any(|&id| state.pids.contains(&model[id].pid.into()));
+                let members = || launch.families.iter().flat_map(|&world| model.members_of(&model[world]));
+                let waits =
+                    lacks_ranks(&launch.families) && !members().any(|member| member.passed_bootstrap());
+                let was_named = launch.processes.iter().any(|&id| state.pids.contains(&model[id].pid.into()));
                 (state.is_over && !waits && !was_named)
-                    || (state.failed_early && !lacks_ranks(&body.families))
+                    || (state.failed_early && !lacks_ranks(&launch.families))
             }
             // Processes that failed to find each other are each rank 0 of 1.
-            Item::Body(body)
-                if [state.families[0], body.families[0]].map(|world| model[world].nranks) == [Some(1); 2] =>
+            Item::Launch(launch)
+                if [state.families[0], launch.families[0]].map(|world| model[world].nranks)
+                    == [Some(1); 2] =>
             {
                 state.is_over || state.has_finished || state.has_uncaught_exception
             }
-            Item::Body(body) => {
-                let is_rest = !state.is_over || !model[body.families[0]].has_id();
-                !(is_rest && fills_gaps(model, state.families[0], body.families[0]))
+            Item::Launch(launch) => {
+                let is_rest = !state.is_over || !model[launch.families[0]].has_id();
+                !(is_rest && fills_gaps(model, state.families[0], launch.families[0]))
             }
             &Item::Process(id) => {
                 let follows_whole_job = !state.families.is_empty() && !lacks_ranks(&state.families);
@@ -228,7 +237,7 @@ impl Cutter<'_> {
                     || (follows_whole_job && self.starts_up(id) && self.fails(id))
             }
             Item::Line(event) if event.kind == MessageKind::Started => {
-                let is_repeated = || state.greetings.contains(&self.greeting(event));
+                let is_repeated = || state.banners.contains(&self.banner(event));
                 state.is_over
                     || (state.has_finished && is_repeated())
                     || (state.has_uncaught_exception && event.work_after >= MUCH_WORK && is_repeated())
@@ -250,8 +259,10 @@ impl Cutter<'_> {
             || event.at().line.abs_diff(cancelled.at().line) > KILLED_WITHIN_LINES;
         // A launcher that got the signal itself reports no failed worker.
         let is_reported = || {
-            let later = self.items[place..].iter().take(256);
-            later.into_iter().any(|(.., item)| matches!(item, Item::Line(exit) if exit.kind == MessageKind::Exited && exit.number(Field::Pid).is_some()))
+            self.items[place..].iter().take(256).any(|(.., item)| match item {
+                Item::Line(exit) => exit.kind == MessageKind::Exited && exit.number(Field::Pid).is_some(),
+                _ => false,
+            })
         };
         match event.kind {
             MessageKind::Cancelled => seconds.is_some_and(|seconds| seconds > KILLED_WITHIN_SECONDS),
@@ -269,9 +280,9 @@ impl Cutter<'_> {
 
     fn note(&self, state: &mut State, place: usize, offset: u64, item: &Item) {
         let opens = match item {
-            Item::Body(body) => {
-                state.families.extend(&body.families);
-                state.body_end = state.body_end.max(body.end);
+            Item::Launch(launch) => {
+                state.families.extend(&launch.families);
+                state.launch_end = state.launch_end.max(launch.end);
                 false
             }
             &Item::Process(id) => {
@@ -286,22 +297,23 @@ impl Cutter<'_> {
                 state.pids.extend(event.number(Field::Pid));
                 match kind {
                     MessageKind::Cancelled => state.cancellation = Some(place),
-                    MessageKind::Started => _ = state.greetings.insert(self.greeting(event)),
+                    MessageKind::Started => _ = state.banners.insert(self.banner(event)),
                     _ => {}
                 }
                 matches!(kind, MessageKind::Started | MessageKind::EnvironmentEcho | MessageKind::MigDevice)
                     || (kind == MessageKind::Version && event.text(Field::Cuda).is_some())
             }
         };
-        let is_neutral = matches!(item, Item::Line(event) if matches!(event.kind, MessageKind::Harmless | MessageKind::Notable | MessageKind::Complaint));
-        if opens && offset >= state.body_end {
+        let neutral = [MessageKind::Harmless, MessageKind::Notable, MessageKind::Complaint];
+        let is_neutral = matches!(item, Item::Line(event) if neutral.contains(&event.kind));
+        if opens && offset >= state.launch_end {
             state.prelude.get_or_insert(place);
         } else if !is_neutral {
             state.prelude = None;
         }
     }
 
-    fn greeting(&self, event: &Event) -> String {
+    fn banner(&self, event: &Event) -> String {
         event
             .text(Field::Value)
             .unwrap_or_else(|| self.model.text(event.quote.message))
@@ -324,7 +336,8 @@ impl Cutter<'_> {
 
 /// Whether the ranks of one communicator are among those that another of its size lacks.
 pub(super) fn fills_gaps(model: &Model, a: CommId, b: CommId) -> bool {
-    let (a, b) = (&model[a], &model[b]);
+    let a = &model[a];
+    let b = &model[b];
     !a.is_whole()
         && b.nranks.is_none_or(|size| size == a.size())
         && b.members.iter().all(|&(rank, _)| a.member(rank).is_none())

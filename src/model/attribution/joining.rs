@@ -94,7 +94,8 @@ impl<'a> Joiner<'a> {
     }
 
     fn are_different_jobs(&self, a: usize, b: usize) -> bool {
-        let (a, b) = (self.input(a), self.input(b));
+        let a = self.input(a);
+        let b = self.input(b);
         let folders = attempt_folder(&a.path).zip(attempt_folder(&b.path));
         let numbers_differ = folders.is_some_and(|(a, b)| a.rsplit('/').next() != b.rsplit('/').next());
         numbers_differ || a.job.as_ref().zip(b.job.as_ref()).is_some_and(|(a, b)| a != b)
@@ -172,10 +173,9 @@ impl<'a> Joiner<'a> {
     /// Places the inputs that have no communicator: standard error, and logs without `NCCL_DEBUG=INFO`.
     fn place_the_rest(&mut self) {
         let mut by_input = BTreeMap::<u32, Vec<usize>>::new();
-        self.attempts
-            .iter()
-            .enumerate()
-            .for_each(|(index, attempt)| by_input.entry(attempt.input).or_default().push(index));
+        for (index, attempt) in self.attempts.iter().enumerate() {
+            by_input.entry(attempt.input).or_default().push(index);
+        }
         by_input.retain(|_, own| own.iter().all(|&index| self.attempts[index].families.is_empty()));
         if by_input.is_empty() {
             return;
@@ -204,10 +204,9 @@ impl<'a> Joiner<'a> {
                     input.job.is_none() && attempt_folder(&input.path).is_none() && !self.is_benchmark(own);
                 let keys: Vec<_> = ties(input).map(Some).chain(is_plain.then_some(None)).collect();
                 let leader = keys.iter().find_map(|key| leaders.get(key).copied());
-                own.iter()
-                    .rev()
-                    .zip(leader.unwrap_or_default().iter().rev())
-                    .for_each(|(&a, &b)| _ = self.joined.union(a, b));
+                for (&a, &b) in own.iter().rev().zip(leader.unwrap_or_default().iter().rev()) {
+                    self.joined.union(a, b);
+                }
                 let longer = leader.filter(|leader| leader.len() >= own.len()).unwrap_or(own);
                 leaders.extend(keys.into_iter().map(|key| (key, longer)));
             }

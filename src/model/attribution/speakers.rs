@@ -16,7 +16,7 @@ const LAST_ERROR_WITHIN: u32 = 4;
 
 /// The process and the host that something points to, each only if there is just one.
 #[derive(Debug, Clone, Copy, Default)]
-struct Suspect {
+struct Speaker {
     process: Option<ProcessId>,
     host: Option<HostId>,
 }
@@ -34,13 +34,13 @@ enum Clue {
 struct Identifier<'a> {
     model: &'a Model,
     run: &'a Run,
-    clues: FxHashMap<Clue, Suspect>,
+    clues: FxHashMap<Clue, Speaker>,
     /// Whether the world's ranks are the job's: every process with a communicator is in it.
     has_one_world: bool,
     /// Whether a group's rank is a world rank too.
     has_only_worlds: bool,
     /// What one line told about a rank, for the rank's other lines.
-    learnt: FxHashMap<Rank, Suspect>,
+    learnt: FxHashMap<Rank, Speaker>,
     ranks_by_pid: FxHashMap<u32, Option<Rank>>,
 }
 
@@ -73,7 +73,7 @@ pub(super) fn identify(model: &Model, run: &Run, loose: Vec<Event>, materials: &
 }
 
 impl Identifier<'_> {
-    fn clue(&self, clue: Option<Clue>) -> Suspect {
+    fn clue(&self, clue: Option<Clue>) -> Speaker {
         clue.and_then(|clue| self.clues.get(&clue)).copied().unwrap_or_default()
     }
 
@@ -110,7 +110,7 @@ impl Identifier<'_> {
         event.rank = reported.or(event.rank).or(in_group);
 
         let from_context = match event.kind {
-            MessageKind::Cancelled | MessageKind::NodeFailed => Suspect::default(),
+            MessageKind::Cancelled | MessageKind::NodeFailed => Speaker::default(),
             _ => self.context(label, file, event),
         };
         let by_rank = event.rank.and_then(|rank| self.by_rank(rank));
@@ -130,7 +130,7 @@ impl Identifier<'_> {
             .or(from_context.host);
 
         if let Some(rank) = reported {
-            self.learnt.insert(rank, Suspect { process: event.process, host: event.host });
+            self.learnt.insert(rank, Speaker { process: event.process, host: event.host });
             if let Some(pid) = pid {
                 self.ranks_by_pid
                     .entry(pid)
@@ -149,7 +149,7 @@ impl Identifier<'_> {
         let tasks: Vec<_> = exits.filter_map(|exit| exit.number(Field::Task).zip(exit.host)).collect();
         if self.run.world.is_none() && tasks.windows(2).all(|pair| pair[0].1 == pair[1].1) {
             for (task, host) in tasks {
-                self.learnt.entry(Rank(task as u32)).or_insert(Suspect { process: None, host: Some(host) });
+                self.learnt.entry(Rank(task as u32)).or_insert(Speaker { process: None, host: Some(host) });
             }
         }
     }
@@ -168,12 +168,12 @@ impl Identifier<'_> {
     }
 
     /// What the line's label or file says. A file with one process may still hold other ranks' tracebacks.
-    fn context(&self, label: Suspect, file: Suspect, event: &Event) -> Suspect {
+    fn context(&self, label: Speaker, file: Speaker, event: &Event) -> Speaker {
         let lacks_ranks = self.run.world.is_some_and(|id| !self.model[id].is_whole());
-        let file = if lacks_ranks && event.rank.is_some() { Suspect::default() } else { file };
+        let file = if lacks_ranks && event.rank.is_some() { Speaker::default() } else { file };
         let fits =
             |&id: &ProcessId| event.rank.is_none_or(|rank| self.model[id].ranks().all(|own| own == rank));
-        Suspect { process: label.process.or(file.process).filter(fits), host: label.host.or(file.host) }
+        Speaker { process: label.process.or(file.process).filter(fits), host: label.host.or(file.host) }
     }
 
     /// A launcher's task is a rank only if that rank is on the named host, and Slurm's may be a whole host's launcher.
@@ -188,7 +188,7 @@ impl Identifier<'_> {
     /// `Last error` quotes a WARN that only `process` printed, so the exception just before it is that process's.
     fn claim_exception(&mut self, earlier: &mut [Event], last_error: &Event, process: ProcessId) {
         self.learnt
-            .extend(last_error.rank.map(|rank| (rank, Suspect { process: Some(process), host: None })));
+            .extend(last_error.rank.map(|rank| (rank, Speaker { process: Some(process), host: None })));
         let at = last_error.at();
         let is_near = |event: &&mut Event| {
             event.at().input == at.input && event.at().line.abs_diff(at.line) <= LAST_ERROR_WITHIN
@@ -212,11 +212,14 @@ fn worker_in(label: &str) -> Option<Rank> {
         Regex::new(r"\((?:Worker_TP|VllmWorker rank=|VllmWorker TP)(\d{1,4}) pid=")
             .expect("a test compiles the pattern")
     });
-    label.contains("Worker").then(|| WORKER.captures(label))??[1].parse().ok().map(Rank)
+    if !label.contains("Worker") {
+        return None;
+    }
+    WORKER.captures(label)?[1].parse().ok().map(Rank)
 }
 
-fn clues(model: &Model, run: &Run) -> FxHashMap<Clue, Suspect> {
-    let mut clues = FxHashMap::<Clue, Suspect>::default();
+fn clues(model: &Model, run: &Run) -> FxHashMap<Clue, Speaker> {
+    let mut clues = FxHashMap::<Clue, Speaker>::default();
     for &id in &run.processes {
         let process = &model[id];
         let raised = model.events_of(process).iter().filter(|event| event.is_raised());
@@ -227,10 +230,10 @@ fn clues(model: &Model, run: &Run) -> FxHashMap<Clue, Suspect> {
         ];
         let warnings = raised.map(|event| Clue::Warning(event.quote.message));
         for clue in own.into_iter().chain(process.launcher.map(Clue::Label)).chain(warnings) {
-            let suspect =
-                clues.entry(clue).or_insert(Suspect { process: Some(id), host: Some(process.host) });
-            suspect.process.take_if(|known| *known != id);
-            suspect.host.take_if(|known| *known != process.host);
+            let speaker =
+                clues.entry(clue).or_insert(Speaker { process: Some(id), host: Some(process.host) });
+            speaker.process.take_if(|known| *known != id);
+            speaker.host.take_if(|known| *known != process.host);
         }
     }
     clues

@@ -40,7 +40,9 @@ impl Model {
     pub(in crate::model) fn add_recordings(&mut self, log: &mut InputLog) -> Option<InputKind> {
         let recorder = log.recordings.first()?.recorder;
         for mut recording in log.recordings.drain(..) {
-            if let Some(host) = log.assigned_host.as_ref().filter(|_| recording.process.is_none()) {
+            if recording.process.is_none()
+                && let Some(host) = &log.assigned_host
+            {
                 Arc::make_mut(&mut recording).process = Some((host.clone(), 0));
             }
             self.recordings.push((self.inputs.len() as u32, recording));
@@ -79,25 +81,23 @@ impl Model {
         }
         pairs.sort_unstable_by_key(|&pair| Reverse(pair));
 
-        let mut homeless: Vec<_> = dumps.into_iter().map(Some).collect();
+        let mut unplaced: Vec<_> = dumps.into_iter().map(Some).collect();
         for (fit, _, _, place, index) in pairs {
             match fit {
                 Fit::Shown | Fit::Possible if self.runs[place].recordings.is_empty() => {
-                    homeless[index].take().into_iter().for_each(|set| self.give(place, set));
+                    if let Some(set) = unplaced[index].take() {
+                        self.give(place, set);
+                    }
                 }
                 Fit::Stale(why) if is_only_set => {
-                    aside.extend(
-                        homeless[index]
-                            .take()
-                            .into_iter()
-                            .flat_map(|set| set.places)
-                            .map(|place| (place, why)),
-                    );
+                    if let Some(set) = unplaced[index].take() {
+                        aside.extend(set.places.into_iter().map(|place| (place, why)));
+                    }
                 }
                 _ => {}
             }
         }
-        for set in homeless.into_iter().flatten() {
+        for set in unplaced.into_iter().flatten() {
             let place = self.add_run(set.job.clone());
             self.give(place, set);
         }
@@ -172,13 +172,13 @@ impl Model {
     fn fit(&self, set: &Set, run: &Run) -> Fit {
         let dumps = || set.places.iter().map(|&place| self.recording(place));
         let last = dumps().filter_map(|own| own.times).map(|times| times.1).max().and_then(time_at);
-        let hours_before =
+        let seconds_after_dumps =
             |time: Option<Time>| last.zip(time).map_or(0, |(last, time)| time.seconds_after(last));
         let failed_at = self.failure(run).and_then(|line| line.time);
         let is_other_job = set.job.as_ref().zip(run.job.as_ref()).is_some_and(|(a, b)| a != b);
-        if is_other_job || hours_before(failed_at) < -ZONES_SECONDS {
+        if is_other_job || seconds_after_dumps(failed_at) < -ZONES_SECONDS {
             return Fit::Apart;
-        } else if hours_before(run.times.map(|times| times.0)) > ZONES_SECONDS {
+        } else if seconds_after_dumps(run.times.map(|times| times.0)) > ZONES_SECONDS {
             return Fit::Stale("it is older than the job in the log, and was set aside");
         }
 

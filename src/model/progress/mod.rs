@@ -145,7 +145,7 @@ impl Progress {
 
     /// Who waits for whom. Nothing if nobody waits, or the job still moved.
     pub fn hang(&self) -> Option<&Hang> {
-        self.hang.get_or_init(|| (self.motion != Motion::Running).then(|| Hang::of(self))?).as_ref()
+        self.hang.get_or_init(|| if self.motion == Motion::Running { None } else { Hang::of(self) }).as_ref()
     }
 
     /// The first operation on which ranks disagree.

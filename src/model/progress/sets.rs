@@ -139,7 +139,9 @@ impl Model {
         let Some(&((mut began, ended), _)) = timed.first() else { return BTreeSet::new() };
         let overlaps = |&&((first, last), _): &&((u64, u64), usize)| {
             let does = last.saturating_add(RESTART_MS) >= began;
-            began = if does { began.min(first) } else { began };
+            if does {
+                began = began.min(first);
+            }
             does
         };
         let (latest, older) = timed.split_at(timed.iter().take_while(overlaps).count());

@@ -11,6 +11,7 @@ use crate::types::recording::{GroupRecord, Party, Recorder, Recording};
 
 /// The dumps of one moment end within so many milliseconds of each other.
 const ONE_MOMENT_MS: u64 = 10_000;
+/// Where a rank has no dump, only a wait shorter than this shows that the job still moved.
 const AT_ONCE_MS: u64 = 300;
 
 impl Model {
@@ -94,7 +95,9 @@ impl Model {
             outdated.extend(overtaken.iter().filter_map(|rank| {
                 Some((*rank, Unusable { file: dumps.remove(rank)?.file, why: why.into() }))
             }));
-            progress = if outdated.is_empty() { progress } else { build(&dumps) };
+            if !outdated.is_empty() {
+                progress = build(&dumps);
+            }
         } else {
             progress.motion = Motion::Running;
         }

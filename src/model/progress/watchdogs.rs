@@ -35,7 +35,11 @@ impl Model {
         for line in reports.into_iter().chain(self.seen(run, MessageKind::Progress)) {
             let Some(rank) = line.rank.filter(|_| line.tagged || !has_tags) else { continue };
             let own = by_rank.entry(rank).or_default();
-            if line.kind == MessageKind::Progress { &mut own.statuses } else { &mut own.reports }.push(line);
+            if line.kind == MessageKind::Progress {
+                own.statuses.push(line);
+            } else {
+                own.reports.push(line);
+            }
         }
         let size = |id: CommId| self[id].size();
         let has_one_group = run.communicators.iter().all(|&id| Some(size(id)) == run.world.map(size))

@@ -51,7 +51,8 @@ impl Row<'_> {
     }
 
     fn chip(&self, figure: &mut Figure, gpu: usize) {
-        let ((name, mark), area) = (&self.machine.gpus[gpu], self.area(gpu));
+        let (name, mark) = &self.machine.gpus[gpu];
+        let area = self.area(gpu);
         let (x, y) = area.centre();
         figure.group(name, mark, |figure| {
             figure.rect(&class("gpu", mark, false), area, 6);
@@ -85,12 +86,10 @@ impl Row<'_> {
         let apart = link.gpu.abs_diff(peer) as i32;
         let inset =
             (self.step / 2 - 8) * (self.machine.gpus.len() as i32 - apart) / self.machine.gpus.len() as i32;
-        let (start, end, y, depth) = (
-            left.centre().0 + inset,
-            right.centre().0 - inset,
-            left.bottom(),
-            4 + apart * if self.machine.gpus.len() > 8 { 12 } else { 22 },
-        );
+        let start = left.centre().0 + inset;
+        let end = right.centre().0 - inset;
+        let y = left.bottom();
+        let depth = 4 + apart * if self.machine.gpus.len() > 8 { 12 } else { 22 };
         let path = format!("M{start} {y}A{} {depth} 0 0 0 {end} {y}", f64::from(end - start) / 2.0);
         let direct = self.machine.fast_links.iter().filter(|other| matches!(other.far, Far::Gpu(_)));
         let weight = |link: &FastLink| (link.count, link.bandwidth as u32);
@@ -121,8 +120,8 @@ impl Row<'_> {
             let label = if Font::BODY.width(name) > area.width { "CPU" } else { name };
             figure.rect(if is_above { "numa" } else { "chip" }, area, 6);
             figure.text(Font::BODY, Anchor::Middle, (area.centre().0, y + 18), label);
-            (figure.width, figure.height) =
-                (figure.width.max(area.right()), figure.height.max(area.bottom()));
+            figure.width = figure.width.max(area.right());
+            figure.height = figure.height.max(area.bottom());
         }
     }
 }

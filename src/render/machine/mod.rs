@@ -28,7 +28,7 @@ const TALL: i32 = 1100;
 const MOST_DEVICES: usize = 200;
 
 /// Hosts that look the same.
-struct Kind {
+struct HostKind {
     machine: Machine,
     mark: Mark,
     names: Vec<HostName>,
@@ -44,7 +44,8 @@ pub fn draw(sources: &[Source<'_>], marks: &Marks<'_>) -> anyhow::Result<Picture
     kinds.sort_by_key(|kind| (!kind.mark.is_faulty(), std::cmp::Reverse(kind.count())));
     let mut picture =
         Picture { title: title(sources, &kinds), subtitle: subtitle(sources), ..Picture::default() };
-    let (mut figures, mut room) = (Vec::new(), WIDEST * TALL);
+    let mut figures = Vec::new();
+    let mut room = WIDEST * TALL;
     for (number, kind) in kinds.iter().enumerate() {
         let devices: usize = kind.machine.numa_nodes.iter().map(size).sum();
         ensure!(
@@ -60,7 +61,7 @@ pub fn draw(sources: &[Source<'_>], marks: &Marks<'_>) -> anyhow::Result<Picture
             break;
         }
     }
-    let left_out: usize = kinds[figures.len()..].iter().map(Kind::count).sum();
+    let left_out: usize = kinds[figures.len()..].iter().map(HostKind::count).sum();
     picture.figure = Figure::flow(figures, WIDEST, (16, 16));
     picture
         .notes
@@ -72,7 +73,7 @@ pub fn draw(sources: &[Source<'_>], marks: &Marks<'_>) -> anyhow::Result<Picture
     Ok(picture)
 }
 
-fn title(sources: &[Source<'_>], kinds: &[Kind]) -> String {
+fn title(sources: &[Source<'_>], kinds: &[HostKind]) -> String {
     let gpus = many(kinds[0].machine.gpus.len(), "GPU");
     match (sources, kinds.len()) {
         ([only], _) => format!("A host with {gpus} and {}", many(only.topology.nics.len(), "NIC")),
@@ -106,8 +107,8 @@ pub fn subtitle(sources: &[Source<'_>]) -> String {
     }
 }
 
-fn kinds(sources: &[Source<'_>], marks: &Marks<'_>) -> Vec<Kind> {
-    let mut kinds = Vec::<Kind>::new();
+fn kinds(sources: &[Source<'_>], marks: &Marks<'_>) -> Vec<HostKind> {
+    let mut kinds = Vec::<HostKind>::new();
     for source in sources {
         let Source { topology, host, name, .. } = source;
         let machine = Describer::new(source, marks).machine();
@@ -123,7 +124,7 @@ fn kinds(sources: &[Source<'_>], marks: &Marks<'_>) -> Vec<Kind> {
             .position(|kind| (&kind.mark, kind.domain, &kind.machine) == (&mark, domain, &machine));
         let index = known.unwrap_or_else(|| {
             let file = topology.line.file.to_string();
-            kinds.push(Kind { machine, mark, names: Vec::new(), numbers: Vec::new(), file, domain });
+            kinds.push(HostKind { machine, mark, names: Vec::new(), numbers: Vec::new(), file, domain });
             kinds.len() - 1
         });
         match name {
@@ -134,7 +135,7 @@ fn kinds(sources: &[Source<'_>], marks: &Marks<'_>) -> Vec<Kind> {
     kinds
 }
 
-impl Kind {
+impl HostKind {
     fn count(&self) -> usize {
         self.names.len() + self.numbers.len()
     }
@@ -155,7 +156,8 @@ impl Kind {
     }
 
     fn figure(&self, name: &str) -> Figure {
-        let (width, is_faulty) = (WIDEST - 2 * PADDING, self.mark.is_faulty());
+        let width = WIDEST - 2 * PADDING;
+        let is_faulty = self.mark.is_faulty();
         let mut content = Figure::default();
         if is_faulty {
             content.sign((0, 2));
@@ -173,7 +175,9 @@ impl Kind {
         let switches = self
             .domain
             .map_or("NVSwitch".to_owned(), |gpus| format!("NVSwitches of a domain of {gpus} GPUs"));
-        fabric::draw(&self.machine, &switches).into_iter().for_each(|fabric| content.put_below(16, fabric));
+        if let Some(links) = fabric::draw(&self.machine, &switches) {
+            content.put_below(16, links);
+        }
         let area = Rect::new((0, 0), (content.width + 2 * PADDING, content.height + 2 * PADDING - 4));
         let mut figure = Figure::new(area.width, area.height);
         figure.group(name, &self.mark, |figure| {

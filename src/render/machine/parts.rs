@@ -201,13 +201,15 @@ impl<'a> Describer<'a> {
                 Link::C2c(bandwidth) => (true, 0, bandwidth),
                 _ => continue,
             };
-            if matches!(far, Far::Gpu(peer) if peer == gpu || links.iter().any(|own| (own.gpu, own.far) == (peer, Far::Gpu(gpu))))
+            if let Far::Gpu(peer) = far
+                && (peer == gpu || links.iter().any(|own| own.gpu == peer && own.far == Far::Gpu(gpu)))
             {
                 continue;
             }
             match links.iter_mut().find(|own| (own.gpu, own.far, own.is_c2c) == (gpu, far, is_c2c)) {
                 Some(own) => {
-                    (own.count, own.bandwidth) = (own.count.saturating_add(count), own.bandwidth + bandwidth)
+                    own.count = own.count.saturating_add(count);
+                    own.bandwidth += bandwidth;
                 }
                 None => links.push(FastLink { gpu, far, is_c2c, count, bandwidth }),
             }

@@ -89,7 +89,8 @@ fn of_file<'a>(name: Option<&HostName>, topology: &'a Topology, marks: &Marks<'_
 
 /// One rank's print speaks for its host, or for its whole NVLink domain.
 fn prints<'a>(subject: &Subject<'a>) -> Vec<Source<'a>> {
-    let (model, mut by_host) = (subject.model, BTreeMap::new());
+    let model = subject.model;
+    let mut by_host = BTreeMap::new();
     for member in subject.members() {
         if let Some((print, topology)) =
             member.print.and_then(|print| Some((print, model.topology_of(print)?)))

@@ -53,12 +53,13 @@ struct Span<'a> {
 
 fn spans(lanes: &[Lane], cell: i32) -> Vec<Span<'_>> {
     let mut end = 0;
-    let span = |lanes| {
-        let (lanes, start): (&[Lane], _) = (lanes, end);
+    let mut spans = Vec::new();
+    for lanes in lanes.chunk_by(|a, b| a.group == b.group) {
+        let start = end;
         end += lanes.len() as i32 * cell;
-        Span { lanes, start, end, mark: Mark::all(lanes.iter().map(|lane| &lane.mark)) }
-    };
-    lanes.chunk_by(|a, b| a.group == b.group).map(span).collect()
+        spans.push(Span { lanes, start, end, mark: Mark::all(lanes.iter().map(|lane| &lane.mark)) });
+    }
+    spans
 }
 
 impl Grid {
@@ -68,8 +69,10 @@ impl Grid {
         let mut body = self.bands(cell);
         body.put((0, 0), self.body(cell)?);
         self.overlay(&mut body, cell);
-        let (left, top) = (self.row_labels(cell), self.column_labels(cell));
-        let (mut figure, corner) = (Figure::default(), (left.width, top.height));
+        let left = self.row_labels(cell);
+        let top = self.column_labels(cell);
+        let mut figure = Figure::default();
+        let corner = (left.width, top.height);
         figure.put((0, corner.1), left);
         figure.put((corner.0, 0), top);
         figure.put(corner, body);
@@ -167,8 +170,15 @@ impl Grid {
             }
             figure.text(font(span), Anchor::End, (names, y + 4), &span.lanes[0].group);
         }
-        for (row, lane) in (0..).zip(&self.rows).filter(|_| cell >= LINE) {
-            figure.text(Font::SMALL, Anchor::End, (figure.width - 6, row * cell + cell / 2 + 4), &lane.tick);
+        if cell >= LINE {
+            for (row, lane) in (0..).zip(&self.rows) {
+                figure.text(
+                    Font::SMALL,
+                    Anchor::End,
+                    (figure.width - 6, row * cell + cell / 2 + 4),
+                    &lane.tick,
+                );
+            }
         }
         figure
     }

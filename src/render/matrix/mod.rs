@@ -66,21 +66,21 @@ pub fn of_log(subject: &Subject<'_>, channel: Option<u32>) -> anyhow::Result<Pic
     })
 }
 
-fn host_label(seat: &GpuSlot) -> String {
-    let most = if seat.rank == Some(Rank(0)) { 64 } else { 32 };
-    seat.host.as_ref().map_or("not in this log".to_owned(), |host| shorten(host.as_str(), most))
+fn host_label(slot: &GpuSlot) -> String {
+    let most = if slot.rank == Some(Rank(0)) { 64 } else { 32 };
+    slot.host.as_ref().map_or("not in this log".to_owned(), |host| shorten(host.as_str(), most))
 }
 
 /// Each with its first rank.
 fn rank_lanes(subject: &Subject<'_>) -> Vec<(u32, Lane)> {
-    let seats: Vec<_> = (0..subject.comm.size()).map(|rank| subject.seat(Rank(rank))).collect();
-    let lanes = seats.chunk_by(|a, b| a.host == b.host).flat_map(|seats| {
-        seats.iter().map(|seat| Lane {
-            name: seat.name(),
-            tick: seat.number(),
-            group: host_label(&seats[0]),
-            mark: Mark::all([&seat.mark, &seat.host_mark]),
-            is_absent: seat.host.is_none(),
+    let slots: Vec<_> = (0..subject.comm.size()).map(|rank| subject.slot(Rank(rank))).collect();
+    let lanes = slots.chunk_by(|a, b| a.host == b.host).flat_map(|slots| {
+        slots.iter().map(|slot| Lane {
+            name: slot.name(),
+            tick: slot.number(),
+            group: host_label(&slots[0]),
+            mark: Mark::all([&slot.mark, &slot.host_mark]),
+            is_absent: slot.host.is_none(),
         })
     });
     (0..).zip(lanes).collect()
@@ -88,9 +88,9 @@ fn rank_lanes(subject: &Subject<'_>) -> Vec<(u32, Lane)> {
 
 /// Rows of about equally many ranks that end where hosts do.
 fn host_lanes(subject: &Subject<'_>) -> Vec<(u32, Lane)> {
-    let seats: Vec<_> = subject.members().map(|member| (member.rank.0, subject.seat(member.rank))).collect();
+    let slots: Vec<_> = subject.members().map(|member| (member.rank.0, subject.slot(member.rank))).collect();
     let size = subject.comm.size();
-    let runs: Vec<_> = seats.chunk_by(|a, b| a.1.host == b.1.host && a.0 + 1 == b.0).collect();
+    let runs: Vec<_> = slots.chunk_by(|a, b| a.1.host == b.1.host && a.0 + 1 == b.0).collect();
     let widest = runs.iter().map(|run| run.len() as u32).max().unwrap_or(1);
     let step = size.div_ceil(BINS as u32).next_multiple_of(if widest > size / 4 { 1 } else { widest });
     let mut starts: BTreeSet<_> = (0..size).step_by(step as usize).collect();
@@ -100,16 +100,16 @@ fn host_lanes(subject: &Subject<'_>) -> Vec<(u32, Lane)> {
     let ends = starts.iter().copied().skip(1).chain([size]);
     let lane = |(start, end): (u32, u32)| {
         let own =
-            &seats[seats.partition_point(|seat| seat.0 < start)..seats.partition_point(|seat| seat.0 < end)];
-        let hosts: BTreeSet<_> = own.iter().filter_map(|(_, seat)| seat.host.as_ref()).collect();
+            &slots[slots.partition_point(|slot| slot.0 < start)..slots.partition_point(|slot| slot.0 < end)];
+        let hosts: BTreeSet<_> = own.iter().filter_map(|(_, slot)| slot.host.as_ref()).collect();
         let group = match host_list(hosts.iter().copied()) {
             _ if hosts.len() < 2 => {
-                own.first().map_or_else(|| host_label(&GpuSlot::default()), |(_, seat)| host_label(seat))
+                own.first().map_or_else(|| host_label(&GpuSlot::default()), |(_, slot)| host_label(slot))
             }
             list if list.len() > 32 => format!("ranks {start}-{}", end - 1),
             list => list,
         };
-        let mark = Mark::all(own.iter().flat_map(|(_, seat)| [&seat.mark, &seat.host_mark]));
+        let mark = Mark::all(own.iter().flat_map(|(_, slot)| [&slot.mark, &slot.host_mark]));
         (
             start,
             Lane {
@@ -126,8 +126,8 @@ fn host_lanes(subject: &Subject<'_>) -> Vec<(u32, Lane)> {
 
 pub fn of_topology(sources: &[Source<'_>], marks: &Marks<'_>) -> anyhow::Result<Picture> {
     let topology = sources[0].topology;
-    let (describer, prediction) =
-        (Describer::new(&sources[0], marks), Prediction::new(topology, Settings::new(Version::NEWEST)));
+    let describer = Describer::new(&sources[0], marks);
+    let prediction = Prediction::new(topology, Settings::new(Version::NEWEST));
     let gpus = describer.gpus();
     let mut nets: Vec<_> = topology.nets_on(sources[0].host).collect();
     nets.sort_by_key(|net| net.dev);

@@ -11,7 +11,8 @@ const STRIP_HEIGHT: i32 = 26;
 
 /// A ring that never leaves its host, clockwise from the top.
 pub fn circle(block: &Block) -> Figure {
-    let (count, chip_width) = (block.seats.len(), blocks::chip_width(&block.seats));
+    let count = block.slots.len();
+    let chip_width = blocks::chip_width(&block.slots);
     let radius = (count as f64 * f64::from(chip_width + 44) / TAU).max(56.0);
     let reach = radius as i32 + 40;
     let width = (2 * reach + 60).max(blocks::header_width(block) + 24);
@@ -34,7 +35,7 @@ pub fn circle(block: &Block) -> Figure {
         figure.rect(&blocks::class("box", &block.mark, block.is_absent()), area, 7);
         blocks::header(figure, block, (12, 20));
     });
-    block.seats.iter().enumerate().for_each(|(index, seat)| blocks::chip(&mut figure, seat, chip(index)));
+    block.slots.iter().enumerate().for_each(|(index, slot)| blocks::chip(&mut figure, slot, chip(index)));
     for wire in block.wires.iter().filter(|_| count > 1) {
         let is_clear = |&step: &i32| {
             let (x, y) = point(wire.from as f64 + f64::from(step) / 200.0);
@@ -57,7 +58,7 @@ pub fn strips(rings: &[Diagram]) -> Figure {
     let name = |ring: &Diagram| shorten(&channel_names(ring.channels), 30);
     let indent = rings.iter().map(|ring| Font::SMALL.width(&name(ring))).max().unwrap_or(0) + 12;
     let blocks = || rings.iter().flat_map(|ring| &ring.blocks);
-    let numbers = blocks().flat_map(|block| &block.seats).map(|seat| Font::SMALL.width(&seat.number()) + 4);
+    let numbers = blocks().flat_map(|block| &block.slots).map(|slot| Font::SMALL.width(&slot.number()) + 4);
     let chip_width = numbers.fold(17, i32::max);
     let nics = rings
         .iter()
@@ -80,7 +81,8 @@ fn nic([sender, receiver]: [String; 2]) -> String {
 }
 
 fn strip(ring: &Diagram, chip_width: i32, gap: i32) -> Figure {
-    let (mut figure, y) = (Figure::new(0, STRIP_HEIGHT), STRIP_HEIGHT / 2);
+    let mut figure = Figure::new(0, STRIP_HEIGHT);
+    let y = STRIP_HEIGHT / 2;
     for (index, block) in ring.blocks.iter().enumerate() {
         let x = figure.width;
         let right = x + strip_block(&mut figure, block, x, chip_width);
@@ -101,15 +103,16 @@ fn strip(ring: &Diagram, chip_width: i32, gap: i32) -> Figure {
 
 /// Returns its width.
 fn strip_block(figure: &mut Figure, block: &Block, x: i32, chip_width: i32) -> i32 {
-    let (step, y) = (chip_width + 6, STRIP_HEIGHT / 2);
-    let summary = if block.is_absent() && block.seats.len() + block.unseated == 0 {
+    let step = chip_width + 6;
+    let y = STRIP_HEIGHT / 2;
+    let summary = if block.is_absent() && block.slots.len() + block.unlisted == 0 {
         block.label()
     } else {
         block.note()
     };
     let sign = if block.mark.is_faulty() { 18 } else { 0 };
     let width = sign
-        + if block.open { block.seats.len() as i32 * step + 2 } else { Font::SMALL.width(&summary) + 12 };
+        + if block.open { block.slots.len() as i32 * step + 2 } else { Font::SMALL.width(&summary) + 12 };
     figure.group(&block.tooltip(), &block.mark, |figure| {
         figure.rect(
             &blocks::class("box", &block.mark, block.is_absent()),
@@ -129,14 +132,14 @@ fn strip_block(figure: &mut Figure, block: &Block, x: i32, chip_width: i32) -> i
     for wire in block.wires.iter().filter(|wire| wire.to == wire.from + 1) {
         figure.wire(wire.route.stroke, &[(chip(wire.from).right(), y), (chip(wire.to).x, y)]);
     }
-    for (index, seat) in block.seats.iter().enumerate() {
-        figure.group(&seat.tooltip(), &seat.mark, |figure| {
-            figure.rect(&blocks::class("chip", &seat.mark, seat.host.is_none()), chip(index), 3);
+    for (index, slot) in block.slots.iter().enumerate() {
+        figure.group(&slot.tooltip(), &slot.mark, |figure| {
+            figure.rect(&blocks::class("chip", &slot.mark, slot.host.is_none()), chip(index), 3);
             figure.text(
                 Font::SMALL.class(""),
                 Anchor::Middle,
                 (chip(index).centre().0, y + 4),
-                &seat.number(),
+                &slot.number(),
             );
         });
     }

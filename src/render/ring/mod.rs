@@ -49,7 +49,7 @@ pub fn of_file(name: &str, file: &GraphFile, channel: Option<u32>) -> anyhow::Re
             ..with_channel(rings, |ring| ring.channels, channel)?
         }];
     }
-    let gpus = rings[0].blocks.iter().map(|block| block.seats.len()).sum();
+    let gpus = rings[0].blocks.iter().map(|block| block.slots.len()).sum();
     let mut picture = draw(rings, gpus);
     picture.notes.extend(file.damage.iter().map(|damage| format!("Read only in part: {damage}.")));
     let subtitle = format!("As NCCL's search planned it in {}", shorten(name, 60));
@@ -85,7 +85,8 @@ fn draw(mut rings: Vec<Diagram>, logged: usize) -> Picture {
         }
         rings[0] = fold(&rings[0]);
     }
-    let (first, others) = (&rings[0], &rings[1..]);
+    let first = &rings[0];
+    let others = &rings[1..];
     picture.figure = match &first.blocks[..] {
         [only] if only.open => compact::circle(only),
         _ => track::draw(first),
@@ -112,7 +113,7 @@ fn draw(mut rings: Vec<Diagram>, logged: usize) -> Picture {
 }
 
 fn open_all(ring: &mut Diagram) {
-    let is_small = ring.blocks.iter().map(|block| block.seats.len()).sum::<usize>() <= MOST_RANKS;
+    let is_small = ring.blocks.iter().map(|block| block.slots.len()).sum::<usize>() <= MOST_RANKS;
     let is_circle = is_small && ring.blocks.len() == 1;
     for block in &mut ring.blocks {
         block.open =
@@ -142,7 +143,8 @@ fn merge_by_hosts(rings: &mut Vec<Diagram>) -> bool {
 
 /// Opens the hosts that findings single out and, if there are too many hosts, folds those between them.
 fn fold(ring: &Diagram) -> Diagram {
-    let (mut ring, outstanding) = (ring.clone(), ring.outstanding());
+    let outstanding = ring.outstanding();
+    let mut ring = ring.clone();
     outstanding.iter().for_each(|&index| ring.blocks[index].open = ring.blocks[index].can_open());
     if ring.blocks.len() <= MOST_HOSTS {
         return ring;

@@ -9,7 +9,7 @@ use crate::render::subject::Subject;
 use crate::topo::{Channel, GraphFile};
 use crate::types::Rank;
 
-/// A seat, and the way on to the next one.
+/// A slot, and the way on to the next one.
 type Step = (GpuSlot, Route);
 
 pub fn of_log(subject: &Subject<'_>, ring: &Ring) -> Diagram {
@@ -28,15 +28,15 @@ pub fn of_log(subject: &Subject<'_>, ring: &Ring) -> Diagram {
         false => loose.extend(subject.blamed_absentees().filter(is_loose).take(MOST_IN_A_ROW)),
     }
     loose.sort_unstable();
-    steps.extend(loose.iter().map(|&rank| (subject.seat(rank), Route::new(Stroke::Gap))));
-    let unseated = size.saturating_sub(placed.len() + loose.len());
-    if unseated > 0 {
+    steps.extend(loose.iter().map(|&rank| (subject.slot(rank), Route::new(Stroke::Gap))));
+    let unlisted = size.saturating_sub(placed.len() + loose.len());
+    if unlisted > 0 {
         steps.push((GpuSlot::default(), Route::new(Stroke::Gap)));
     }
     if let Some(stretch) = last {
         follow(&mut steps, subject, ring.channels, stretch, Some(ring.stretches[0][0]));
     }
-    diagram(ring.channels, steps, unseated)
+    diagram(ring.channels, steps, unlisted)
 }
 
 fn follow(
@@ -49,7 +49,7 @@ fn follow(
     for (index, &rank) in stretch.iter().enumerate() {
         let next = stretch.get(index + 1).copied().or(then);
         let route = next.map_or(Route::new(Stroke::Gap), |next| subject.route(rank, next, channels));
-        steps.push((subject.seat(rank), route));
+        steps.push((subject.slot(rank), route));
     }
 }
 
@@ -90,13 +90,13 @@ pub fn of_file(file: &GraphFile) -> Vec<Diagram> {
 fn planned_steps(channel: &Channel) -> Vec<Step> {
     let is_one_host = channel.gpus.iter().all(|gpu| gpu.host == channel.gpus[0].host);
     let host = |number: usize| if is_one_host { "this host".to_owned() } else { format!("host {number}") };
-    let seats = channel.gpus.iter().map(|gpu| GpuSlot {
+    let slots = channel.gpus.iter().map(|gpu| GpuSlot {
         rank: gpu.rank,
         host: Some(host(gpu.host).as_str().into()),
         device: Some(gpu.dev),
         ..GpuSlot::default()
     });
-    let mut steps: Vec<_> = seats.map(|seat| (seat, Route::new(Stroke::Planned))).collect();
+    let mut steps: Vec<_> = slots.map(|slot| (slot, Route::new(Stroke::Planned))).collect();
     if let (Some(net_in), Some((_, out))) = (channel.net_in, steps.last_mut()) {
         let mut back = Route::new(Stroke::Planned);
         out.nics[0].extend(channel.net_out.map(|net| format!("NIC{net}")));
@@ -106,9 +106,9 @@ fn planned_steps(channel: &Channel) -> Vec<Step> {
     steps
 }
 
-/// Groups neighbours by host. A seat with no number stands for `unseated` ranks, or for other hosts.
-fn diagram(channels: Channels, mut steps: Vec<Step>, unseated: usize) -> Diagram {
-    let is_real = |seat: &GpuSlot| seat.rank.is_some() || seat.device.is_some();
+/// Groups neighbours by host. A slot with no number stands for `unlisted` ranks, or for other hosts.
+fn diagram(channels: Channels, mut steps: Vec<Step>, unlisted: usize) -> Diagram {
+    let is_real = |slot: &GpuSlot| slot.rank.is_some() || slot.device.is_some();
     let together = |a: &Step, b: &Step| a.0.host == b.0.host && is_real(&a.0) == is_real(&b.0);
     // A ring enters rank 0's host at any rank, so its end may belong to its first block.
     let tail = steps.iter().rev().take_while(|step| together(step, &steps[0])).count();
@@ -116,17 +116,17 @@ fn diagram(channels: Channels, mut steps: Vec<Step>, unseated: usize) -> Diagram
     let runs: Vec<_> = steps.chunk_by(together).collect();
     let mut diagram = Diagram { channels, ..Diagram::default() };
     for (index, run) in runs.iter().enumerate() {
-        let mut block = Block { unseated: if is_real(&run[0].0) { 0 } else { unseated }, ..Block::default() };
-        for (from, (seat, route)) in run.iter().enumerate() {
-            if is_real(seat) {
-                block.seat(seat.clone());
+        let mut block = Block { unlisted: if is_real(&run[0].0) { 0 } else { unlisted }, ..Block::default() };
+        for (from, (slot, route)) in run.iter().enumerate() {
+            if is_real(slot) {
+                block.add_slot(slot.clone());
             }
             let route = route.clone();
             if from + 1 < run.len() || runs.len() == 1 {
                 block.wires.push(Wire { from, to: (from + 1) % run.len(), route });
             } else {
                 let wire = Wire { from: index, to: (index + 1) % runs.len(), route };
-                diagram.hops.push(Hop { wire, from_seat: from, to_seat: 0 });
+                diagram.hops.push(Hop { wire, from_slot: from, to_slot: 0 });
             }
         }
         diagram.blocks.push(block);

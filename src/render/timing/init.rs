@@ -33,7 +33,7 @@ const MOST_SECONDS: f32 = 1e6;
 const OUTLIER: (f32, f32, f32) = (0.25, 0.2, 6.0);
 
 pub struct Sample {
-    seat: GpuSlot,
+    slot: GpuSlot,
     /// The phases, then the total.
     seconds: [f32; 9],
 }
@@ -44,8 +44,8 @@ impl Sample {
     }
 
     fn name(&self) -> String {
-        let host = self.seat.host.as_ref().map_or("", |host| host.as_str());
-        format!("{} on {}", self.seat.name(), shorten(host, 64))
+        let host = self.slot.host.as_ref().map_or("", |host| host.as_str());
+        format!("{} on {}", self.slot.name(), shorten(host, 64))
     }
 
     pub fn describe(&self) -> String {
@@ -75,7 +75,7 @@ impl Init {
             let seconds =
                 std::array::from_fn(|index| timings.phases.get(index).copied().unwrap_or(timings.total));
             let is_sane = seconds.iter().all(|seconds| (0.0..MOST_SECONDS).contains(seconds));
-            is_sane.then(|| Sample { seat: subject.seat(member.rank), seconds })
+            is_sane.then(|| Sample { slot: subject.slot(member.rank), seconds })
         });
         let samples: Vec<_> = samples.collect();
         (!samples.is_empty()).then(|| Self::of_samples(samples))
@@ -128,7 +128,9 @@ impl Init {
             let sample = &self.samples[index];
             let off = |phase: usize| (sample.seconds[phase] - self.medians[phase]).abs();
             let phase = (0..8).max_by(|&a, &b| off(a).total_cmp(&off(b))).unwrap_or(0);
-            let (name, own, usual) = (Timings::PHASES[phase], sample.seconds[phase], self.medians[phase]);
+            let name = Timings::PHASES[phase];
+            let own = sample.seconds[phase];
+            let usual = self.medians[phase];
             let late = if name == "bootstrap" && own < usual { ", so the others waited for it" } else { "" };
             format!(
                 "{number}. {}: {name} took {own:.2} s against a median of {usual:.2} s{late}",
@@ -163,7 +165,9 @@ impl Init {
             };
             let mut areas = Vec::new();
             for (index, bar) in bars.iter().enumerate() {
-                let (left, right, mut base) = (index as f32 + inset, index as f32 + 1.0 - inset, 0.0);
+                let left = index as f32 + inset;
+                let right = index as f32 + 1.0 - inset;
+                let mut base = 0.0;
                 for (seconds, colour) in
                     bar.seconds.into_iter().zip(COLOURS).filter(|(seconds, _)| *seconds > 0.0)
                 {
@@ -193,7 +197,7 @@ impl Init {
 
     fn marks(&self) -> impl Iterator<Item = Mark> {
         let of_chunk =
-            |chunk: &[Sample]| Mark::all(chunk.iter().flat_map(|own| [&own.seat.mark, &own.seat.host_mark]));
+            |chunk: &[Sample]| Mark::all(chunk.iter().flat_map(|own| [&own.slot.mark, &own.slot.host_mark]));
         self.samples.chunks(self.per_bar()).map(of_chunk)
     }
 
@@ -222,7 +226,7 @@ impl Init {
     /// Rank numbers under the bars, and under those the hosts that findings single out.
     fn label_ranks(&self, figure: &mut Figure, areas: &[Rect]) {
         let firsts: Vec<_> =
-            self.samples.iter().step_by(self.per_bar()).map(|sample| sample.seat.number()).collect();
+            self.samples.iter().step_by(self.per_bar()).map(|sample| sample.slot.number()).collect();
         let room = firsts.iter().map(|number| Font::SMALL.width(number) + 10).max().unwrap_or(1);
         let every = ((room * areas.len() as i32 / (SIZE.0 - 56)) as usize + 1).next_power_of_two();
         let y = SIZE.1 + 8;
@@ -233,11 +237,14 @@ impl Init {
         figure.height = y + 4;
         let mut free = 0;
         for (index, sample) in
-            self.samples.iter().enumerate().filter(|(_, sample)| sample.seat.host_mark.stands_out)
+            self.samples.iter().enumerate().filter(|(_, sample)| sample.slot.host_mark.stands_out)
         {
-            let is_first = index == 0 || self.samples[index - 1].seat.host != sample.seat.host;
+            let is_first = index == 0 || self.samples[index - 1].slot.host != sample.slot.host;
             let x = areas[index / self.per_bar()].centre().0 - 8;
-            if let Some(host) = sample.seat.host.as_ref().filter(|_| is_first && x >= free) {
+            if let Some(host) = &sample.slot.host
+                && is_first
+                && x >= free
+            {
                 figure.sign((x, y + 6));
                 let label = Figure::label(Font::NAME.class("alarm"), &shorten(host.as_str(), 32));
                 free = x + 26 + label.width;
@@ -253,7 +260,7 @@ mod tests {
 
     fn outliers(bootstraps: &[f32]) -> Vec<usize> {
         let sample = |&bootstrap: &f32| Sample {
-            seat: GpuSlot::default(),
+            slot: GpuSlot::default(),
             seconds: [0.0, 0.0, bootstrap, 0.0, 1.0, 0.0, 0.0, 0.0, bootstrap + 1.0],
         };
         Init::of_samples(bootstraps.iter().map(sample).collect()).outliers

@@ -25,7 +25,8 @@ type Outline = Vec<(i32, i32)>;
 
 /// Pushes subtrees together until they touch. Returns where each goes, and the outline of all.
 fn pack(outlines: impl Iterator<Item = Outline>) -> (Vec<i32>, Outline) {
-    let (mut offsets, mut all) = (Vec::new(), Outline::new());
+    let mut offsets = Vec::new();
+    let mut all = Outline::new();
     for outline in outlines {
         let offset = all.iter().zip(&outline).map(|(own, next)| own.1 + GAP - next.0).max().unwrap_or(0);
         for (level, (left, right)) in outline.into_iter().enumerate() {
@@ -44,9 +45,11 @@ fn columns(placed: &[Placed<'_>], up: &[Option<&Hop>]) -> (Vec<i32>, i32) {
     let below = |parent: Option<usize>| {
         (0..up.len()).filter(move |&index| up[index].map(|hop| hop.wire.to) == parent)
     };
-    let (mut outlines, mut lefts) = (vec![Outline::new(); up.len()], vec![0; up.len()]);
+    let mut outlines = vec![Outline::new(); up.len()];
+    let mut lefts = vec![0; up.len()];
     for index in (0..up.len()).rev() {
-        let (width, children) = (placed[index].area.width, below(Some(index)).collect::<Vec<_>>());
+        let width = placed[index].area.width;
+        let children = below(Some(index)).collect::<Vec<_>>();
         let label = up[index].map_or(0, |hop| Font::SMALL.width(&hop.wire.route.nic_label()) + 6);
         let (offsets, lower) = pack(children.iter().map(|&child| std::mem::take(&mut outlines[child])));
         let end =
@@ -65,7 +68,8 @@ fn columns(placed: &[Placed<'_>], up: &[Option<&Hop>]) -> (Vec<i32>, i32) {
 }
 
 pub fn draw(tree: &Diagram) -> Figure {
-    let (up, depths) = (hops_up(tree), depths(tree));
+    let up = hops_up(tree);
+    let depths = depths(tree);
     let mut placed: Vec<_> = tree.blocks.iter().map(|block| Placed::new(block, Entry::Top)).collect();
     let (lefts, width) = columns(&placed, &up);
     let is_labelled = tree.hops.iter().any(|hop| !hop.wire.route.nic_label().is_empty());
@@ -77,9 +81,12 @@ pub fn draw(tree: &Diagram) -> Figure {
     let mut figure = Figure::new(width, placed.iter().map(|one| one.area.bottom()).max().unwrap_or(0));
     placed.iter().for_each(|one| one.draw(&mut figure));
     for hop in &tree.hops {
-        let (child, parent) = (&placed[hop.wire.from], &placed[hop.wire.to]);
-        let (from, to) = (child.port(0), parent.port(hop.to_seat));
-        let (x, mut target, mut lane) = (from.centre().0, to.centre().0, child.area.y - drop + 17);
+        let child = &placed[hop.wire.from];
+        let parent = &placed[hop.wire.to];
+        let (from, to) = (child.port(0), parent.port(hop.to_slot));
+        let x = from.centre().0;
+        let mut target = to.centre().0;
+        let mut lane = child.area.y - drop + 17;
         if (to.x + 6..to.right() - 6).contains(&x) {
             target = x;
         } else if parent.block.open {

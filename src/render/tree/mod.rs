@@ -1,4 +1,4 @@
-//! The `tree` view: both halves of a double binary tree, in as much detail as fits.
+//! The `tree` view: both trees of a double binary tree, in as much detail as fits.
 
 mod layout;
 mod shape;
@@ -29,25 +29,27 @@ pub fn of_log(subject: &Subject<'_>, channel: Option<u32>) -> anyhow::Result<Pic
             format!("there is no tree on channel {channel}; the inputs have {}", channel_names(known))
         })
     })?;
-    let halves: Vec<_> = [Some(first), first.twin(subject, &trees)]
+    let chosen: Vec<_> = [Some(first), first.twin(subject, &trees)]
         .into_iter()
         .flatten()
         .map(|tree| tree.diagram(subject))
         .collect();
 
     let by_rank = (subject.comm.logged() <= MOST_RANKS)
-        .then(|| halves.iter().map(with_ranks).collect::<Option<Vec<_>>>());
+        .then(|| chosen.iter().map(with_ranks).collect::<Option<Vec<_>>>());
     let (drawn, within) = match by_rank.flatten() {
         Some(drawn) => (drawn, None),
-        None => (halves.iter().map(with_hosts).collect(), within_hosts(&halves[0])),
+        None => (chosen.iter().map(with_hosts).collect(), within_hosts(&chosen[0])),
     };
-    let names = if halves.len() == 1 { &["On"][..] } else { &["First tree, on", "Second tree, on"] };
+    let names = if chosen.len() == 1 { &["On"][..] } else { &["First tree, on", "Second tree, on"] };
     let (diagrams, figures): (Vec<_>, Vec<_>) = drawn.into_iter().unzip();
     let figures = figures.into_iter().zip(names).zip(&diagrams);
     let figures = figures
         .map(|((figure, name), tree)| figure.headed(&format!("{name} {}", channel_names(tree.channels))));
     let mut figure = Figure::flow(figures, WIDEST, (48, 20));
-    within.into_iter().for_each(|within| figure.put_below(24, within));
+    if let Some(within) = within {
+        figure.put_below(24, within);
+    }
 
     let mut notes =
         vec!["Arrows show the reduction towards the root; the result returns the same way.".to_owned()];
@@ -58,7 +60,7 @@ pub fn of_log(subject: &Subject<'_>, channel: Option<u32>) -> anyhow::Result<Pic
             channel_names(Channels::from_bits(others))
         ));
     }
-    let shown: usize = diagrams[0].blocks.iter().map(|block| block.seats.len()).sum();
+    let shown: usize = diagrams[0].blocks.iter().map(|block| block.slots.len()).sum();
     for (count, why) in [
         ((subject.comm.size() as usize).saturating_sub(first.ranks()), "no line places in this tree"),
         (first.ranks() - shown, "lie in further fragments of it"),
@@ -66,7 +68,7 @@ pub fn of_log(subject: &Subject<'_>, channel: Option<u32>) -> anyhow::Result<Pic
         notes.extend((count > 0).then(|| format!("Not drawn: {} that {why}.", many(count, "rank"))));
     }
     let title =
-        format!("{} of {}", if halves.len() == 1 { "Tree" } else { "Double binary tree" }, subject.size());
+        format!("{} of {}", if chosen.len() == 1 { "Tree" } else { "Double binary tree" }, subject.size());
     Ok(Picture {
         title,
         subtitle: subject.subtitle(),
@@ -111,9 +113,11 @@ fn with_hosts(tree: &Diagram) -> (Diagram, Figure) {
 
 /// Keeps the top levels and the named blocks, and folds each connected part of the rest.
 fn groups(tree: &Diagram, levels: usize, named: &[usize]) -> Vec<usize> {
-    let (up, depths) = (layout::hops_up(tree), layout::depths(tree));
+    let up = layout::hops_up(tree);
+    let depths = layout::depths(tree);
     let is_kept = |index: usize| depths[index] < levels || named.contains(&index);
-    let (mut groups, mut count) = (Vec::new(), 0);
+    let mut groups = Vec::new();
+    let mut count = 0;
     for (index, hop) in up.iter().enumerate() {
         let joined = hop.map(|hop| hop.wire.to).filter(|&parent| !is_kept(index) && !is_kept(parent));
         groups.push(joined.map_or(count, |parent| groups[parent]));
@@ -137,12 +141,12 @@ fn first_fragments(tree: &Diagram, named: &[usize]) -> (Diagram, Figure) {
 /// The chains inside the hosts that findings single out, and inside the first host.
 fn within_hosts(tree: &Diagram) -> Option<Figure> {
     let mut chosen = tree.outstanding();
-    let first = tree.blocks.iter().position(|block| !block.is_absent() && block.seats.len() <= MOST_IN_A_ROW);
+    let first = tree.blocks.iter().position(|block| !block.is_absent() && block.slots.len() <= MOST_IN_A_ROW);
     chosen.extend(first.filter(|first| !chosen.contains(first)));
     let blocks = chosen
         .into_iter()
         .map(|index| &tree.blocks[index])
-        .filter(|block| block.can_open() && block.seats.len() > 1);
+        .filter(|block| block.can_open() && block.slots.len() > 1);
     let opened = |block: &Block| {
         layout::draw(&Diagram { blocks: vec![Block { open: true, ..block.clone() }], ..Diagram::default() })
     };

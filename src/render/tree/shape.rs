@@ -38,10 +38,12 @@ fn parents(subject: &Subject<'_>, channel: u32) -> Vec<(Rank, Option<Rank>)> {
     for member in subject.members() {
         if let Some(place) = member.trees.iter().find(|place| place.channels.contains(channel)) {
             parents.insert(member.rank, place.parent());
-            place
-                .children()
-                .for_each(|child| _ = parents.entry(child).or_default().get_or_insert(member.rank));
-            place.parent().into_iter().for_each(|parent| _ = parents.entry(parent).or_default());
+            for child in place.children() {
+                parents.entry(child).or_default().get_or_insert(member.rank);
+            }
+            if let Some(parent) = place.parent() {
+                parents.entry(parent).or_default();
+            }
         }
     }
     let mut parents: Vec<_> = parents.into_iter().collect();
@@ -55,8 +57,7 @@ impl Tree {
     }
 
     fn host_links(&self, subject: &Subject<'_>) -> BTreeSet<(Option<HostId>, Option<HostId>)> {
-        let host =
-            |rank| subject.model.member(subject.comm, rank).map(|member| subject.model.host_of(member));
+        let host = |rank| subject.host_of(rank);
         let links = self.parents.iter().filter_map(|&(rank, parent)| Some((host(rank), host(parent?))));
         links.filter(|(child, parent)| child != parent).collect()
     }
@@ -73,11 +74,13 @@ impl Tree {
             .min_by_key(|other| std::cmp::Reverse(shared(other)))
     }
 
-    /// Parents come before their children, and a block's first seat is its top. Hops point to the root.
+    /// Parents come before their children, and a block's first slot is its top. Hops point to the root.
     pub fn diagram(&self, subject: &Subject<'_>) -> Diagram {
         let mut children = BTreeMap::<Rank, Vec<Rank>>::new();
         for &(rank, parent) in &self.parents {
-            parent.into_iter().for_each(|parent| children.entry(parent).or_default().push(rank));
+            if let Some(parent) = parent {
+                children.entry(parent).or_default().push(rank);
+            }
         }
         let diagram = Diagram { channels: self.channels, ..Diagram::default() };
         let mut builder = Builder { subject, children, seen: FxHashSet::default(), diagram };
@@ -88,7 +91,7 @@ impl Tree {
     }
 }
 
-/// The rank above a block's top, with its block and its seat there.
+/// The rank above a block's top, with its block and its slot there.
 type Above = Option<(Rank, usize, usize)>;
 
 struct Builder<'s, 'a> {
@@ -103,9 +106,9 @@ impl Builder<'_, '_> {
         let mut tops = VecDeque::<(Rank, Above)>::new();
         tops.extend(self.seen.insert(root).then_some((root, None)));
         while let Some((top, above)) = tops.pop_front() {
-            if let Some((parent, to, to_seat)) = above {
+            if let Some((parent, to, to_slot)) = above {
                 let wire = Wire { from: self.diagram.blocks.len(), to, route: self.route(top, parent) };
-                self.diagram.hops.push(Hop { wire, from_seat: 0, to_seat });
+                self.diagram.hops.push(Hop { wire, from_slot: 0, to_slot });
             }
             let block = self.block(top, &mut tops);
             self.diagram.blocks.push(block);
@@ -115,20 +118,20 @@ impl Builder<'_, '_> {
     /// The ranks of one host that hang from `top`. Their children on other hosts join `tops`.
     fn block(&mut self, top: Rank, tops: &mut VecDeque<(Rank, Above)>) -> Block {
         let subject = self.subject;
-        let host =
-            |rank| subject.model.member(subject.comm, rank).map(|member| subject.model.host_of(member));
-        let (mut block, mut work) = (Block::default(), vec![(top, None)]);
+        let host = |rank| subject.host_of(rank);
+        let mut block = Block::default();
+        let mut work = vec![(top, None)];
         while let Some((rank, above)) = work.pop() {
-            let seat = block.seat(subject.seat(rank));
+            let slot = block.add_slot(subject.slot(rank));
             if let Some((parent, to)) = above {
-                block.wires.push(Wire { from: seat, to, route: self.route(rank, parent) });
+                block.wires.push(Wire { from: slot, to, route: self.route(rank, parent) });
             }
             for &child in
                 self.children.get(&rank).into_iter().flatten().filter(|&&child| self.seen.insert(child))
             {
                 match host(child) == host(top) {
-                    true => work.push((child, Some((rank, seat)))),
-                    false => tops.push_back((child, Some((rank, self.diagram.blocks.len(), seat)))),
+                    true => work.push((child, Some((rank, slot)))),
+                    false => tops.push_back((child, Some((rank, self.diagram.blocks.len(), slot)))),
                 }
             }
         }

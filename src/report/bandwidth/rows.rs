@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Measurements;
-use crate::bandwidth::{ChargeKind, Collective, Judgement, Limit, NextRun, Remark, Table};
+use crate::bandwidth::{ChargeKind, Collective, Hint, Judgement, Limit, NextRun, Table};
 use crate::text::csv_cell;
 use crate::types::{Evidence, HostName, host_list};
 
@@ -50,9 +50,9 @@ struct Row<'a> {
     judgement: Judgement,
     expected: Option<Expected<'a>>,
     collapse: Option<Collapse>,
-    reasons: &'a [Remark],
+    reasons: &'a [Hint],
     findings: Vec<&'static str>,
-    notes: &'a [Remark],
+    notes: &'a [Hint],
     assumptions: &'a [String],
     sources: &'a [&'static str],
     settle: Option<Settle>,

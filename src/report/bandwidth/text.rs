@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 
 use super::{Measurements, RESULT_RULES};
-use crate::bandwidth::{Charge, ChargeKind, Judgement, Kind, Range, Remark, Table, figure, size_name};
+use crate::bandwidth::{Charge, ChargeKind, Hint, Judgement, Kind, Range, Table, figure, size_name};
 use crate::finding::Finding;
+use crate::report::text::tag;
 use crate::report::{Page, TextOptions, Verdict, severity_style, verdict_style};
 use crate::text::table as aligned;
 use crate::text::{leading_clauses, shortened};
@@ -219,11 +220,9 @@ impl Measurements<'_> {
             findings.for_each(|finding| finding_in_brief(page, finding));
         }
         remarks(page, "note", &table.notes);
-        table
-            .assumptions
-            .iter()
-            .enumerate()
-            .for_each(|(index, text)| page.field(if index == 0 { "assumes" } else { "" }, text));
+        for (index, text) in table.assumptions.iter().enumerate() {
+            page.field(if index == 0 { "assumes" } else { "" }, text);
+        }
         if page.options.verbose {
             table.sources.iter().for_each(|source| page.field("source", source));
         }
@@ -252,12 +251,7 @@ impl Measurements<'_> {
         findings.truncate(MOST_IN_FULL);
         for finding in findings {
             page.blank_line();
-            page.labelled(
-                0,
-                &format!("{}[{}]", finding.severity, finding.rule),
-                severity_style(finding.severity),
-                &finding.summary,
-            );
+            page.labelled(0, &tag(finding), severity_style(finding.severity), &finding.summary);
             finding.evidence.iter().take(MOST_LINES).for_each(|line| page.evidence(line));
             page.fix(&finding.fix);
         }
@@ -284,16 +278,9 @@ impl Measurements<'_> {
             }
         }
         lines.sort_by_key(|&(label, _)| label);
-        lines.push((
-            "also",
-            format!(
-                "{} (-v shows each)",
-                counted(
-                    self.tables.len() - shown.len(),
-                    if shown.is_empty() { "table" } else { "more table" }
-                )
-            ),
-        ));
+        let noun = if shown.is_empty() { "table" } else { "more table" };
+        let rest = counted(self.tables.len() - shown.len(), noun);
+        lines.push(("also", format!("{rest} (-v shows each)")));
         page.footnotes(&lines);
     }
 }
@@ -306,7 +293,7 @@ fn style_of(judgement: Judgement) -> (&'static str, Verdict) {
     }
 }
 
-fn remarks<'a>(page: &mut Page, label: &str, remarks: impl IntoIterator<Item = &'a Remark>) {
+fn remarks<'a>(page: &mut Page, label: &str, remarks: impl IntoIterator<Item = &'a Hint>) {
     for remark in remarks {
         page.field(if label == "why" && remark.is_guess { "hint" } else { label }, &remark.text);
         remark.evidence.iter().for_each(|line| page.evidence(line));

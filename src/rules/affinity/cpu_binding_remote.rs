@@ -46,7 +46,9 @@ fn summary(culprits: &Culprits) -> String {
 }
 
 fn check(context: &RunContext<'_>) -> Outcome {
-    let (mut stated, mut silent, mut witnesses) = (Vec::new(), Vec::new(), FxHashMap::default());
+    let mut stated = Vec::new();
+    let mut silent = Vec::new();
+    let mut witnesses = FxHashMap::default();
     for (member, logged) in context.affinities() {
         match logged {
             Some((affinity, line)) if affinity.chosen.is_empty() => {

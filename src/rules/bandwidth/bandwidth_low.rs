@@ -42,7 +42,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let tables = survey.tables_of(run);
     let mut findings: Vec<_> = survey.low_with(run).map(|alike| low(&alike)).collect();
     let undecided = tables.iter().find_map(|table| table.lack);
-    if let Some(lack) = undecided.filter(|_| findings.is_empty()) {
+    if findings.is_empty()
+        && let Some(lack) = undecided
+    {
         return Outcome::Needs(lack.needs());
     }
     findings

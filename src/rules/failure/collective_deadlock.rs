@@ -24,7 +24,7 @@ and receives, all of its ranks are. Ranks that only wait on the cycle are not. I
 };
 
 /// Of a longer cycle, so many ranks are spelled out.
-const RANKS_TOLD: usize = 6;
+const RANKS_SHOWN: usize = 6;
 const IN_ONE_ORDER: &str =
     "make every rank call these groups' collectives in the same order; look for a branch on rank or on data";
 const IN_PAIRS: &str = "give every receive its send, in an order that lets one end go first; or post both in one batch_isend_irecv";
@@ -55,14 +55,12 @@ fn deadlock(stall: &Stall<'_>, cycle: &Cycle) -> Finding {
             at_line(&entry.operation)
         )
     };
-    let told = cycle.path.iter().zip(&entries).zip(next).take(RANKS_TOLD);
+    let shown = cycle.path.iter().zip(&entries).zip(next).take(RANKS_SHOWN);
     let mut steps: Vec<_> =
-        told.map(|((&(rank, _), &(owner, entry)), &(next, _))| step(rank, owner, entry, next)).collect();
-    steps.extend(
-        (entries.len() > RANKS_TOLD)
-            .then(|| format!("and so on through {} more", entries.len() - RANKS_TOLD)),
-    );
-
+        shown.map(|((&(rank, _), &(owner, entry)), &(next, _))| step(rank, owner, entry, next)).collect();
+    if entries.len() > RANKS_SHOWN {
+        steps.push(format!("and so on through {} more", entries.len() - RANKS_SHOWN));
+    }
     let is_one_sided = !has_transfers && !cycle.odd.is_empty();
     let culprits = stall.culprits(if is_one_sided { &cycle.odd } else { &cycle.ranks });
     let summary = match &entries[..] {

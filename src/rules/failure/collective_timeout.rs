@@ -1,6 +1,6 @@
 //! Ranks timed out, and nothing singles out a cause.
 
-use super::dump_advice::where_dumps_lie;
+use super::dump_advice::how_to_get_dumps;
 use super::hang::{Stall, at_line};
 use crate::model::progress::{Progress, Wait};
 use crate::rules::prelude::*;
@@ -94,10 +94,13 @@ fn unrecorded_arguments(progress: &Progress, wait: &Wait) -> Option<String> {
 
 /// Every GPU is stuck in something that is not recorded.
 fn none_started(stall: &Stall<'_>) -> Option<Finding> {
+    if !stall.hang.waits.is_empty() {
+        return None;
+    }
     let progress = stall.progress;
     let mut pending =
         progress.ranks.iter().filter_map(|(&rank, own)| Some((rank, own.recording.pending().next()?)));
-    let (rank, entry) = pending.next().filter(|_| stall.hang.waits.is_empty())?;
+    let (rank, entry) = pending.next()?;
     let summary =
         format!("no GPU has started {}{}", progress.entry_name(rank, entry), at_line(&entry.operation));
     let finding = RULE
@@ -108,7 +111,10 @@ fn none_started(stall: &Stall<'_>) -> Option<Finding> {
 }
 
 fn too_few_dumps(stall: &Stall<'_>) -> Option<Finding> {
-    let first = *stall.hang.suspects.first().filter(|_| stall.suspects().is_none())?;
+    if stall.suspects().is_some() {
+        return None;
+    }
+    let first = *stall.hang.suspects.first()?;
     let wait = stall.wait_for_suspect(first)?;
     let what = stall.progress.wait_name(wait);
     let summary = format!("{} in {what}, and too few dumps are here to say for whom", stall.who_waits(wait));
@@ -135,7 +141,7 @@ fn timed_out(context: &RunContext<'_>) -> Option<Finding> {
         .alternative("a link that carries no data: a GPU, NVLink, PCIe or the network")
         .cite([context.quote(first)]);
     Some(if context.run.benchmarks.is_empty() {
-        let dumps = where_dumps_lie(context);
+        let dumps = how_to_get_dumps(context);
         let stacks = "while it hangs, `py-spy dump --pid PID` on each rank shows which one is elsewhere";
         finding
             .confirm(NCCL_TESTS)

@@ -52,36 +52,33 @@ fn check(context: &RunContext<'_>) -> Outcome {
     if let Some(words) = how_many_failed(context, &culprits) {
         finding = finding.also(&words);
     }
-    let sharers = sharers(context, first);
-    let fix = if sharers.is_some() {
+    let gpu_sharer = gpu_sharer(context, first);
+    let fix = if gpu_sharer.is_some() {
         finding = finding.owner(Owner::Setup).also("two processes of this job use the same GPU");
         "give each process its own GPU, by its local rank; if each is rank 0 of 1, they never joined one job"
+            .to_owned()
     } else if memory.held_by_others.is_some_and(|(gib, _)| Some(gib * 4.0) > memory.total.map(gibibytes)) {
         finding =
             finding.retry(Retry::Unknown).confirm(context.by_vendor(
                 "`nvidia-smi` on that host lists them",
                 "`amd-smi process` on that host lists them",
             ));
-        "end the other processes on that GPU; if they are this job's ranks, set each rank's device before it touches the GPU"
+        "end the other processes on that GPU; if they are this job's ranks, set each rank's device before it touches the GPU".to_owned()
     } else if is_nccls {
         "leave about 1 GiB free for NCCL; a first collective before the model loads makes NCCL allocate early"
+            .to_owned()
     } else {
-        ""
-    };
-    let fix = if fix.is_empty() {
         let is_expandable = context
             .value_of("PYTORCH_CUDA_ALLOC_CONF")
             .is_some_and(|value| value.contains("expandable_segments:True"));
         context.advise(if memory.is_fragmented() && !is_expandable { FRAGMENTED } else { USE_LESS })
-    } else {
-        fix.to_owned()
     };
     let finding = finding
         .kind(if is_nccls { "nccl" } else { "" })
         .fix(fix)
         .cite(context.quotes(errors.iter().copied()));
     Outcome::judged([finding
-        .cite(sharers.map(|member| context.model.evidence(member.quote)))
+        .cite(gpu_sharer.map(|member| context.model.evidence(member.quote)))
         .blame(culprits)])
 }
 
@@ -97,7 +94,7 @@ const USE_LESS: &[Remedy] = &[
 ];
 
 /// Another process's rank on the GPU of the one that failed.
-fn sharers<'a>(context: &RunContext<'a>, line: &Event) -> Option<&'a CommRank> {
+fn gpu_sharer<'a>(context: &RunContext<'a>, line: &Event) -> Option<&'a CommRank> {
     let mut users = FxHashMap::default();
     let on_its_host =
         context.members().filter(|member| line.host.is_none_or(|host| host == context.model.host_of(member)));
@@ -166,8 +163,7 @@ impl<'t> Memory<'t> {
 fn gibibytes(size: &str) -> f64 {
     let mut words = size.split(' ');
     let number: f64 = words.next().and_then(|number| number.parse().ok()).unwrap_or_default();
-    let units_below = ["GiB", "MiB", "KiB"]
-        .iter()
-        .position(|unit| words.clone().next().is_some_and(|word| word.starts_with(unit)));
+    let unit = words.next().unwrap_or_default();
+    let units_below = ["GiB", "MiB", "KiB"].iter().position(|known| unit.starts_with(known));
     number / 1024f64.powi(units_below.unwrap_or(3) as i32)
 }

@@ -11,7 +11,7 @@ const EARLY: &str = "/tmp/nccl_trace_rank_N";
 /// Nothing if the dumps are among the inputs, or the timeout is not PyTorch's.
 ///
 /// A log does not name PyTorch's release. Its watchdog's words tell some, and the NCCL in its wheels the others.
-pub fn where_dumps_lie(context: &RunContext<'_>) -> Option<String> {
+pub fn how_to_get_dumps(context: &RunContext<'_>) -> Option<String> {
     let mut reports =
         [MessageKind::Timeout, MessageKind::AsyncError].into_iter().flat_map(|kind| context.seen(kind));
     let is_watchdogs = reports.any(|line| context.model.text(line.quote.message).contains("WorkNCCL"));

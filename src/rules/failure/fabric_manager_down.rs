@@ -98,8 +98,8 @@ fn other_version(host: &Readings) -> Option<Finding> {
         // A log may be older than the last upgrade, and a service that runs has passed its own check.
         _ if is_running(host) => return None,
         _ => {
-            let (own, driver) =
-                (manager.version.as_ref()?, host.smi.driver_version.as_ref().or(host.facts.driver.as_ref())?);
+            let own = manager.version.as_ref()?;
+            let driver = host.smi.driver_version.as_ref().or(host.facts.driver.as_ref())?;
             (&own.value, &driver.value, vec![own.evidence.clone(), driver.evidence.clone()])
         }
     };

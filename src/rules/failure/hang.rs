@@ -8,7 +8,7 @@ use crate::types::recording::Recorder;
 use crate::types::{Evidence, Operation, Rank};
 
 /// Of a chain of waits, so many are spelled out.
-const HOPS_TOLD: usize = 4;
+const HOPS_SHOWN: usize = 4;
 
 /// A run's waits, by the recorder that tells most.
 #[derive(Clone, Copy)]
@@ -37,8 +37,10 @@ impl<'a> Stall<'a> {
         }
         context.model.progress(context.run).iter().find_map(|progress| {
             let is_dumps = progress.recorder == Recorder::Flight;
-            let hang =
-                if is_dumps || progress.motion == Motion::Stopped { progress.hang()? } else { return None };
+            if !is_dumps && progress.motion != Motion::Stopped {
+                return None;
+            }
+            let hang = progress.hang()?;
             (is_dumps || !hang.idle.is_empty() || hang.cycle.is_some()).then(|| Self {
                 progress,
                 hang,
@@ -140,10 +142,10 @@ impl<'a> Stall<'a> {
                 at_line(&entry.operation)
             )
         };
-        let mut steps: Vec<_> = trail.iter().take(HOPS_TOLD).map(hop).collect();
-        steps.extend(
-            (trail.len() > HOPS_TOLD).then(|| format!("so on through {} more", trail.len() - HOPS_TOLD)),
-        );
+        let mut steps: Vec<_> = trail.iter().take(HOPS_SHOWN).map(hop).collect();
+        if trail.len() > HOPS_SHOWN {
+            steps.push(format!("so on through {} more", trail.len() - HOPS_SHOWN));
+        }
         let verb = if behind == 1 { "waits" } else { "wait" };
         Some(format!("{} {verb} through others: {}", counted(behind, "rank"), steps.join(", and ")))
     }

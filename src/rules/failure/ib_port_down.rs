@@ -69,19 +69,23 @@ fn is_in_use(context: &RunContext<'_>, event: &Event) -> bool {
 
 fn on_host(context: &RunContext<'_>, host: &Readings) -> Option<Finding> {
     let down: Vec<_> = host.ib_ports.iter().filter(|port| port.is_active() == Some(false)).collect();
-    let used = down.first().map(|_| Usage::of(context, host))?;
+    if down.is_empty() {
+        return None;
+    }
+    let used = Usage::of(context, host);
     let in_use: Vec<_> =
         down.iter().copied().filter(|port| used.nics.contains(port.device.as_str())).collect();
     // A spare port is disabled or has no cable. One with a link but no subnet manager was meant to work.
     let unconfigured: Vec<_> =
         down.iter().copied().filter(|port| stating(&port.state, PortState::Initializing).is_some()).collect();
-    let (ports, severity, confidence) = match () {
-        () if !in_use.is_empty() => (in_use, Warning, Certain),
-        () if !unconfigured.is_empty() => (unconfigured, Warning, Likely),
-        () if down.len() == host.ib_ports.len() && down.len() > 1 && used.nics.is_empty() => {
-            (down, Warning, Possible)
-        }
-        () => (down, Note, Possible),
+    let (ports, severity, confidence) = if !in_use.is_empty() {
+        (in_use, Warning, Certain)
+    } else if !unconfigured.is_empty() {
+        (unconfigured, Warning, Likely)
+    } else if down.len() == host.ib_ports.len() && down.len() > 1 && used.nics.is_empty() {
+        (down, Warning, Possible)
+    } else {
+        (down, Note, Possible)
     };
     let name = |port: &&IbPort| {
         let name =

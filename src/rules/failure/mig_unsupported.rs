@@ -28,7 +28,10 @@ fn check(context: &RunContext<'_>) -> Outcome {
 
 fn in_log(context: &RunContext<'_>) -> Option<Finding> {
     let errors = context.errors(&[MessageKind::DuplicateGpu]);
-    let device = context.seen(MessageKind::MigDevice).next().filter(|_| !errors.is_empty())?;
+    if errors.is_empty() {
+        return None;
+    }
+    let device = context.seen(MessageKind::MigDevice).next()?;
     let culprits = Culprits::of_events(context, errors.iter().copied()).hosts_only();
     let proof = readings_of(context, &culprits).find_map(|host| on_host(context, host));
     let summary = format!("ranks{} use MIG slices of one GPU, which NCCL cannot join", culprits.on_hosts());
@@ -45,9 +48,11 @@ fn in_log(context: &RunContext<'_>) -> Option<Finding> {
 }
 
 fn on_host(context: &RunContext<'_>, host: &Readings) -> Option<Finding> {
-    let any =
-        host.smi.gpus.iter().find_map(|gpu| stating(&gpu.mig_enabled, true)).or(host.smi.mig_device.as_ref());
-    let used = any.map(|_| Usage::of(context, host))?;
+    let has_mig = host.smi.gpus.iter().any(|gpu| stating(&gpu.mig_enabled, true).is_some());
+    if !has_mig && host.smi.mig_device.is_none() {
+        return None;
+    }
+    let used = Usage::of(context, host);
     let gpus = host.smi.gpus.iter().enumerate().filter(|(_, gpu)| used.may_use(gpu.id()));
     let sliced: Vec<_> =
         gpus.filter_map(|(index, gpu)| Some((index as u32, stating(&gpu.mig_enabled, true)?))).collect();

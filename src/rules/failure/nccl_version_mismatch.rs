@@ -1,9 +1,9 @@
 //! Hosts run different NCCL releases.
 
-use crate::rules::site::site_nccl_version;
 use std::collections::BTreeMap;
 
 use crate::rules::prelude::*;
+use crate::rules::site::site_nccl_version;
 use crate::rules::support::majority::odd_ones;
 use crate::types::{Evidence, Rank, Version};
 
@@ -55,7 +55,8 @@ fn from_banners(context: &RunContext<'_>) -> Option<(String, Culprits, Vec<Evide
     let preferred = of_rank_0.and_then(Event::version);
     let split =
         odd_ones(lines.iter().map(|(&(_, version), &line)| ((Some(version) == preferred, version), line)))?;
-    let (usual, example) = (split.usual.1, split.example);
+    let usual = split.usual.1;
+    let example = split.example;
     let odd: Vec<_> = split
         .odd
         .into_iter()
@@ -77,7 +78,8 @@ fn from_nccl(context: &RunContext<'_>, line: &Event) -> Option<(String, Culprits
         line.number(field)
             .map(|code| Version::new((code / 10000) as u16, (code / 100 % 100) as u16, (code % 100) as u16))
     };
-    let (other, own) = (line.text(Field::From)?, line.text(Field::To)?);
+    let other = line.text(Field::From)?;
+    let own = line.text(Field::To)?;
     let summary = format!(
         "NCCL is {} on rank {other} and {} on rank {own}",
         version(Field::Count)?,

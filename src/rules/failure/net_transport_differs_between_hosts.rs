@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use crate::model::HostId;
 use crate::rules::prelude::*;
 use crate::rules::support::sockets::reason;
-use crate::rules::transport::ib_device_not_visible;
-use crate::rules::transport::ib_disabled_by_env;
-use crate::rules::transport::ib_verbs_library_missing;
-use crate::rules::transport::net_plugin_not_loaded;
-use crate::rules::transport::net_socket_between_hosts;
+use crate::rules::transport::{
+    ib_device_not_visible, ib_disabled_by_env, ib_verbs_library_missing, net_plugin_not_loaded,
+    net_socket_between_hosts,
+};
 
 pub static RULE: Rule = Rule {
     name: "net-transport-differs-between-hosts",
@@ -31,7 +30,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let is_socket = |line: &Event| line.text(Field::Network).is_some_and(|name| "Socket".starts_with(name));
     if context.seen(MessageKind::Network).any(is_socket) {
         for line in context.seen(MessageKind::Network) {
-            line.host.into_iter().for_each(|host| networks.entry(host).or_default().push(line));
+            if let Some(host) = line.host {
+                networks.entry(host).or_default().push(line);
+            }
         }
     }
     let (fell_back, others): (Vec<_>, Vec<_>) =

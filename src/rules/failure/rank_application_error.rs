@@ -33,7 +33,7 @@ const OWN: &[MessageKind] = &[MessageKind::Exception, MessageKind::CudaException
 /// A launcher's own lines stand between a process's last word and the report of its exit.
 const COMPLAINT_WITHIN_LINES: u32 = 30;
 /// Exceptions that a file system or a network may raise once and never again.
-const PASSING: &[&str] =
+const TRANSIENT: &[&str] =
     &["Stale file", "Input/output error", "Timeout", "timed out", "Connection", "HTTP", "temporarily"];
 
 fn check(context: &RunContext<'_>) -> Outcome {
@@ -86,7 +86,7 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     };
     let (depth, confidence) =
         if is_fatal(first) { (Depth::Process, Certain) } else { (Depth::Silence, Likely) };
-    let origin = origin_of(context, shown);
+    let origin = first_in_chain(context, shown);
     let mut finding = RULE.error(depth, confidence, format!("{} {what}", culprits.as_actor()));
     if let Some(origin) = origin {
         finding = finding.also(&format!("it arose from {}", context.words(origin)));
@@ -106,9 +106,9 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     {
         finding = finding.also(&format!("others raised {other}"));
     }
-    let may_pass =
-        first.kind == MessageKind::CudaException || PASSING.iter().any(|words| what.contains(words));
-    finding = finding.retry(if may_pass { Retry::Unknown } else { Retry::No }).kind(masked(&what));
+    let may_be_transient =
+        first.kind == MessageKind::CudaException || TRANSIENT.iter().any(|words| what.contains(words));
+    finding = finding.retry(if may_be_transient { Retry::Unknown } else { Retry::No }).kind(masked(&what));
     finding = match known {
         Some(known) => advise(context, finding, known),
         None => finding.fix(usual_fix(context, shown)),
@@ -195,7 +195,7 @@ fn usual_fix(context: &RunContext<'_>, line: &Event) -> String {
 }
 
 /// The first of the chain of exceptions that ends in `line`, if it says something else.
-fn origin_of<'a>(context: &RunContext<'a>, line: &Event) -> Option<&'a Event> {
+fn first_in_chain<'a>(context: &RunContext<'a>, line: &Event) -> Option<&'a Event> {
     let mut before = context.all_errors(MessageKind::EXCEPTIONS);
     before.retain(|other| {
         (other.at().input, other.label, other.rank) == (line.at().input, line.label, line.rank)
@@ -222,7 +222,9 @@ fn own_errors<'a>(context: &RunContext<'a>) -> Vec<&'a Event> {
     let mut troubles = context.all_errors(&kinds);
     troubles.sort_by_key(|line| line.at());
     let mut first_trouble = FxHashMap::default();
-    troubles.iter().for_each(|&line| _ = first_trouble.entry(line.rank).or_insert(line));
+    for &line in &troubles {
+        first_trouble.entry(line.rank).or_insert(line);
+    }
     errors.retain(|line| {
         let trouble = if line.rank.is_some() { first_trouble.get(&line.rank) } else { troubles.first() };
         trouble.is_none_or(|trouble| trouble.at() > line.at())

@@ -1,9 +1,9 @@
 //! A process vanished or got a signal.
 
-use super::hang::Stall;
-use super::rank_straggler;
 use rustc_hash::FxHashSet;
 
+use super::hang::Stall;
+use super::rank_straggler;
 use crate::job_tools::RasReport;
 use crate::rules::prelude::*;
 use crate::rules::support::addresses::AddressBook;
@@ -44,7 +44,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let is_open =
         !Stall::has_dumps_verdict(context) || dumps.is_some_and(|stall| !stall.hang.suspects.is_empty());
     let inferred = || {
-        context.failure.filter(|_| is_open)?;
+        if context.failure.is_none() || !is_open {
+            return None;
+        }
         by_silence(context).or_else(|| by_peers(context)).or_else(|| by_exit(context))
     };
     let signalled = by_signal(context).filter(|finding| finding.depth < Depth::Exit || by_dumps.is_none());
@@ -165,7 +167,10 @@ fn by_missing_dump(context: &RunContext<'_>, stall: &Stall<'_>) -> Option<Findin
 
 fn by_silence(context: &RunContext<'_>) -> Option<Finding> {
     let closed = context.errors(&[MessageKind::PeerClosed]);
-    let silent = if closed.is_empty() { return None } else { Waiters::new(context).silent(context) };
+    if closed.is_empty() {
+        return None;
+    }
+    let silent = Waiters::new(context).silent(context);
     let last_line = context
         .world_member(*silent.first()?)
         .map(|member| context.model.evidence(member.links.last().map_or(member.quote, |link| link.quote)));
@@ -180,7 +185,8 @@ fn by_silence(context: &RunContext<'_>) -> Option<Finding> {
 
 /// Every lost connection that names a host leads to one that reports nothing itself.
 fn by_peers(context: &RunContext<'_>) -> Option<Finding> {
-    let (closed, book) = (context.errors(&[MessageKind::PeerClosed]), AddressBook::new(context));
+    let closed = context.errors(&[MessageKind::PeerClosed]);
+    let book = AddressBook::new(context);
     let reporters: FxHashSet<_> = closed.iter().filter_map(|line| line.host).collect();
     let mut named: Vec<_> = closed
         .iter()

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::dump_advice::where_dumps_lie;
+use super::dump_advice::how_to_get_dumps;
 use super::hang::{Stall, at_line, place_of};
 use crate::finding::Severity;
 use crate::model::progress::Wait;
@@ -52,7 +52,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
         _ if Stall::has_dumps_verdict(context) => None,
         _ => from_silence(context).or_else(|| from_ras(context)),
     };
-    Outcome::if_found(finding.map(|finding| match where_dumps_lie(context) {
+    Outcome::if_found(finding.map(|finding| match how_to_get_dumps(context) {
         Some(advice) if finding.severity == Severity::Error => {
             finding.confirm(format!("{advice}; or, {PY_SPY}"))
         }
@@ -227,7 +227,8 @@ fn from_ras(context: &RunContext<'_>) -> Option<Finding> {
         .filter(|comm| crossed(comm).is_none())
         .flat_map(|comm| comm.mismatches().map(move |found| (comm, found)));
     let (communicator, (collective, groups)) = mismatches.max_by_key(|(comm, _)| comm.size)?;
-    let ((least, behind), (most, ahead)) = (groups.first_key_value()?, groups.last_key_value()?);
+    let (least, behind) = groups.first_key_value()?;
+    let (most, ahead) = groups.last_key_value()?;
     let same = earlier
         .last()
         .into_iter()

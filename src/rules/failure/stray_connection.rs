@@ -1,4 +1,4 @@
-//! A stranger's connection broke the init.
+//! A connection from outside the job broke its init.
 
 use crate::rules::prelude::*;
 use crate::rules::support::addresses::{AddressBook, peer_address, peer_name};
@@ -22,15 +22,18 @@ fn check(context: &RunContext<'_>) -> Outcome {
         return Outcome::Idle;
     }
     let closed = context.errors(&[MessageKind::PeerClosed]);
-    let Some(book) = closed.first().map(|_| AddressBook::new(context)) else { return Outcome::Idle };
+    if closed.is_empty() {
+        return Outcome::Idle;
+    }
+    let book = AddressBook::new(context);
     // A host's fast interface often has the host's name with a suffix, or an address that it did not announce.
-    let is_stranger = |line: &&Event| {
+    let is_outside_job = |line: &&Event| {
         let is_related = |name: &str| context.run.hosts.iter().any(|&host| name.contains(context.name(host)));
         peer_name(line).is_some_and(|name| name != "localhost" && !is_related(name))
             && peer_address(line)
                 .is_none_or(|address| !book.is_host_private(address) && book.get(address).is_none())
     };
-    Outcome::if_found(closed.first().copied().filter(is_stranger).map(|line| {
+    Outcome::if_found(closed.first().copied().filter(is_outside_job).map(|line| {
         let peer = peer_name(line).unwrap_or_default();
         RULE.error(
             Depth::Network,

@@ -47,7 +47,7 @@ fn on_host(host: &Readings, buffer: Option<u64>) -> Option<Finding> {
         Some((detail, line)) => finding.detail(detail).cite([line]),
         None => finding,
     };
-    Some(finding.fix(BAR1_WAYS_OUT))
+    Some(finding.fix(BAR1_REMEDIES))
 }
 
 /// cuFile itself says that BAR1 was the reason.

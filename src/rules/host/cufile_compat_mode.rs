@@ -80,7 +80,7 @@ fn whole_process(host: &Readings) -> Option<Finding> {
             "unset CUFILE_FORCE_COMPAT_MODE, and force_compat_mode in cufile.json",
             forced,
         ),
-        (_, reason @ Some(_), _) => (", because no BAR1 is left", BAR1_WAYS_OUT, reason),
+        (_, reason @ Some(_), _) => (", because no BAR1 is left", BAR1_REMEDIES, reason),
         (.., Some(_)) => (", because nvidia-fs is not loaded", LOAD_DRIVER, unloaded),
         _ if stating(&host.facts.nvidia_fs, true).is_some() => ("", FIND_REASON, None),
         _ => ("", IF_UNLOADED, None),

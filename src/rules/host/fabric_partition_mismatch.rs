@@ -34,7 +34,10 @@ fn check(context: &RunContext<'_>) -> Outcome {
 }
 
 fn on_host(context: &RunContext<'_>, host: &Readings) -> Option<Finding> {
-    let gpus = host.partitions.first().and_then(|_| gpus_in_use(context, host))?;
+    if host.partitions.is_empty() {
+        return None;
+    }
+    let gpus = gpus_in_use(context, host)?;
     let modules =
         gpus.iter().map(|gpu| Some(gpu.module_id.as_ref()?.value)).collect::<Option<BTreeSet<_>>>()?;
     let holds = |partition: &Partition| modules.iter().all(|module| partition.modules.contains(module));
@@ -66,7 +69,8 @@ fn on_host(context: &RunContext<'_>, host: &Readings) -> Option<Finding> {
 }
 
 fn gpus_in_use<'a>(context: &RunContext<'_>, host: &'a Readings) -> Option<Vec<&'a Gpu>> {
-    let (used, gpus) = (Usage::of(context, host), &host.smi.gpus);
+    let used = Usage::of(context, host);
+    let gpus = &host.smi.gpus;
     if !used.gpus.is_empty() {
         return used.gpus.keys().map(|&bus| gpus.iter().find(|gpu| gpu.id() == Some(bus))).collect();
     }

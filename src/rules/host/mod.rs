@@ -21,7 +21,7 @@ mod prelude {
     pub use crate::types::InputKind;
     pub use crate::types::words::bytes;
 
-    pub const BAR1_WAYS_OUT: &str =
+    pub const BAR1_REMEDIES: &str =
         "register smaller buffers, or none: cuFile then uses its own bounce buffers
 or stage the data in host memory
 or enlarge BAR1: turn on Resizable BAR and Above 4G Decoding in the firmware";

@@ -22,7 +22,8 @@ A dump with fewer GPUs, and a list of cores that a cpuset or nvidia-smi cut shor
 
 fn check(context: &RunContext<'_>) -> Outcome {
     let with_matrix: Vec<_> = context.readings().filter(|host| !host.topo_matrices.is_empty()).collect();
-    let (mut findings, mut compared) = (Vec::new(), false);
+    let mut findings = Vec::new();
+    let mut compared = false;
     for file in context.run.topologies.iter().map(|&index| &context.model.documents.topologies[index]) {
         let is_whole_dump =
             |dump: &&Topology| dump.origin == Origin::Dump && dump.hosts.len() == 1 && dump.damage.is_none();
@@ -86,7 +87,8 @@ fn nvlinks(prediction: &Prediction<'_>, matrix: &TopoMatrix, pairs: &[Pair<'_>])
     let both =
         pairs.iter().flat_map(|a| pairs.iter().map(move |b| (a, b))).filter(|(a, b)| a.0.index != b.0.index);
     both.into_iter().find_map(|(&(from, (row, device)), &(to, (column, other)))| {
-        let (cell, path) = (matrix.link(row, column)?, prediction.path(from, to).kind);
+        let cell = matrix.link(row, column)?;
+        let path = prediction.path(from, to).kind;
         let agree = match cell {
             SmiLink::NvLink(count) => {
                 path == PathType::Nvl && from.nvlinks.is_none_or(|links| links >= count.into())
@@ -105,7 +107,8 @@ fn nvlinks(prediction: &Prediction<'_>, matrix: &TopoMatrix, pairs: &[Pair<'_>])
 }
 
 fn cores(dump: &Topology, gpu: &Gpu, row: &MatrixDevice) -> Option<Disagreement> {
-    let (node, listed) = (dump.cpu_of(gpu), row.cpus.as_ref()?);
+    let node = dump.cpu_of(gpu);
+    let listed = row.cpus.as_ref()?;
     let agree = listed.is_subset(&node.cores) || node.cores.is_subset(listed);
     let words =
         || format!("{} is next to cores {listed} for nvidia-smi, and {} for NCCL", row.name, node.cores);

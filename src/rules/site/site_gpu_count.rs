@@ -23,7 +23,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let (Some(expected), Some(world)) = (context.questions.site.gpus_per_host, context.world()) else {
         return Outcome::Idle;
     };
-    if world.nranks != Some(world.logged() as u32) {
+    if !world.is_whole() {
         return Outcome::Needs(NEEDS);
     }
     let mut hosts = BTreeMap::new();

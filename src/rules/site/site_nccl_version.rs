@@ -19,10 +19,10 @@ and the job runs another. PyTorch's wheels bring their own NCCL, which wins over
 const NEEDS: &str = "the line that says `NCCL version`: run with NCCL_DEBUG=INFO, and keep rank 0's output";
 
 fn check(context: &RunContext<'_>) -> Outcome {
-    let Some(expected) = context.questions.site.nccl_version.filter(|_| !context.run.processes.is_empty())
-    else {
+    let Some(expected) = context.questions.site.nccl_version else { return Outcome::Idle };
+    if context.run.processes.is_empty() {
         return Outcome::Idle;
-    };
+    }
     if context.run.version.is_none() {
         return Outcome::Needs(NEEDS);
     }

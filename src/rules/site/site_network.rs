@@ -21,10 +21,10 @@ with the link layer of every RDMA device, and a name such as `efa` or `cxi` with
 const NEEDS: &str = "the line that says `Using network`: run with NCCL_DEBUG=INFO";
 
 fn check(context: &RunContext<'_>) -> Outcome {
-    let Some(expected) = context.questions.site.network.as_deref().filter(|_| needs_a_network(context))
-    else {
+    let Some(expected) = context.questions.site.network.as_deref() else { return Outcome::Idle };
+    if !needs_a_network(context) {
         return Outcome::Idle;
-    };
+    }
     if !context.has(MessageKind::Network) {
         return Outcome::Needs(NEEDS);
     }
@@ -47,8 +47,10 @@ fn other_network<'a>(
     line: &'a Event,
     wanted: &str,
 ) -> Option<(&'a str, &'a Event)> {
-    let (model, name) = (context.model, line.text(Field::Network)?);
-    let (process, lowered) = (&model[line.process?], name.to_lowercase());
+    let model = context.model;
+    let name = line.text(Field::Network)?;
+    let process = &model[line.process?];
+    let lowered = name.to_lowercase();
     if lowered.split(' ').any(|word| word.starts_with(wanted)) || lowered == wanted {
         return None;
     }

@@ -22,9 +22,10 @@ count one each, and the devices of all of a host's ranks are counted together.",
 const NEEDS: &str = "the lines that list the network's devices: run with NCCL_DEBUG=INFO";
 
 fn check(context: &RunContext<'_>) -> Outcome {
-    let Some(expected) = context.questions.site.nics_per_host.filter(|_| needs_a_network(context)) else {
+    let Some(expected) = context.questions.site.nics_per_host else { return Outcome::Idle };
+    if !needs_a_network(context) {
         return Outcome::Idle;
-    };
+    }
     let counts = counts(context);
     if counts.is_empty() {
         return Outcome::Needs(NEEDS);

@@ -100,5 +100,6 @@ pub fn common_host(context: &RunContext<'_>, errors: &[&Event]) -> Option<HostId
     let pairs: Vec<_> =
         errors.iter().filter_map(|event| Some([event.host?, book.peer_host(context, event)?])).collect();
     let mut common = pairs.first()?.iter().filter(|host| pairs.iter().all(|pair| pair.contains(host)));
-    common.next().copied().filter(|_| common.next().is_none())
+    let host = *common.next()?;
+    common.next().is_none().then_some(host)
 }

@@ -4,7 +4,7 @@ use crate::grammar::Field;
 use crate::model::Event;
 
 /// `enum ibv_wc_status`.
-pub fn verbs_status(status: u64) -> &'static str {
+fn verbs_status(status: u64) -> &'static str {
     match status {
         1 => "local length error",
         2 => "local queue pair error",
@@ -25,7 +25,7 @@ pub fn verbs_status(status: u64) -> &'static str {
 }
 
 /// Syndromes of NVIDIA's adapters.
-pub fn vendor_code(code: u64) -> Option<&'static str> {
+fn vendor_code(code: u64) -> Option<&'static str> {
     match code {
         81 => Some("the NIC could not reach the buffer"),
         129 => Some("no acknowledgement came"),
@@ -36,7 +36,8 @@ pub fn vendor_code(code: u64) -> Option<&'static str> {
 
 /// `status 12 (retries exhausted), vendor code 129 (no acknowledgement came)`.
 pub fn completion(event: &Event) -> Option<String> {
-    let (status, vendor) = (event.number(Field::Status)?, event.number(Field::VendorCode)?);
+    let status = event.number(Field::Status)?;
+    let vendor = event.number(Field::VendorCode)?;
     let vendor_words = vendor_code(vendor).map_or(String::new(), |words| format!(" ({words})"));
     Some(format!("status {status} ({}), vendor code {vendor}{vendor_words}", verbs_status(status)))
 }

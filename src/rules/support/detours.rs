@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::links::Logged;
+use super::links::LoggedLink;
 use crate::model::{CommRank, GpuSlot, TopologyId};
 use crate::rules::RunContext;
 use crate::topo::{Gpu, GpuRoute, Origin, Prediction, Settings};
@@ -21,7 +21,7 @@ impl<'a> Predictions<'a> {
 
 /// An SHM or NET link between two GPUs of a host.
 pub struct Detour<'a> {
-    pub logged: Logged<'a>,
+    pub logged: LoggedLink<'a>,
     /// What NCCL should do with the settings that either end logged.
     pub expected: GpuRoute,
     /// What it would do without `NCCL_P2P_DISABLE` and `NCCL_P2P_LEVEL`.
@@ -38,6 +38,11 @@ impl Detour<'_> {
     }
 }
 
+/// What an SHM or NET link goes through, in words.
+pub fn route((_, link): LoggedLink<'_>) -> &'static str {
+    if link.transport == Transport::Shm { "host memory" } else { "the network" }
+}
+
 /// The detours for which a topology is known, or nothing if there is no such link.
 pub fn detours<'a>(context: &RunContext<'a>) -> Option<Vec<Detour<'a>>> {
     let model = context.model;
@@ -47,7 +52,8 @@ pub fn detours<'a>(context: &RunContext<'a>) -> Option<Vec<Detour<'a>>> {
     if !model.has_topology(context.run) {
         return None;
     }
-    let (mut predictions, mut found) = (Predictions::default(), Vec::new());
+    let mut predictions = Predictions::default();
+    let mut found = Vec::new();
     for member in context.members() {
         let links = member
             .links

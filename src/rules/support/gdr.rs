@@ -1,11 +1,11 @@
 //! Why a host's RDMA links lack GPUDirect RDMA.
 
-use crate::finding::Owner;
 use std::cell::LazyCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::links::Logged;
+use super::links::LoggedLink;
+use crate::finding::Owner;
 use crate::grammar::{Field, MessageKind, Network, Remedy, Vendor};
 use crate::host::Readings;
 use crate::model::{Event, HostId};
@@ -127,7 +127,7 @@ pub fn lack(context: &RunContext<'_>, wanted: Reason) -> Option<Lack> {
         _ => (Reason::Unknown, unsupported.get(host)),
     };
     lacking.retain(|(host, _)| reason(host).0 == wanted);
-    let (host, link): &(HostId, Logged<'_>) = lacking.first()?;
+    let (host, link): &(HostId, LoggedLink<'_>) = lacking.first()?;
     let evidence = [context.quote_link(*link)]
         .into_iter()
         .chain(reason(host).1.cloned())

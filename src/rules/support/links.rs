@@ -8,26 +8,26 @@ use crate::model::{CommRank, End, HostId, Link, Model, ProcessId};
 use crate::rules::{LARGE_JOB, RunContext};
 use crate::types::{Evidence, Transport};
 
-pub type Logged<'a> = (&'a CommRank, &'a Link);
+pub type LoggedLink<'a> = (&'a CommRank, &'a Link);
 
 /// With GPUDirect RDMA, and without.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ByGdr<'a> {
-    pub direct: Option<Logged<'a>>,
-    pub staged: Option<Logged<'a>>,
+    pub direct: Option<LoggedLink<'a>>,
+    pub staged: Option<LoggedLink<'a>>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct HostLinks<'a> {
-    pub p2p: Option<Logged<'a>>,
-    pub shm: Option<Logged<'a>>,
+    pub p2p: Option<LoggedLink<'a>>,
+    pub shm: Option<LoggedLink<'a>>,
     /// NET between two ranks of this host.
-    pub net_within: Option<Logged<'a>>,
+    pub net_within: Option<LoggedLink<'a>>,
     /// The rest lead to other hosts, or to ranks that are not in the log.
-    pub tcp: Option<Logged<'a>>,
+    pub tcp: Option<LoggedLink<'a>>,
     pub rdma_sent: ByGdr<'a>,
     pub rdma_received: ByGdr<'a>,
-    pub collnet: Option<Logged<'a>>,
+    pub collnet: Option<LoggedLink<'a>>,
 }
 
 #[derive(Debug)]
@@ -82,12 +82,20 @@ impl<'a> LinkSurvey<'a> {
     }
 
     /// The hosts that have a kind of link, each with its first.
-    pub fn with(&self, kind: impl Fn(&HostLinks<'a>) -> Option<Logged<'a>>) -> Vec<(HostId, Logged<'a>)> {
+    pub fn with(
+        &self,
+        kind: impl Fn(&HostLinks<'a>) -> Option<LoggedLink<'a>>,
+    ) -> Vec<(HostId, LoggedLink<'a>)> {
         self.hosts.iter().filter_map(|(&host, links)| Some((host, kind(links)?))).collect()
     }
 
     pub fn on(&self, host: HostId) -> HostLinks<'a> {
         self.hosts.get(&host).copied().unwrap_or_default()
+    }
+
+    /// Whether any link between hosts uses RDMA.
+    pub fn has_rdma(&self) -> bool {
+        self.hosts.values().any(|links| links.rdma().is_some())
     }
 
     pub fn crosses_hosts(&self) -> bool {
@@ -113,17 +121,17 @@ impl<'a> HostLinks<'a> {
     }
 
     /// Any RDMA link to another host.
-    pub fn rdma(&self) -> Option<Logged<'a>> {
+    pub fn rdma(&self) -> Option<LoggedLink<'a>> {
         self.with_gdr().or(self.rdma_received.staged).or(self.rdma_sent.staged)
     }
 
-    pub fn with_gdr(&self) -> Option<Logged<'a>> {
+    pub fn with_gdr(&self) -> Option<LoggedLink<'a>> {
         self.rdma_received.direct.or(self.rdma_sent.direct)
     }
 }
 
 impl RunContext<'_> {
-    pub fn quote_link(&self, (_, link): Logged<'_>) -> Evidence {
+    pub fn quote_link(&self, (_, link): LoggedLink<'_>) -> Evidence {
         self.model.evidence(link.quote)
     }
 }

@@ -22,7 +22,8 @@ pub fn odd_ones<V: Ord + Clone, T>(all: impl IntoIterator<Item = (V, T)>) -> Opt
     let mut votes = BTreeMap::<&V, usize>::new();
     all.iter().for_each(|(value, _)| *votes.entry(value).or_default() += 1);
     let (&usual, &most) = votes.iter().max_by_key(|&(_, count)| count)?;
-    let (usual, tied) = (usual.clone(), votes.values().filter(|&&count| count == most).count() > 1);
+    let usual = usual.clone();
+    let tied = votes.values().filter(|&&count| count == most).count() > 1;
     let (agreeing, odd): (Vec<_>, Vec<_>) = all.into_iter().partition(|(value, _)| *value == usual);
     Some(Split { usual, example: agreeing.into_iter().next()?.1, odd, tied })
 }

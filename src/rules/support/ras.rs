@@ -11,7 +11,8 @@ pub fn crossed(communicator: &RasCommunicator) -> Option<(&RasRank, &str, &str)>
     let kinds = || communicator.mismatches().take(16);
     let pairs = kinds().flat_map(|a| kinds().filter(move |b| a.0 != b.0).map(move |b| (a, b)));
     let found = pairs.filter_map(|((more, leading), (fewer, lagging))| {
-        let (ahead, behind) = (leading.values().next_back()?, lagging.values().next()?);
+        let ahead = leading.values().next_back()?;
+        let behind = lagging.values().next()?;
         let behind: std::collections::BTreeSet<_> = behind.ranks.iter().map(|rank| rank.rank).collect();
         Some((ahead.size, (ahead.ranks.iter().find(|rank| behind.contains(&rank.rank))?, more, fewer)))
     });

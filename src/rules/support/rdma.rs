@@ -29,10 +29,8 @@ pub fn unreachable<'a>(context: &RunContext<'a>) -> Vec<&'a Event> {
 /// The NICs that the process behind an error used, or else all that it has.
 pub fn nics_behind<'a>(context: &RunContext<'a>, event: &Event) -> Vec<&'a Nic> {
     let Some(process) = event.process.map(|id| &context.model[id]) else { return Vec::new() };
-    let (nics, links) = (
-        context.model.nics(process),
-        context.model.members_in(process).iter().flat_map(|member| &member.links),
-    );
+    let nics = context.model.nics(process);
+    let links = context.model.members_in(process).iter().flat_map(|member| &member.links);
     let used = |nic: &&Nic| match event.text(Field::Nic) {
         Some(name) => name.split(':').next() == nic.name.split(':').next(),
         None => links.clone().any(|link| link.transport == Transport::Net && link.nic == Some(nic.index)),
@@ -43,7 +41,8 @@ pub fn nics_behind<'a>(context: &RunContext<'a>, event: &Event) -> Vec<&'a Nic> 
 
 /// A NIC list that shows InfiniBand and RoCE both in use, and the layer that fewer links use.
 pub fn mixed_layers<'a>(context: &RunContext<'a>) -> Option<(LinkLayer, &'a Event)> {
-    let (mut counts, mut lists) = ([0usize; 2], [None; 2]);
+    let mut counts = [0usize; 2];
+    let mut lists = [None; 2];
     for member in context.members() {
         let list = context
             .model

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::links::Logged;
+use super::links::LoggedLink;
 use crate::grammar::{Field, MessageKind};
 use crate::model::{Event, HostId, Process};
 use crate::rules::RunContext;
@@ -42,7 +42,7 @@ pub fn fallback(context: &RunContext<'_>, wanted: Reason) -> Option<Fallback> {
         lines.insert(host, why);
         reason == wanted
     });
-    let &(host, link): &(HostId, Logged<'_>) = links.first()?;
+    let &(host, link): &(HostId, LoggedLink<'_>) = links.first()?;
     let evidence = [context.quote_link(link)]
         .into_iter()
         .chain(lines[&host].iter().map(|event| context.quote(event)))

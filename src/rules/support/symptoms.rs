@@ -12,7 +12,7 @@ pub fn nccl_errors<'a>(context: &RunContext<'a>) -> Vec<&'a Event> {
 }
 
 /// Completion status 5 flushes a queue after its first real error.
-pub fn is_flush(event: &Event) -> bool {
+fn is_flush(event: &Event) -> bool {
     event.kind == MessageKind::CompletionError && event.number(Field::Status) == Some(5)
 }
 

@@ -22,16 +22,19 @@ impl<'a> Waiters<'a> {
         let reports = context.all_errors(&[MessageKind::Timeout, MessageKind::AsyncError]);
         // The C++ runtime repeats a report without `[rankN]`, and its `[Rank N]` counts within the group.
         let has_tags = reports.iter().any(|line| line.tagged);
-        let (mut by_rank, mut progress) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-        reports
-            .iter()
-            .filter(|event| event.tagged || !has_tags || event.number(Field::GroupRank).is_none())
-            .filter_map(|&event| Some((event.rank?, event)))
-            .for_each(|(rank, event)| _ = by_rank.entry(rank).or_insert(event));
-        context
-            .seen(MessageKind::Progress)
-            .filter_map(|event| Some((event.rank?, event)))
-            .for_each(|(rank, event)| progress.entry(rank).or_default().push(event));
+        let mut by_rank = BTreeMap::new();
+        for &event in &reports {
+            let has_job_rank = event.tagged || !has_tags || event.number(Field::GroupRank).is_none();
+            if has_job_rank && let Some(rank) = event.rank {
+                by_rank.entry(rank).or_insert(event);
+            }
+        }
+        let mut progress = BTreeMap::<_, Vec<_>>::new();
+        for event in context.seen(MessageKind::Progress) {
+            if let Some(rank) = event.rank {
+                progress.entry(rank).or_default().push(event);
+            }
+        }
         Self { reports, by_rank, progress }
     }
 
@@ -77,7 +80,7 @@ impl<'a> Waiters<'a> {
         let mut bystanders = self.progress.iter().filter(|(rank, _)| !self.by_rank.contains_key(rank));
         let (_, lines) = bystanders.next()?;
         let is_only = bystanders.next().is_none() && self.by_rank.len() + 1 == size as usize;
-        lines.first().copied().filter(|_| is_only)
+        if is_only { lines.first().copied() } else { None }
     }
 
     /// Whether everyone who waited did so in the very first collective.

@@ -6,10 +6,8 @@ use crate::rules::culprits::Culprits;
 
 /// The remedies of a grammar entry that fit the job, one a line.
 pub fn remedies(context: &RunContext<'_>, entries: &[RemedyEntry]) -> String {
-    let is_set = |setting: &str| {
-        setting.split_once('=').is_some_and(|(name, value)| context.value_of(name) == Some(value))
-    };
-    let fitting = entries.iter().filter(|entry| entry.if_set.as_deref().is_none_or(is_set));
+    let fitting =
+        entries.iter().filter(|entry| entry.if_set.as_deref().is_none_or(|setting| context.is_set(setting)));
     context.advise(&fitting.map(RemedyEntry::remedy).collect::<Vec<_>>())
 }
 

@@ -1,9 +1,9 @@
 //! Ties the faults that topologies show to the hosts and ranks that have them.
 
-use crate::rules::hosts::{Readings, readings_of};
 use std::collections::BTreeSet;
 
 use crate::finding::Confidence;
+use crate::rules::hosts::{Readings, readings_of};
 use crate::rules::prelude::*;
 use crate::topo::{Gpu, Topology};
 use crate::types::{Evidence, HostName, Rank, host_list, rank_list};
@@ -37,7 +37,8 @@ pub(super) fn report<'a>(
         .collect();
     let is_loud = all.iter().flat_map(|(.., found)| found).any(|fault| fault.confidence > Possible);
     all.iter_mut().for_each(|(.., found)| found.retain(|fault| !is_loud || fault.confidence > Possible));
-    let (mut faults, mut blame) = (Vec::new(), Blame::default());
+    let mut faults = Vec::new();
+    let mut blame = Blame::default();
     for (described, found) in all {
         if found.is_empty() {
             continue;
@@ -49,12 +50,15 @@ pub(super) fn report<'a>(
             for (member, gpu) in occupants.iter().filter(|(_, gpu)| gpu.slot.host == fault.host) {
                 blame.hosts.insert(context.model[context.model.host_of(member)].name.clone());
                 let is_its_gpu = fault.gpu.is_some_and(|faulty| faulty.index == gpu.index);
-                blame.ranks.extend(context.model.world_rank(member).filter(|_| is_its_gpu));
+                if is_its_gpu {
+                    blame.ranks.extend(context.model.world_rank(member));
+                }
             }
         }
         faults.push(found);
     }
-    let (first, fullest) = (faults.first()?.first()?, faults.iter().map(Vec::len).max()?);
+    let first = faults.first()?.first()?;
+    let fullest = faults.iter().map(Vec::len).max()?;
     let ranks = if blame.ranks.is_empty() { blame.listed } else { blame.ranks };
     let more = match fullest.max(ranks.len()) - 1 {
         0 => String::new(),

@@ -13,10 +13,7 @@ pub struct LoadedFile<'a> {
 impl<'a> RunContext<'a> {
     /// The file that NCCL loaded on any of a finding's hosts, or anywhere if it names none.
     pub fn topology_file(&self, finding: &Finding) -> Option<LoadedFile<'a>> {
-        let is_in_place = |line: &Event| {
-            finding.hosts.is_empty()
-                || line.host.is_some_and(|host| finding.hosts.contains(&self.model[host].name))
-        };
+        let is_in_place = |line: &Event| finding.hosts.is_empty() || self.is_on(line, &finding.hosts);
         let could_not_open =
             |line: &Event| self.seen(MessageKind::TopoFileMissing).any(|other| other.host == line.host);
         let is_loaded =
@@ -51,11 +48,11 @@ impl<'a> RunContext<'a> {
 }
 
 impl LoadedFile<'_> {
-    pub fn as_cause(&self, harm: &str) -> String {
-        format!("the topology file that NCCL loaded, {}, {harm}: {} tells", self.path, self.check_command())
-    }
-
-    pub fn check_command(&self) -> String {
-        format!("`ncclscope check {} --against DUMP`, with a dump made without it,", shell_word(self.path))
+    fn as_cause(&self, harm: &str) -> String {
+        let check = format!("`ncclscope check {} --against DUMP`", shell_word(self.path));
+        let path = self.path;
+        format!(
+            "the topology file that NCCL loaded, {path}, {harm}: {check}, with a dump made without it, tells"
+        )
     }
 }

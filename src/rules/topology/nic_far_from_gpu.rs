@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::model::{End, GpuSlot, HostId, Link};
 use crate::rules::prelude::*;
 use crate::rules::support::detours::Predictions;
-use crate::rules::support::links::Logged;
+use crate::rules::support::links::LoggedLink;
 use crate::topo::{Net, Origin, PathType, Settings};
 use crate::types::{Transport, Version};
 
@@ -32,7 +32,7 @@ const NEEDS: &str =
 #[derive(Clone, Copy)]
 struct Use<'a> {
     driver: &'a CommRank,
-    logged: Logged<'a>,
+    logged: LoggedLink<'a>,
 }
 
 struct Far<'a> {
@@ -43,13 +43,14 @@ struct Far<'a> {
 }
 
 fn check(context: &RunContext<'_>) -> Outcome {
-    if context.links().hosts.values().all(|links| links.rdma().is_none()) {
+    if !context.links().has_rdma() {
         return Outcome::Idle;
     }
     if !context.model.has_topology(context.run) {
         return Outcome::Needs(NEEDS);
     }
-    let (mut predictions, mut far) = (Predictions::default(), Vec::new());
+    let mut predictions = Predictions::default();
+    let mut far = Vec::new();
     for on_host in uses(context).values() {
         for own in on_host.chunk_by(|a, b| gpu_key(a.driver) == gpu_key(b.driver)) {
             let mut gpu_slots = context.model.slots(context.run, own[0].driver);
@@ -110,7 +111,8 @@ fn gpu_key(member: &CommRank) -> impl Ord + use<> {
 
 /// For each host, the distinct pairs of GPU and NIC in its RDMA links, sorted by GPU. Receives come first.
 fn uses<'a>(context: &RunContext<'a>) -> BTreeMap<HostId, Vec<Use<'a>>> {
-    let (model, mut hosts) = (context.model, BTreeMap::<_, Vec<_>>::new());
+    let model = context.model;
+    let mut hosts = BTreeMap::<_, Vec<_>>::new();
     for member in context.members() {
         let is_rdma = |link: &&Link| {
             link.transport == Transport::Net && link.nic.is_some() && !model.is_tcp(member, link)
@@ -130,7 +132,11 @@ fn uses<'a>(context: &RunContext<'a>) -> BTreeMap<HostId, Vec<Use<'a>>> {
 }
 
 /// The port that a link uses: by number in the rank's own print, and by name anywhere else.
-fn port<'a>(context: &RunContext<'a>, gpu_slot: GpuSlot<'a>, (member, link): Logged<'a>) -> Option<&'a Net> {
+fn port<'a>(
+    context: &RunContext<'a>,
+    gpu_slot: GpuSlot<'a>,
+    (member, link): LoggedLink<'a>,
+) -> Option<&'a Net> {
     let mut nets = gpu_slot.topology.nets_on(gpu_slot.gpu.slot.host);
     if gpu_slot.topology.origin == Origin::Print {
         return nets.find(|net| Some(net.dev) == link.nic.map(u32::from));

@@ -78,7 +78,8 @@ fn narrow_widths(host: &Readings) -> Option<Finding> {
     // Grace reaches its GPU over C2C, and keeps a one-lane PCIe link for management.
     let on_grace = host.smi.gpus.iter().any(|gpu| gpu.is_in_rack());
     let queried = host.smi.gpus.iter().enumerate().filter(|_| !on_grace).filter_map(|(index, gpu)| {
-        let (now, most) = (gpu.width.as_ref()?, gpu.max_width.as_ref()?);
+        let now = gpu.width.as_ref()?;
+        let most = gpu.max_width.as_ref()?;
         let model = gpu.name.as_ref().map(|name| name.value.as_str());
         Some(Width {
             label: format!("GPU {index}"),
@@ -95,8 +96,10 @@ fn narrow_widths(host: &Readings) -> Option<Finding> {
     let nics = host.pci.of_class(PciClass::RdmaNic).filter(|nic| nic.bus_id.packed() & 0xf == 0);
     let listed =
         gpus.map(|gpu| ("GPU", gpu)).chain(nics.map(|nic| ("NIC", nic))).filter_map(|(kind, device)| {
-            let (now, most) = (device.link.as_ref()?, device.max_link.as_ref()?);
-            let (label, lanes) = (format!("{kind} {}", device.bus_id), (now.value.width, most.value.width));
+            let now = device.link.as_ref()?;
+            let most = device.max_link.as_ref()?;
+            let label = format!("{kind} {}", device.bus_id);
+            let lanes = (now.value.width, most.value.width);
             Some(Width {
                 label,
                 model: Some(&device.description),

@@ -1,7 +1,7 @@
 //! A link uses a worse transport than the topology allows.
 
 use crate::rules::prelude::*;
-use crate::rules::support::detours::{Detour, detours};
+use crate::rules::support::detours::{Detour, detours, route};
 use crate::topo::PathType;
 use crate::types::Transport;
 
@@ -88,6 +88,6 @@ fn describe<'d, 'a>(
 ) -> Option<(String, &'d Detour<'a>, Culprits)> {
     let first = *detours.first()?;
     let culprits = Culprits::of_members(context, detours.iter().map(|detour| detour.logged.0)).hosts_only();
-    let route = if first.logged.1.transport == Transport::Shm { "host memory" } else { "the network" };
+    let route = route(first.logged);
     Some((format!("GPUs on {culprits} talk through {route}, although {although}"), first, culprits))
 }

@@ -1,14 +1,14 @@
 //! Containers split one machine into several.
 
-use super::nvls_unused;
-use crate::rules::topology::transport_unexpected;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::nvls_unused;
 use crate::model::{End, HostId};
 use crate::rules::prelude::*;
 use crate::rules::support::detours::detours;
-use crate::rules::support::links::Logged;
+use crate::rules::support::links::LoggedLink;
 use crate::rules::support::switches::{disables_shm, limits_p2p};
+use crate::rules::topology::transport_unexpected;
 use crate::types::Transport;
 
 pub static RULE: Rule = Rule {
@@ -41,8 +41,8 @@ fn check(context: &RunContext<'_>) -> Outcome {
         context.seen(MessageKind::Setting).any(|event| limits_p2p(event) || disables_shm(event));
     let mut split = context.links().with(|links| links.net_within.filter(|_| !is_switched_off));
     if !split.is_empty() {
-        let namesakes = context.namesakes();
-        split.retain(|(host, _)| !namesakes.contains(host));
+        let ambiguous_hosts = context.ambiguous_hosts();
+        split.retain(|(host, _)| !ambiguous_hosts.contains(host));
     }
     let unintended = hosts_that_would_not_choose_net(context, &split);
     split.retain(|(host, (member, link))| {
@@ -76,7 +76,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
 /// Hosts with NVLink between the two GPUs or with NVSwitches, with their own `NCCL_HOSTID`, or with two GPUs of one number.
 fn hosts_that_would_not_choose_net(
     context: &RunContext<'_>,
-    split: &[(HostId, Logged<'_>)],
+    split: &[(HostId, LoggedLink<'_>)],
 ) -> FxHashSet<HostId> {
     if split.is_empty() {
         return FxHashSet::default();

@@ -23,7 +23,7 @@ and direction, and on PCIe hosts that is often right.",
 };
 
 fn check(context: &RunContext<'_>) -> Outcome {
-    if context.links().with(|links| links.rdma()).is_empty() {
+    if !context.links().has_rdma() {
         return Outcome::Idle;
     }
     let by_setting = lack(context, Reason::Setting).map(|lack| {
@@ -51,9 +51,7 @@ fn unexplained(context: &RunContext<'_>, lack: Lack) -> Finding {
         "network data on {} takes a detour through host memory, without GPUDirect RDMA",
         lack.culprits
     );
-    let on_those_hosts = |line: &&Event| {
-        line.host.is_some_and(|host| lack.culprits.hosts().contains(&context.model[host].name))
-    };
+    let on_those_hosts = |line: &&Event| context.is_on(line, lack.culprits.hosts());
     let has_driver = [MessageKind::DmaBuf, MessageKind::GdrNicEnabled]
         .into_iter()
         .find_map(|kind| context.seen(kind).find(on_those_hosts));

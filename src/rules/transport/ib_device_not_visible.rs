@@ -1,9 +1,7 @@
 //! The job cannot see the host's RDMA devices.
 
 use crate::rules::prelude::*;
-use crate::rules::site::site_gdr;
-use crate::rules::site::site_network;
-use crate::rules::site::site_nic_count;
+use crate::rules::site::{site_gdr, site_network, site_nic_count};
 use crate::rules::support::sockets::{Fallback, Reason, fallback};
 
 pub static RULE: Rule = Rule {
@@ -67,18 +65,14 @@ fn finding(context: &RunContext<'_>, tcp: Fallback) -> Finding {
         .blame(tcp.culprits)
 }
 
-fn is_on(context: &RunContext<'_>, line: &Event, hosts: &Culprits) -> bool {
-    line.host.is_some_and(|host| hosts.hosts().contains(&context.model[host].name))
-}
-
 /// The `NCCL_IB_HCA` that those hosts log, or else the one that the job's script echoes.
 fn filter_on<'a>(context: &RunContext<'a>, hosts: &Culprits) -> Option<&'a str> {
-    let logged = context.setting("NCCL_IB_HCA").find(|(_, line)| is_on(context, line, hosts));
+    let logged = context.setting("NCCL_IB_HCA").find(|(_, line)| context.is_on(line, hosts.hosts()));
     let mut echoes = context.seen(MessageKind::EnvironmentEcho).rev().filter_map(Event::setting);
     let echoed = echoes.find(|(name, _)| *name == "NCCL_IB_HCA").map(|(_, value)| value);
     logged.map(|(value, _)| value).or(echoed).filter(|filter| !filter.is_empty())
 }
 
 fn is_filter_elsewhere(context: &RunContext<'_>, hosts: &Culprits, filter: &str) -> bool {
-    context.setting("NCCL_IB_HCA").any(|(value, line)| value == filter && !is_on(context, line, hosts))
+    context.setting("NCCL_IB_HCA").any(|(value, line)| value == filter && !context.is_on(line, hosts.hosts()))
 }

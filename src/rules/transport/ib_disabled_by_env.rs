@@ -1,9 +1,7 @@
 //! NCCL_IB_DISABLE puts traffic between hosts on TCP.
 
 use crate::rules::prelude::*;
-use crate::rules::site::site_gdr;
-use crate::rules::site::site_network;
-use crate::rules::site::site_nic_count;
+use crate::rules::site::{site_gdr, site_network, site_nic_count};
 use crate::rules::support::sockets::{Reason, fallback};
 
 pub static RULE: Rule = Rule {

@@ -1,9 +1,7 @@
 //! libibverbs is missing, so RDMA hardware goes unused.
 
 use crate::rules::prelude::*;
-use crate::rules::site::site_gdr;
-use crate::rules::site::site_network;
-use crate::rules::site::site_nic_count;
+use crate::rules::site::{site_gdr, site_network, site_nic_count};
 use crate::rules::support::sockets::{Reason, fallback};
 
 pub static RULE: Rule = Rule {

@@ -28,11 +28,14 @@ fn check(context: &RunContext<'_>) -> Outcome {
         .flat_map(|name| context.setting(name))
         .next()
         .is_some();
+    if is_intended {
+        return Outcome::Idle;
+    }
     let mut domains = BTreeMap::<_, Vec<_>>::new();
-    fabrics(context)
-        .into_values()
-        .for_each(|fabric| domains.entry(fabric.uuid).or_default().push((fabric.clique, fabric.line)));
-    let splits: Vec<_> = domains.into_values().filter_map(odd_ones).filter(|_| !is_intended).collect();
+    for fabric in fabrics(context).into_values() {
+        domains.entry(fabric.uuid).or_default().push((fabric.clique, fabric.line));
+    }
+    let splits: Vec<_> = domains.into_values().filter_map(odd_ones).collect();
     Outcome::if_found(splits.first().map(|first| {
         let odd = || splits.iter().flat_map(|split| &split.odd).map(|&(_, line)| line);
         let culprits = Culprits::of_events(context, odd()).hosts_only();

@@ -1,8 +1,8 @@
 //! Hosts of one NVLink domain talk over the network.
 
-use super::nvls_unused;
 use std::collections::BTreeMap;
 
+use super::nvls_unused;
 use crate::rules::prelude::*;
 use crate::rules::support::fabric::fabrics;
 
@@ -28,7 +28,10 @@ fn check(context: &RunContext<'_>) -> Outcome {
     }
     let without = context.communicators().find_map(|comm| {
         let (layout, quote) = context.model.members_of(comm).find_map(|member| member.layout)?;
-        let hosts = if layout.mnnvl { return None } else { context.model.hosts_of(comm) };
+        if layout.mnnvl {
+            return None;
+        }
+        let hosts = context.model.hosts_of(comm);
         let mut cliques = BTreeMap::<_, Vec<_>>::new();
         hosts
             .iter()

@@ -8,7 +8,7 @@ pub(super) mod ib_device_not_visible;
 pub(super) mod ib_disabled_by_env;
 pub(super) mod ib_verbs_library_missing;
 mod mnnvl_clique_split;
-pub(super) mod mnnvl_unused;
+mod mnnvl_unused;
 pub(super) mod net_plugin_not_loaded;
 pub(super) mod net_socket_between_hosts;
 mod nic_missing;

@@ -1,9 +1,7 @@
 //! The network plugin that the fabric needs did not load.
 
 use crate::rules::prelude::*;
-use crate::rules::site::site_gdr;
-use crate::rules::site::site_network;
-use crate::rules::site::site_nic_count;
+use crate::rules::site::{site_gdr, site_network, site_nic_count};
 use crate::rules::support::sockets::{Reason, fallback};
 
 pub static RULE: Rule = Rule {

@@ -1,8 +1,7 @@
 //! Data crosses hosts over TCP.
 
 use crate::rules::prelude::*;
-use crate::rules::site::site_gdr;
-use crate::rules::site::site_network;
+use crate::rules::site::{site_gdr, site_network};
 use crate::rules::support::links::NEEDS_LINKS;
 use crate::rules::support::sockets::{Reason, fallback};
 

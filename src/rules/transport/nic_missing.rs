@@ -1,11 +1,11 @@
 //! A host has fewer NICs than its peers.
 
-use crate::finding::Severity;
-use crate::rules::site::site_nic_count;
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::finding::Severity;
 use crate::model::HostId;
 use crate::rules::prelude::*;
+use crate::rules::site::site_nic_count;
 use crate::rules::support::majority::odd_ones;
 use crate::types::Rank;
 
@@ -37,9 +37,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
             .fix(fix);
         return Outcome::judged([finding.cite([context.quote(refusal)])]);
     }
-    if context.run.hosts.len() < 2
-        || (context.links().with(|links| links.rdma()).is_empty() && context.failure.is_none())
-    {
+    if context.run.hosts.len() < 2 || (!context.links().has_rdma() && context.failure.is_none()) {
         return Outcome::if_found(as_nccl_says(context));
     }
     let mut hosts = BTreeMap::<HostId, (BTreeSet<&str>, &Event)>::new();
@@ -104,7 +102,7 @@ fn as_nccl_says(context: &RunContext<'_>) -> Option<Finding> {
     let first = context
         .seen(MessageKind::NetDeviceCount)
         .next()
-        .filter(|_| context.failure.is_some() || !context.links().with(|links| links.rdma()).is_empty())?;
+        .filter(|_| context.failure.is_some() || context.links().has_rdma())?;
     let culprits = Culprits::of_ranks(
         context,
         context
@@ -113,7 +111,8 @@ fn as_nccl_says(context: &RunContext<'_>) -> Option<Finding> {
             .map(|rank| Rank(rank as u32)),
     )
     .hosts_only();
-    let (count, most) = (first.number(Field::Count)?, first.number(Field::Size)?);
+    let count = first.number(Field::Count)?;
+    let most = first.number(Field::Size)?;
     Some(
         finding(
             context,

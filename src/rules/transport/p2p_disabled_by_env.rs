@@ -1,10 +1,9 @@
 //! A setting keeps GPUs from talking directly.
 
-use super::mnnvl_unused;
-use super::nvls_unused;
+use super::{mnnvl_unused, nvls_unused};
 use crate::rules::prelude::*;
-use crate::rules::support::detours::{Detour, detours};
-use crate::rules::support::links::Logged;
+use crate::rules::support::detours::{Detour, detours, route};
+use crate::rules::support::links::LoggedLink;
 use crate::rules::support::switches::{disables_p2p, limits_p2p};
 use crate::rules::topology::transport_unexpected;
 use crate::types::Transport;
@@ -30,13 +29,15 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let is_about_p2p =
         |event: &&Event| matches!(event.setting(), Some(("NCCL_P2P_DISABLE" | "NCCL_P2P_LEVEL", _)));
     let lines: Vec<_> = context.seen(MessageKind::Setting).filter(is_about_p2p).filter(is_slowed).collect();
-    let finding = match lines.iter().any(|line| disables_p2p(line)) {
-        _ if lines.is_empty() => None,
-        true => without_topology(context, lines.into_iter().filter(|line| disables_p2p(line)).collect()),
-        false => match detours(context) {
-            Some(detours) => too_tight(context, &detours),
-            None => without_topology(context, lines.into_iter().filter(|line| limits_p2p(line)).collect()),
-        },
+    if lines.is_empty() {
+        return Outcome::Idle;
+    }
+    let finding = if lines.iter().any(|line| disables_p2p(line)) {
+        without_topology(context, lines.into_iter().filter(|line| disables_p2p(line)).collect())
+    } else if let Some(detours) = detours(context) {
+        too_tight(context, &detours)
+    } else {
+        without_topology(context, lines.into_iter().filter(|line| limits_p2p(line)).collect())
     };
     Outcome::if_found(finding.map(|finding| {
         let fix =
@@ -59,19 +60,16 @@ fn switches(context: &RunContext<'_>) -> &'static str {
 }
 
 /// A link within the host of `line` that is not P2P.
-fn slowed<'a>(context: &RunContext<'a>, line: &Event) -> Option<Logged<'a>> {
+fn slowed<'a>(context: &RunContext<'a>, line: &Event) -> Option<LoggedLink<'a>> {
     let links = context.links().on(line.host?);
     links.shm.or(links.net_within)
-}
-
-fn route((_, link): Logged<'_>) -> &'static str {
-    if link.transport == Transport::Shm { "host memory" } else { "the network" }
 }
 
 fn without_topology(context: &RunContext<'_>, lines: Vec<&Event>) -> Option<Finding> {
     let first = *lines.first()?;
     let ((name, value), link) = first.setting().zip(slowed(context, first))?;
-    let (culprits, route) = (Culprits::of_events(context, lines).hosts_only(), route(link));
+    let culprits = Culprits::of_events(context, lines).hosts_only();
+    let route = route(link);
     let finding = if disables_p2p(first) && !context.has(MessageKind::P2pDenied) {
         RULE.warning(Certain, format!("{name}={value} sends data between GPUs through {route} on {culprits}"))
     } else {
@@ -101,11 +99,10 @@ fn too_tight(context: &RunContext<'_>, detours: &[Detour<'_>]) -> Option<Finding
         first.unrestricted.path.kind,
         route(first.logged)
     );
-    let finding = match first.unrestricted.is_certain {
-        true => RULE.warning(Certain, summary),
-        false => {
-            RULE.warning(Likely, summary).detail("by default they would use P2P, if the driver allows it")
-        }
+    let finding = if first.unrestricted.is_certain {
+        RULE.warning(Certain, summary)
+    } else {
+        RULE.warning(Likely, summary).detail("by default they would use P2P, if the driver allows it")
     };
     Some(finding.cite([context.quote(line)]).cite(first.evidence(context)).blame(culprits))
 }

@@ -1,13 +1,12 @@
 //! What a topology file lacks or misspells that NCCL cannot make up for.
 
-use super::trim_command;
-use super::{Flaw, Problem};
+use super::{Flaw, Problem, trim_command};
 use crate::finding::{Confidence, Severity};
 use crate::topo::from_xml::{self, Class};
 use crate::topo::strict::element_slots;
 use crate::topo::trim::is_surely_made_up;
 use crate::topo::xml::Element;
-use crate::types::{CpuSet, Version};
+use crate::types::{BusId, CpuSet, Version};
 
 /// A fault of one element: how bad, what, and the remedy.
 type Gap = (Severity, &'static str, &'static str);
@@ -101,7 +100,7 @@ fn gap_of(element: &Element) -> Option<Gap> {
 
 /// NCCL finds a device by comparing text with the name that sysfs gives it.
 fn is_unmatchable(address: &str) -> bool {
-    address.parse::<crate::types::BusId>().is_ok_and(|bus| bus.to_string() != address)
+    address.parse::<BusId>().is_ok_and(|bus| bus.to_string() != address)
 }
 
 /// A file that loads can still leave too few slots for the GPU and the NICs that each rank adds.

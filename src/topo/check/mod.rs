@@ -10,7 +10,7 @@ pub use problem::{Flaw, Problem};
 use super::from_xml::hosts_of;
 use super::model::Topology;
 use super::overlay::Dump;
-use super::strict::{self, Loaded, Remark};
+use super::strict::{self, Loaded, ParseProblem};
 use super::xml::{self, Element};
 use crate::finding::{Confidence, Severity};
 use crate::types::{Evidence, Text, Version};
@@ -28,10 +28,10 @@ pub struct Checked {
 /// With a `machine`, also whether the file fits it.
 pub fn check(file: &str, bytes: &[u8], version: Version, machine: Option<&Dump>) -> Checked {
     let text = Text::new(file, &crate::text::decode(bytes));
-    let problem = |remark: &Remark, severity, lead: &str| {
-        Problem::new(Flaw::Invalid, severity, Confidence::Certain, format!("{lead}{}", remark.what))
-            .cite([quote(&text, bytes, remark.offset)])
-            .fix(remark.remedy)
+    let problem = |found: &ParseProblem, severity, lead: &str| {
+        Problem::new(Flaw::Invalid, severity, Confidence::Certain, format!("{lead}{}", found.what))
+            .cite([quote(&text, bytes, found.offset)])
+            .fix(found.remedy)
     };
     let document = xml::read(&text, "system").ok();
     let has_amd_gpus =
@@ -50,8 +50,8 @@ pub fn check(file: &str, bytes: &[u8], version: Version, machine: Option<&Dump>)
         }
         Ok(Loaded { elements: 0, .. }) => problems.push(no_system(&text, bytes)),
         Ok(Loaded { elements, misread, skipped }) => {
-            problems.extend(misread.iter().map(|remark| problem(remark, Severity::Warning, "")));
-            problems.extend(skipped.iter().map(|remark| problem(remark, Severity::Note, "")));
+            problems.extend(misread.iter().map(|found| problem(found, Severity::Warning, "")));
+            problems.extend(skipped.iter().map(|found| problem(found, Severity::Note, "")));
             problems.extend(document.iter().flat_map(|read| gaps::no_room(&read.root, *elements, version)));
         }
     }
@@ -59,7 +59,8 @@ pub fn check(file: &str, bytes: &[u8], version: Version, machine: Option<&Dump>)
         problems.extend(several_hosts(&document.root).or_else(|| stale::values(&document.root, version)));
         problems.extend(gaps::find(&document.root));
     }
-    if let Some(dump) = machine.filter(|_| problems.iter().all(|problem| problem.severity < Severity::Error))
+    if let Some(dump) = machine
+        && problems.iter().all(|problem| problem.severity < Severity::Error)
     {
         problems.extend(against::problems(dump, file, bytes, version));
     }

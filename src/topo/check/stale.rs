@@ -1,7 +1,6 @@
 //! Values in a topology file that NCCL trusts, though they may be another host's.
 
-use super::trim_command;
-use super::{Flaw, Problem};
+use super::{Flaw, Problem, trim_command};
 use crate::finding::{Confidence, Severity};
 use crate::topo::trim::may_be_made_up;
 use crate::topo::xml::Element;

@@ -7,6 +7,7 @@ use super::{
     Switch, Topology,
 };
 use crate::topo::error::{ReadError, within};
+use crate::topo::path::LOCAL_BANDWIDTH;
 use crate::types::{CpuSet, Evidence};
 
 impl Topology {
@@ -93,8 +94,9 @@ impl Topology {
     ) -> &mut Net {
         // NCCL takes a port of unknown speed for 10 Gb/s. A source with no speeds at all should not
         // make the port every path's bottleneck.
-        let unknown = if self.origin == Origin::Dump { 1.25 } else { crate::topo::path::LOCAL_BANDWIDTH };
-        let (index, Slot { node: card, host, .. }) = (self.nets.len(), self.nics[nic].slot.clone());
+        let unknown = if self.origin == Origin::Dump { 1.25 } else { LOCAL_BANDWIDTH };
+        let index = self.nets.len();
+        let Slot { node: card, host, .. } = self.nics[nic].slot;
         let node = self.graph.add_node(Part::Net(index));
         self.join(card, node, Link::Net(bandwidth.unwrap_or(unknown)));
         self.nets.push(Net {
@@ -113,7 +115,7 @@ impl Topology {
         &mut self.nets[index]
     }
 
-    pub(in crate::topo) fn the_nvswitch(&mut self) -> NodeIndex {
+    pub(in crate::topo) fn get_or_add_nvswitch(&mut self) -> NodeIndex {
         *self.nvswitch.get_or_insert_with(|| self.graph.add_node(Part::NvSwitch))
     }
 

@@ -282,9 +282,14 @@ impl Topology {
         }
     }
 
+    /// A slot and the switches above it, from the bottom up.
+    pub(super) fn way_up<'a>(&'a self, slot: &'a Slot) -> impl Iterator<Item = &'a Slot> {
+        std::iter::successors(Some(slot), |slot| self.slot(self.graph[slot.parent]))
+    }
+
     /// The highest switch above a device, or the device itself if it hangs right under a NUMA node.
     pub fn top<'a>(&'a self, slot: &'a Slot) -> &'a Slot {
-        std::iter::successors(Some(slot), |slot| self.slot(self.graph[slot.parent])).last().unwrap_or(slot)
+        self.way_up(slot).last().unwrap_or(slot)
     }
 
     /// The switches, GPUs and NICs right below a NUMA node or a switch, in the source's order.

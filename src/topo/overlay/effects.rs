@@ -78,9 +78,10 @@ impl Effects {
                 warning.into(),
             ]
         };
-        let mut text = match rows.is_empty() {
-            true => paragraph("The file changes no path, link, speed or core of this host."),
-            false => "The file changes\n".to_owned() + &table(&rows.iter().map(row).collect::<Vec<_>>()),
+        let mut text = if rows.is_empty() {
+            paragraph("The file changes no path, link, speed or core of this host.")
+        } else {
+            "The file changes\n".to_owned() + &table(&rows.iter().map(row).collect::<Vec<_>>())
         };
         let others = self.changes.iter().map(|change| change.host).filter(|&other| other != host);
         let others = number_ranges(others.map(|other| other as u32));

@@ -80,7 +80,7 @@ impl Dump {
     pub fn under(&self, name: &str, bytes: &[u8], version: Version) -> Result<Overlay<'_>, OverlayError> {
         let refused = |what: String| OverlayError::Refused { version, what };
         let loaded =
-            strict::load(bytes, version, self.topology.is_rccl).map_err(|remark| refused(remark.what))?;
+            strict::load(bytes, version, self.topology.is_rccl).map_err(|problem| refused(problem.what))?;
         let text = Text::new(name, &crate::text::decode(bytes));
         let file = match loaded.elements {
             0 => Element::new("system", &Evidence::new(&text.file, 1, "")),
@@ -111,8 +111,9 @@ impl Dump {
         }
         let is_from_file = |cpu: &&Element| file.named("cpu").any(|own| own.line == cpu.line);
         let keeps_hashes = version.since(21, 5) && !version.since(27, 3);
-        if let Some(cpu) =
-            system.children.iter().find(is_from_file).filter(|_| hosts.len() > 1 && keeps_hashes)
+        if hosts.len() > 1
+            && keeps_hashes
+            && let Some(cpu) = system.children.iter().find(is_from_file)
         {
             return Err(Failure {
                 what: format!(

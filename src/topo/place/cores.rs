@@ -44,8 +44,9 @@ fn physical_cores(cpumap: &CpuSet, known: &[CpuSet], wanted: usize) -> Vec<Vec<u
     }
     let cpus: Vec<_> = cpumap.iter().collect();
     let (firsts, seconds) = cpus.split_at(cpus.len() / 2);
-    match shows_siblings(cpumap) && firsts.len() >= wanted {
-        true => firsts.iter().zip(seconds).map(|(&first, &second)| vec![first, second]).collect(),
-        false => cpus.iter().map(|&cpu| vec![cpu]).collect(),
+    if shows_siblings(cpumap) && firsts.len() >= wanted {
+        firsts.iter().zip(seconds).map(|(&first, &second)| vec![first, second]).collect()
+    } else {
+        cpus.iter().map(|&cpu| vec![cpu]).collect()
     }
 }

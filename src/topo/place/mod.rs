@@ -47,7 +47,7 @@ pub enum PlaceError {
 
 #[derive(Debug, Serialize)]
 pub struct Placement {
-    pub ranks: Vec<Seat>,
+    pub ranks: Vec<RankPlacement>,
     pub cuda_visible_devices: String,
     /// The kinds of GPU set, best first. Empty if there was no choice to make.
     pub choices: Vec<Choice>,
@@ -60,7 +60,7 @@ pub struct Placement {
 
 /// What one local rank gets.
 #[derive(Debug, Serialize)]
-pub struct Seat {
+pub struct RankPlacement {
     pub rank: Rank,
     pub gpu: u32,
     pub busid: Option<BusId>,
@@ -97,11 +97,11 @@ pub fn place(prediction: &Prediction<'_>, request: &Request) -> Result<Placement
         &request.cores,
     );
     let nics = spread_nics(prediction, &chosen, request);
-    let seat = |(position, (gpu, net)): (usize, (&&Gpu, Option<&Net>))| Seat {
+    let place_rank = |(position, (gpu, net)): (usize, (&&Gpu, Option<&Net>))| RankPlacement {
         rank: Rank(position as u32),
         gpu: number(gpu),
         busid: gpu.slot.bus,
-        nic: net.map(|net| match (&net.name, topology.nics[net.nic].slot.bus) {
+        nic: net.map(|net| match (&net.name, topology.slot_of(net).bus) {
             (None, Some(bus)) => bus.to_string(),
             _ => net.label(),
         }),
@@ -113,7 +113,7 @@ pub fn place(prediction: &Prediction<'_>, request: &Request) -> Result<Placement
             .map(|at| shares[at].clone())
             .unwrap_or_default(),
     };
-    let ranks: Vec<_> = chosen.iter().zip(nics).enumerate().map(seat).collect();
+    let ranks: Vec<_> = chosen.iter().zip(nics).enumerate().map(place_rank).collect();
     let mut notes = ranking.notes;
     notes.extend(core_note(prediction, &chosen, &ranks, !request.cores.is_empty()));
     notes.extend(view::source_caveats(topology));
@@ -123,7 +123,7 @@ pub fn place(prediction: &Prediction<'_>, request: &Request) -> Result<Placement
         );
     }
     Ok(Placement {
-        cuda_visible_devices: ranks.iter().map(|seat| seat.gpu.to_string()).collect::<Vec<_>>().join(","),
+        cuda_visible_devices: ranks.iter().map(|placed| placed.gpu.to_string()).collect::<Vec<_>>().join(","),
         ranks,
         choices: if wanted < free.len() { ranking.choices } else { Vec::new() },
         notes,
@@ -163,19 +163,21 @@ fn spread_nics<'a>(prediction: &Prediction<'a>, gpus: &[&Gpu], request: &Request
 fn core_note(
     prediction: &Prediction<'_>,
     gpus: &[&Gpu],
-    seats: &[Seat],
+    ranks: &[RankPlacement],
     knows_cores: bool,
 ) -> Option<String> {
+    const NO_SIBLINGS: &str = "The cpumap does not show sibling threads, so two ranks may share a core. \
+        Give the output of lscpu as a second input.";
     let cpumap = |gpu: &&Gpu| prediction.topology.cpu_of(gpu).cores.clone();
-    let unbound = number_ranges(seats.iter().filter(|seat| seat.cores.is_empty()).map(|seat| seat.rank.0));
+    let unbound =
+        number_ranges(ranks.iter().filter(|placed| placed.cores.is_empty()).map(|placed| placed.rank.0));
     if !unbound.is_empty() {
         return Some(format!(
             "Rank {unbound} stays unbound: the input names no cores near its GPU, or too few to share."
         ));
     }
-    let is_shared = |cores: &CpuSet| seats.iter().all(|seat| seat.cores != *cores);
+    let is_shared = |cores: &CpuSet| ranks.iter().all(|placed| placed.cores != *cores);
     let has_threads = prediction.topology.cpu_of(gpus.first()?).maker != super::model::CpuMaker::Arm;
     let is_blind = gpus.iter().map(cpumap).any(|cores| is_shared(&cores) && !cores::shows_siblings(&cores));
-    (has_threads && is_blind && !knows_cores)
-        .then(|| "The cpumap does not show sibling threads, so two ranks may share a core. Give the output of lscpu as a second input.".to_owned())
+    (has_threads && is_blind && !knows_cores).then(|| NO_SIBLINGS.to_owned())
 }

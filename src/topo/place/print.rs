@@ -1,11 +1,10 @@
 //! A placement as a table, and as a script for each launcher.
 
-use super::{Placement, Seat};
-use crate::text::table;
-use crate::text::wrapped;
+use super::{Placement, RankPlacement};
+use crate::text::{table, wrapped};
 use crate::topo::view::paragraph;
 use crate::types::CpuSet;
-use crate::types::words::{number_ranges, shell_word};
+use crate::types::words::{number_ranges, printable, shell_word};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
@@ -18,21 +17,22 @@ impl Placement {
     pub fn to_text(&self) -> String {
         let or_dash =
             |value: Option<String>| value.filter(|text| !text.is_empty()).unwrap_or_else(|| "-".to_owned());
-        let seat = |seat: &Seat| {
-            let nic = seat.nic.as_ref().zip(seat.nic_path).map(|(name, path)| format!("{name} ({path})"));
-            let (bus, numa) = (seat.busid.map(|bus| bus.to_string()), seat.numa.map(|numa| numa.to_string()));
+        let row = |placed: &RankPlacement| {
+            let nic = placed.nic.as_ref().zip(placed.nic_path).map(|(name, path)| format!("{name} ({path})"));
+            let bus = placed.busid.map(|bus| bus.to_string());
+            let numa = placed.numa.map(|numa| numa.to_string());
             [
-                Some(seat.rank.to_string()),
-                Some(seat.gpu.to_string()),
+                Some(placed.rank.to_string()),
+                Some(placed.gpu.to_string()),
                 bus,
                 nic,
                 numa,
-                Some(seat.cores.to_string()),
+                Some(placed.cores.to_string()),
             ]
             .map(or_dash)
         };
         let heading = ["rank", "GPU", "bus id", "nearest NIC", "NUMA", "cores"].map(str::to_owned);
-        let seats = table(&[heading].into_iter().chain(self.ranks.iter().map(seat)).collect::<Vec<_>>());
+        let ranks = table(&[heading].into_iter().chain(self.ranks.iter().map(row)).collect::<Vec<_>>());
         let choice = |choice: &super::Choice| {
             let speed = choice.worst_bw.map_or_else(String::new, |speed| format!(" {speed:.1} GB/s"));
             let link = if choice.gpus.len() == 1 {
@@ -49,7 +49,7 @@ impl Placement {
         let choices =
             table(&[heading].into_iter().chain(self.choices.iter().map(choice)).collect::<Vec<_>>());
         let sections = [
-            Some(seats),
+            Some(ranks),
             Some(format!("export {}\n", self.variables())),
             (!self.choices.is_empty()).then_some(choices),
             (!self.notes.is_empty()).then(|| self.notes.iter().map(|note| paragraph(note)).collect()),
@@ -63,7 +63,8 @@ impl Placement {
     pub fn to_script(&self, launcher: Launcher, command: &[String]) -> String {
         let words: Vec<_> = command.iter().map(|word| shell_word(word)).collect();
         let command = if words.is_empty() { "\"$@\"".to_owned() } else { words.join(" ") };
-        let (count, variables) = (self.ranks.len(), self.variables());
+        let count = self.ranks.len();
+        let variables = self.variables();
         let forwarded = if self.is_amd {
             "-x ROCR_VISIBLE_DEVICES"
         } else {
@@ -84,10 +85,7 @@ impl Placement {
                 self.bindings("$OMPI_COMM_WORLD_LOCAL_RANK", "  ")
             ),
         };
-        let notes = self
-            .notes
-            .iter()
-            .map(|note| wrapped(&crate::types::words::printable(note), 80, "# ", "# ") + "\n");
+        let notes = self.notes.iter().map(|note| wrapped(&printable(note), 80, "# ", "# ") + "\n");
         format!("#!/bin/sh\n{body}{}", notes.collect::<String>())
     }
 
@@ -100,10 +98,11 @@ impl Placement {
 
     /// Slurm sets `CUDA_VISIBLE_DEVICES` itself, so ours is set inside the task.
     fn slurm(&self, command: &str) -> String {
-        let masks: Vec<_> = self.ranks.iter().map(|seat| mask(&seat.cores)).collect();
-        let binding = match self.ranks.iter().any(|seat| seat.cores.is_empty()) {
-            true => "--cpu-bind=none".to_owned(),
-            false => format!("--cpu-bind=mask_cpu:\\\n{}", masks.join(",\\\n")),
+        let masks: Vec<_> = self.ranks.iter().map(|placed| mask(&placed.cores)).collect();
+        let binding = if self.ranks.iter().any(|placed| placed.cores.is_empty()) {
+            "--cpu-bind=none".to_owned()
+        } else {
+            format!("--cpu-bind=mask_cpu:\\\n{}", masks.join(",\\\n"))
         };
         format!(
             "#SBATCH --exclusive --gres=gpu:{} --ntasks-per-node={count}\n\
@@ -117,12 +116,12 @@ impl Placement {
 
     /// Sets `bind` by local rank. Memory is preferred, not bound, so a full node does not kill the job.
     fn bindings(&self, local_rank: &str, indent: &str) -> String {
-        let case = |seat: &Seat| {
-            let cores = (!seat.cores.is_empty()).then(|| format!(" --physcpubind={}", seat.cores));
-            let memory = seat.numa.filter(|_| cores.is_some()).map(|numa| format!(" --preferred={numa}"));
+        let case = |placed: &RankPlacement| {
+            let cores = (!placed.cores.is_empty()).then(|| format!(" --physcpubind={}", placed.cores));
+            let memory = placed.numa.filter(|_| cores.is_some()).map(|numa| format!(" --preferred={numa}"));
             let bind =
                 cores.map(|cores| format!("\"numactl --all{cores}{} --\"", memory.unwrap_or_default()));
-            format!("{indent}  {}) bind={} ;;\n", seat.rank, bind.unwrap_or_default())
+            format!("{indent}  {}) bind={} ;;\n", placed.rank, bind.unwrap_or_default())
         };
         let cases: String = self.ranks.iter().map(case).collect();
         let last = self.ranks.len() - 1;

@@ -141,9 +141,11 @@ impl Facts {
     }
 
     fn score(&self, set: &[usize]) -> Score {
-        let (mut worst_link, mut total) = (self.link(set[0], set[0]), 0);
+        let mut worst_link = self.link(set[0], set[0]);
+        let mut total = 0;
         let mut pairs_by_type = [0; PathType::ALL.len()];
-        let (mut numa, mut nics) = (Vec::new(), Vec::new());
+        let mut numa = Vec::new();
+        let mut nics = Vec::new();
         for (position, &gpu) in set.iter().enumerate() {
             for link in set[..position].iter().map(|&other| self.link(gpu, other)) {
                 worst_link = worst_link.max(link);

@@ -160,7 +160,7 @@ fn gpu_entry(prediction: &Prediction<'_>, gpu: &Gpu) -> GpuEntry {
 }
 
 fn net_entry(prediction: &Prediction<'_>, net: &Net) -> NetEntry {
-    let busid = prediction.topology.nics[net.nic].slot.bus;
+    let busid = prediction.topology.slot_of(net).bus;
     NetEntry {
         name: net.label(),
         host: net.host,
@@ -187,7 +187,8 @@ fn gpu_pair(prediction: &Prediction<'_>, from: &Gpu, to: &Gpu) -> GpuPair {
 }
 
 fn net_pair(prediction: &Prediction<'_>, gpu: &Gpu, net: &Net) -> Option<NetPair> {
-    let (topology, route) = (prediction.topology, prediction.to_net(gpu, net)?);
+    let topology = prediction.topology;
+    let route = prediction.to_net(gpu, net)?;
     Some(NetPair {
         rank: gpu.rank_or_position(),
         net: net.label(),

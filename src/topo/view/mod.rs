@@ -29,7 +29,8 @@ pub fn machine(prediction: &Prediction<'_>, host: usize) -> String {
 
 /// One GPU's place, cores, nearest NICs and peers.
 pub fn one_gpu(prediction: &Prediction<'_>, gpu: &Gpu) -> String {
-    let (topology, cpu) = (prediction.topology, prediction.topology.cpu_of(gpu));
+    let topology = prediction.topology;
+    let cpu = topology.cpu_of(gpu);
     let mut rows = vec![["rank".to_owned(), gpu.rank_or_position().to_string()]];
     let mut add = |label: &str, value: String| rows.push([label.to_owned(), value]);
     if topology.hosts.len() > 1 {
@@ -48,8 +49,10 @@ pub fn one_gpu(prediction: &Prediction<'_>, gpu: &Gpu) -> String {
 }
 
 fn heading(prediction: &Prediction<'_>, host: usize) -> String {
-    let (topology, version) = (prediction.topology, prediction.settings.version);
-    let (gpus, ports) = (topology.gpus_on(host).count(), topology.nets_on(host).count());
+    let topology = prediction.topology;
+    let version = prediction.settings.version;
+    let gpus = topology.gpus_on(host).count();
+    let ports = topology.nets_on(host).count();
     let has_fused = topology.nets_on(host).any(|net| net.label().contains('+'));
     let ports = counted(ports, if has_fused { "network device" } else { "network port" });
     let viewer = if topology.is_rccl {
@@ -65,19 +68,21 @@ fn heading(prediction: &Prediction<'_>, host: usize) -> String {
         let gpus = topology
             .gpus_on(host)
             .map(|gpu| (gpu.slot.bus, gpu.slot.link.bandwidth(), topology.nvlink_amount(gpu)));
-        let slot_of = |net: &super::Net| &topology.nics[net.nic].slot;
-        let nets = topology
-            .nets_on(host)
-            .map(|net| (slot_of(net).bus, slot_of(net).link.bandwidth(), net.bandwidth));
+        let nets = topology.nets_on(host).map(|net| {
+            let slot = topology.slot_of(net);
+            (slot.bus, slot.link.bandwidth(), net.bandwidth)
+        });
         let mut devices: Vec<_> = gpus.chain(nets).collect();
         devices.sort_by_key(|device| device.0);
         devices
     };
-    let (own, hosts) = (shape(host), topology.hosts.len());
+    let own = shape(host);
+    let hosts = topology.hosts.len();
     let others = number_ranges((0..hosts).filter(|&other| shape(other) != own).map(|other| other as u32));
-    let likeness = match others.is_empty() {
-        true => "All hosts are alike.".to_owned(),
-        false => format!("Host {others} has other devices or links; --host N shows it."),
+    let likeness = if others.is_empty() {
+        "All hosts are alike.".to_owned()
+    } else {
+        format!("Host {others} has other devices or links; --host N shows it.")
     };
     paragraph(&format!(
         "Host {host} of {hosts} in one NVLink domain of {} GPUs. {likeness}",
@@ -87,11 +92,18 @@ fn heading(prediction: &Prediction<'_>, host: usize) -> String {
 
 fn caveats(prediction: &Prediction<'_>) -> Vec<String> {
     let mut caveats = source_caveats(prediction.topology);
-    caveats.extend(match prediction.settings.cross_nic {
-        CrossNic::Never => Some("NCCL_CROSS_NIC=0: a ring leaves a host by the NIC it entered by, even if that is far from its last GPU.".to_owned()),
-        CrossNic::Always => Some("NCCL_CROSS_NIC=1: a ring may enter and leave a host by different NICs, so the network must join the rails.".to_owned()),
+    let cross_nic = match prediction.settings.cross_nic {
+        CrossNic::Never => Some(
+            "NCCL_CROSS_NIC=0: a ring leaves a host by the NIC it entered by, even if that is far from its \
+             last GPU.",
+        ),
+        CrossNic::Always => Some(
+            "NCCL_CROSS_NIC=1: a ring may enter and leave a host by different NICs, so the network must \
+             join the rails.",
+        ),
         CrossNic::IfFaster => None,
-    });
+    };
+    caveats.extend(cross_nic.map(str::to_owned));
     caveats
 }
 

@@ -22,14 +22,18 @@ fn number(topology: &Topology, gpu: &Gpu) -> String {
 }
 
 pub(super) fn between_gpus(prediction: &Prediction<'_>, host: usize) -> String {
-    let (topology, gpus) = (prediction.topology, sorted_gpus(prediction, host));
+    let topology = prediction.topology;
+    let gpus = sorted_gpus(prediction, host);
     if gpus.is_empty() || topology.gpus.len() == 1 {
         return String::new();
     }
     let names: Vec<_> = gpus.iter().map(|gpu| format!("GPU{}", number(topology, gpu))).collect();
-    let cell = |row: usize, column: usize| match row == column {
-        true => "X".to_owned(),
-        false => name(prediction, prediction.path(gpus[row], gpus[column]).kind).to_owned(),
+    let cell = |row: usize, column: usize| {
+        if row == column {
+            "X".to_owned()
+        } else {
+            name(prediction, prediction.path(gpus[row], gpus[column]).kind).to_owned()
+        }
     };
     let mut classes = Classes::default();
     for (position, from) in gpus.iter().enumerate() {
@@ -58,7 +62,8 @@ pub(super) fn between_gpus(prediction: &Prediction<'_>, host: usize) -> String {
 }
 
 pub(super) fn to_nets(prediction: &Prediction<'_>, host: usize) -> String {
-    let (topology, gpus) = (prediction.topology, sorted_gpus(prediction, host));
+    let topology = prediction.topology;
+    let gpus = sorted_gpus(prediction, host);
     let nets = topology.ports_on(host);
     if gpus.is_empty() || nets.is_empty() {
         return String::new();

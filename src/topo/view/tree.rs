@@ -91,7 +91,9 @@ pub(super) fn gpu_facts(topology: &Topology, gpu: &Gpu) -> Vec<String> {
 
 fn link_facts(topology: &Topology, gpu: &Gpu) -> Vec<String> {
     let fabric = topology.fabric();
-    let (mut to_switch, mut switch_bandwidth, mut others) = (None, 0.0, Vec::new());
+    let mut to_switch = None;
+    let mut switch_bandwidth = 0.0;
+    let mut others = Vec::new();
     for (link, far) in topology.fast_links(gpu) {
         let far = match far {
             Part::Gpu(peer) => gpu_name(topology, &topology.gpus[peer]),

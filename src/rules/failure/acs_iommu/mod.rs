@@ -125,10 +125,10 @@ fn protection_error(context: &RunContext<'_>) -> Option<Symptom> {
 
 fn first_collective_hangs(context: &RunContext<'_>) -> Option<Symptom> {
     let waiters = Waiters::new(context);
-    let first = *waiters
-        .reports
-        .first()
-        .filter(|_| waiters.in_first_collective() && !context.links().crosses_hosts())?;
+    let first = *waiters.reports.first()?;
+    if !waiters.in_first_collective() || context.links().crosses_hosts() {
+        return None;
+    }
     let (host, link) = *context.links().with(|links| links.p2p).first()?;
     let has_nvlink =
         context.has(MessageKind::NvlsAvailable) || context.model.text(link.1.name).contains("read");

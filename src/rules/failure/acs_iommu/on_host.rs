@@ -12,7 +12,10 @@ pub fn is_virtual(host: &Readings) -> bool {
 
 /// Redirection on the way between two GPUs that the run joins by P2P.
 pub fn between_ranks(context: &RunContext<'_>, host: &Readings) -> Option<Finding> {
-    let used = host.pci.shows_acs().then(|| Usage::of(context, host))?;
+    if !host.pci.shows_acs() {
+        return None;
+    }
+    let used = Usage::of(context, host);
     let links = used.gpus.values().flat_map(|member| member.links.iter().map(move |link| (*member, link)));
     let mut pairs = links
         .filter(|(_, link)| link.transport == Transport::P2p)

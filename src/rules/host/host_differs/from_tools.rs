@@ -93,7 +93,8 @@ pub(super) fn describe(machine: &mut Machine, host: &Readings, variables: &[&Str
 }
 
 fn nvlinks(machine: &mut Machine, host: &Readings) {
-    let (mut counts, mut rates) = (Vec::new(), Vec::new());
+    let mut counts = Vec::new();
+    let mut rates = Vec::new();
     for gpu in &host.nvlinks {
         let line = gpu.inactive().next().or_else(|| gpu.links.values().next().map(|link| &link.evidence));
         counts.extend(line.map(|line| Item::new(gpu.active(), gpu.active() as f32, line)));
@@ -104,7 +105,7 @@ fn nvlinks(machine: &mut Machine, host: &Readings) {
     let is_fixed_by_model =
         host.nvlinks.iter().all(|gpu| gpu.model().is_some_and(|model| !is_card_model(model)));
     let links = Trait::of_devices("NVLinks per GPU", Weight::Hardware, &counts);
-    machine.add(links.map(|links| Trait { is_fixed_by_model, ..links.told_if(has_inactive) }));
+    machine.add(links.map(|links| Trait { is_fixed_by_model, ..links.reported_if(has_inactive) }));
     machine.add(Trait::of_devices("NVLink speed", Weight::Hardware, &rates));
 }
 
@@ -127,7 +128,7 @@ fn pcie_links(machine: &mut Machine, host: &Readings) {
         ("PCIe width of GPUs", widths(PciClass::Gpu)),
         ("PCIe width of NICs", widths(PciClass::RdmaNic)),
     ] {
-        machine.add(Trait::of_devices(name, Weight::Hardware, &items).map(|own| own.told_if(true)));
+        machine.add(Trait::of_devices(name, Weight::Hardware, &items).map(|own| own.reported_if(true)));
     }
     machine.add(Trait::of_devices("PCIe speed of GPUs", Weight::Hardware, &speeds(PciClass::Gpu)));
     machine.add(Trait::of_devices("PCIe speed of NICs", Weight::Hardware, &speeds(PciClass::RdmaNic)));

@@ -32,14 +32,20 @@ impl<'a> Source<'a> {
         Inventory { prediction: &self.prediction, host }.items(property)
     }
 
-    /// A trait of a host's GPUs, on which another rule has judged `told_hosts` by this topology alone.
-    fn of_gpus(&self, host: usize, name: &str, property: Property, told_hosts: &[usize]) -> Option<Trait> {
+    /// A trait of a host's GPUs, on which another rule has judged `reported_hosts` by this topology alone.
+    fn of_gpus(
+        &self,
+        host: usize,
+        name: &str,
+        property: Property,
+        reported_hosts: &[usize],
+    ) -> Option<Trait> {
         let own = Trait::of_devices(name, Weight::Hardware, &self.items(host, property))?;
         let best = || {
             let all = (0..self.prediction.topology.hosts.len()).flat_map(|host| self.items(host, property));
             all.map(|item| item.merit).fold(own.merit, f32::max)
         };
-        Some(Trait { merit_beside: told_hosts.contains(&host).then(best), ..own })
+        Some(Trait { merit_beside: reported_hosts.contains(&host).then(best), ..own })
     }
 
     /// `counts_gpus` says whether a dump with fewer GPUs than others is worth a word.

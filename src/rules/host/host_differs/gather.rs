@@ -11,14 +11,14 @@ use crate::topo::{Origin, Prediction, Settings};
 use crate::types::{HostName, Version};
 
 /// Any host may serve as the norm, but a cluster has thousands, and each of its jobs is judged.
-const MOST_STRANGERS: usize = 64;
+const MOST_OTHER_HOSTS: usize = 64;
 
 /// Nothing if the run has no evidence about a host of its own.
 pub(super) fn machines(context: &RunContext<'_>) -> Vec<Machine> {
     if context.run.topologies.is_empty() && context.readings().all(|host| host.host.is_none()) {
         return Vec::new();
     }
-    let mut roster = Roster { context, machines: BTreeMap::new(), strangers: 0 };
+    let mut set = MachineSet { context, machines: BTreeMap::new(), other_hosts: 0 };
     let files = files(context);
     let has_dumps = files.iter().any(|file| file.topology.origin == Origin::Dump);
     let (dumps, mut matrices): (Vec<_>, Vec<_>) =
@@ -38,13 +38,13 @@ pub(super) fn machines(context: &RunContext<'_>) -> Vec<Machine> {
 
     // A host's own tools know it best, and a dump holds only what its job used.
     for (name, host) in hosts {
-        if let Some(machine) = roster.named(name) {
+        if let Some(machine) = set.named(name) {
             from_tools::describe(machine, host, &variables);
         }
     }
     let mut hashes = BTreeSet::new();
-    dumps.into_iter().chain(matrices).for_each(|file| roster.add_topology(file, &mut hashes));
-    roster.machines.into_values().collect()
+    dumps.into_iter().chain(matrices).for_each(|file| set.add_topology(file, &mut hashes));
+    set.machines.into_values().collect()
 }
 
 /// The whole dumps and matrices, the fullest first.
@@ -63,21 +63,22 @@ fn is_own(context: &RunContext<'_>, file: &Described<'_>) -> bool {
     matches!(file.id, TopologyId::File(index) if context.run.topologies.binary_search(&index).is_ok())
 }
 
-struct Roster<'c, 'a> {
+struct MachineSet<'c, 'a> {
     context: &'c RunContext<'a>,
     /// By label.
     machines: BTreeMap<String, Machine>,
-    strangers: usize,
+    /// How many of them are not the run's.
+    other_hosts: usize,
 }
 
-impl<'a> Roster<'_, 'a> {
+impl<'a> MachineSet<'_, 'a> {
     fn named(&mut self, name: &HostName) -> Option<&mut Machine> {
         let is_own = self.context.host_named(name).is_some();
         if !is_own && !self.machines.contains_key(name.as_str()) {
-            if self.strangers == MOST_STRANGERS {
+            if self.other_hosts == MOST_OTHER_HOSTS {
                 return None;
             }
-            self.strangers += 1;
+            self.other_hosts += 1;
         }
         Some(
             self.machines
@@ -88,7 +89,8 @@ impl<'a> Roster<'_, 'a> {
 
     /// `hashes` are those of the hosts met in dumps of NVLink domains, each of which holds them all.
     fn add_topology(&mut self, file: Described<'a>, hashes: &mut BTreeSet<&'a str>) {
-        let (context, topology) = (self.context, file.topology);
+        let context = self.context;
+        let topology = file.topology;
         let is_domain = topology.hosts.len() > 1;
         let occupants = if is_domain || file.host.is_none() {
             context.model.occupants(context.run, file)
@@ -120,7 +122,9 @@ impl<'a> Roster<'_, 'a> {
             };
             // A job chooses how many GPUs it takes on each host.
             let counts_gpus = !is_domain && context.run.processes.is_empty();
-            machine.into_iter().for_each(|machine| source.describe(machine, host, counts_gpus));
+            if let Some(machine) = machine {
+                source.describe(machine, host, counts_gpus);
+            }
         }
     }
 }

@@ -79,8 +79,8 @@ impl Trait {
     }
 
     /// Says whether another rule reports the devices that fall short of the host's own best.
-    pub fn told_if(self, is_told: bool) -> Self {
-        Self { merit_beside: is_told.then_some(self.best), ..self }
+    pub fn reported_if(self, is_reported: bool) -> Self {
+        Self { merit_beside: is_reported.then_some(self.best), ..self }
     }
 }
 

@@ -55,7 +55,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
         by_hosts.entry(difference.odd.iter().map(|&(host, _)| host).collect()).or_default().push(difference);
     }
     by_hosts.retain(|hosts, differences| {
-        !hosts.is_empty() && differences.iter().any(|difference| !difference.is_told)
+        !hosts.is_empty() && differences.iter().any(|difference| !difference.is_reported)
     });
     let findings = by_hosts.into_iter().map(|(hosts, differences)| {
         let hosts: Vec<_> = hosts.into_iter().map(|host| &machines[host]).collect();
@@ -77,7 +77,8 @@ fn columns(machines: &[Machine]) -> Vec<Vec<Cell<'_>>> {
         .flat_map(|machine| &machine.model)
         .for_each(|model| *counts.entry(model).or_default() += 1);
     let commonest = counts.into_iter().max_by_key(|&(_, count)| count).map(|(model, _)| model);
-    let (mut columns, mut positions) = (Vec::new(), BTreeMap::new());
+    let mut columns = Vec::new();
+    let mut positions = BTreeMap::new();
     for (host, machine) in machines.iter().enumerate() {
         for own in &machine.traits {
             let kind = machine.model.as_ref().or(commonest).filter(|_| own.is_of_kind);
@@ -99,7 +100,7 @@ struct Difference<'a> {
     /// Whether as many hosts are odd as are like the norm.
     is_open: bool,
     /// Whether another rule reports it from that host's evidence alone.
-    is_told: bool,
+    is_reported: bool,
 }
 
 fn compare<'a>(column: &[Cell<'a>], machines: &[Machine]) -> Vec<Difference<'a>> {
@@ -123,12 +124,13 @@ fn compare<'a>(column: &[Cell<'a>], machines: &[Machine]) -> Vec<Difference<'a>>
             Weight::Setup if own.doubt.is_some() && own.merit > norm.merit => Weight::Note,
             weight => weight,
         };
-        let is_told = own.merit < norm.merit && own.merit_beside.is_some_and(|beside| beside >= norm.merit);
-        differences.entry((weight, is_told)).or_default().push((host, own));
+        let is_reported =
+            own.merit < norm.merit && own.merit_beside.is_some_and(|beside| beside >= norm.merit);
+        differences.entry((weight, is_reported)).or_default().push((host, own));
     }
     differences
         .into_iter()
-        .map(|((weight, is_told), odd)| Difference { odd, norm, weight, is_open, is_told })
+        .map(|((weight, is_reported), odd)| Difference { odd, norm, weight, is_open, is_reported })
         .collect()
 }
 

@@ -154,9 +154,12 @@ fn by_matrix<'a>(
             port_list(ports)
         )));
     }
-    let ports_of = |&(row, name): &(usize, &str)| match keeps_names {
-        true => Vec::from_iter(named(name)),
-        false => in_order[rows.partition_point(|&other| other < row)].clone(),
+    let ports_of = |&(row, name): &(usize, &str)| {
+        if keeps_names {
+            Vec::from_iter(named(name))
+        } else {
+            in_order[rows.partition_point(|&other| other < row)].clone()
+        }
     };
     let mut groups = Vec::new();
     for (gpu, nics) in gpus.into_iter().zip(near).filter(|(_, nics)| !nics.is_empty()) {

@@ -39,7 +39,6 @@ impl PairList {
         let mut groups: Vec<Group<'a>> = Vec::new();
         for [gpus, nics] in &self.0 {
             let gpus = gpus.iter().map(|name| gpu(topology, host, name)).collect::<Result<_, _>>()?;
-            let mut group = Group { gpus, ports: Vec::new() };
             let mut own: Vec<&Net> = Vec::new();
             for name in nics {
                 for port in ports(topology, host, name)? {
@@ -58,8 +57,7 @@ impl PairList {
                     own.push(port);
                 }
             }
-            group.ports = own;
-            group.join(&mut groups);
+            Group { gpus, ports: own }.join(&mut groups);
         }
         Ok(groups)
     }

@@ -82,7 +82,8 @@ pub fn pair(
     pairing: Pairing<'_>,
     by_name: bool,
 ) -> Result<Paired, PairError> {
-    let (topology, host) = (&dump.topology, trimmed.host);
+    let topology = &dump.topology;
+    let host = trimmed.host;
     let (mut groups, mut notes) = match pairing {
         Pairing::Listed(list) => (list.resolve(topology, host)?, Vec::new()),
         Pairing::Auto(matrix) => {

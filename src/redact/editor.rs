@@ -7,7 +7,7 @@ use regex::bytes::{Regex, RegexBuilder};
 /// Stands for replaced text. Inputs have no such bytes left, and no pattern may match one.
 pub const HIDDEN: u8 = 0;
 
-pub struct Sheet {
+pub struct Editor {
     text: Vec<u8>,
     edits: Vec<Edit>,
 }
@@ -21,7 +21,7 @@ pub struct Hit<'t> {
     pub after: &'t [u8],
 }
 
-impl Sheet {
+impl Editor {
     pub fn new(text: &[u8]) -> Self {
         Self { text: text.to_vec(), edits: Vec::new() }
     }
@@ -44,7 +44,8 @@ impl Sheet {
 
     pub fn finish(mut self) -> Vec<u8> {
         self.edits.sort_unstable_by_key(|(range, _)| range.start);
-        let (mut edited, mut done) = (Vec::with_capacity(self.text.len()), 0);
+        let mut edited = Vec::with_capacity(self.text.len());
+        let mut done = 0;
         for (range, replacement) in self.edits {
             edited.extend(&self.text[done.min(range.start)..range.start]);
             edited.extend(replacement.bytes());

@@ -58,7 +58,8 @@ pub fn place_dumps(files: &mut [Placed]) {
 pub fn qualify(files: &mut [InputLog], nodes: &[Option<HostName>]) {
     let mut nodes = nodes.iter();
     for namesakes in files.chunk_by_mut(|a, b| a.name == b.name) {
-        let (is_alone, mut times) = (namesakes.len() == 1, FxHashMap::<_, u32>::default());
+        let is_alone = namesakes.len() == 1;
+        let mut times = FxHashMap::<_, u32>::default();
         for (file, node) in namesakes.iter_mut().zip(nodes.by_ref()) {
             let Some(node) = node.as_ref().filter(|_| !is_alone) else { continue };
             let time = times.entry(node).and_modify(|time| *time += 1).or_insert(1);
@@ -90,7 +91,7 @@ fn is_start_of(short: &InputLog, long: &InputLog) -> bool {
     };
     let same_process = |(ours, theirs): (&ProcessLog, &ProcessLog)| {
         (&ours.host, ours.pid) == (&theirs.host, theirs.pid)
-            && agree(&mut remarks(ours), &mut remarks(theirs))
+            && agree(&mut occurrences(ours), &mut occurrences(theirs))
             && agree(&mut steps(ours), &mut steps(theirs))
     };
     let can_grow = !short.processes.is_empty() || short.foreign.len() > 1;
@@ -102,11 +103,11 @@ fn is_start_of(short: &InputLog, long: &InputLog) -> bool {
 }
 
 fn quotes(file: &InputLog) -> impl Iterator<Item = Quote> {
-    file.processes.iter().flat_map(|process| remarks(process).chain(steps(process))).chain(foreign(file))
+    file.processes.iter().flat_map(|process| occurrences(process).chain(steps(process))).chain(foreign(file))
 }
 
-fn remarks(process: &ProcessLog) -> impl Iterator<Item = Quote> {
-    process.occurrences.iter().map(|remark| remark.quote)
+fn occurrences(process: &ProcessLog) -> impl Iterator<Item = Quote> {
+    process.occurrences.iter().map(|occurrence| occurrence.quote)
 }
 
 fn steps(process: &ProcessLog) -> impl Iterator<Item = Quote> {
