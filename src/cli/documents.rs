@@ -94,7 +94,7 @@ Turns colour off. So does output that is not a terminal, unless CLICOLOR_FORCE i
 .SH FILES
 .TP
 .B ncclscope.toml
-What is normal at this site. Read from the working folder by analyze, jobs and diff.
+What is normal at this site. Read from the working folder by analyze, jobs, bandwidth, diff and render.
 ";
 
 fn section(command: &Command) -> io::Result<String> {

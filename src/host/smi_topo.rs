@@ -228,8 +228,10 @@ fn p2p_row(gpu: u32, cells: &str, row: &Row, out: &mut Readings) -> bool {
         return false;
     }
     let continues = |matrix: &P2pMatrix| matrix.rows.last().is_some_and(|&(last, _)| last < gpu);
+    let matrices = out.p2p_matrices.len();
     match out.p2p_matrices.last_mut().filter(|matrix| continues(matrix)) {
         Some(matrix) => matrix.rows.push((gpu, row.cite(cells))),
+        None if matrices >= MOST_MATRICES => return false,
         None => out.p2p_matrices.push(P2pMatrix { rows: vec![(gpu, row.cite(cells))] }),
     }
     out.took(InputKind::NvidiaSmiP2p, true)

@@ -18,7 +18,7 @@ use crate::summary::{Fold, InputLog, OpenInput, Summary};
 use crate::types::recording::{Recording, Sharing};
 
 /// With fewer, threads wait for each other at the end of each batch. With more, blocks leave the cache unfolded.
-const BLOCKS_PER_THREAD: usize = 6;
+const BLOCKS_PER_THREAD: usize = 4;
 const MOST_SHARDS: usize = 16;
 
 /// Something to do for an input.

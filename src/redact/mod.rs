@@ -13,6 +13,8 @@ mod secrets;
 
 use std::collections::BTreeSet;
 
+use memchr::memmem;
+
 pub use documents::{Document, Documents};
 pub use ledger::Ledger;
 
@@ -26,6 +28,7 @@ use crate::report::Report;
 
 /// Text is edited in pieces of whole lines of about this size, which bounds the list of edits.
 const PIECE: usize = 4 << 20;
+const LONGEST_KEY: usize = 32 << 10;
 
 #[derive(Debug)]
 pub struct Redaction {
@@ -75,8 +78,8 @@ impl Redactor {
         let mut rest = &original.text[..];
         let mut text = Vec::with_capacity(original.text.len());
         while !rest.is_empty() {
-            let end = rest.get(PIECE..).and_then(|beyond| memchr::memchr(b'\n', beyond));
-            let (piece, tail) = rest.split_at(end.map_or(rest.len(), |end| PIECE + end + 1));
+            let piece;
+            (piece, rest) = rest.split_at(piece_length(rest));
             text.extend(self.piece(piece));
             rest = tail;
         }
@@ -96,5 +99,40 @@ impl Redactor {
         identifiers::replace(&mut editor, ledger);
         self.people.replace(&mut editor, ledger);
         editor.finish()
+    }
+}
+
+/// A piece ends with a line, and not inside a private key.
+fn piece_length(text: &[u8]) -> usize {
+    let mut least = PIECE;
+    while text
+        .get(least - LONGEST_KEY..least)
+        .is_some_and(|last| memmem::find(last, b"PRIVATE KEY-----").is_some())
+    {
+        least += LONGEST_KEY;
+    }
+    text.get(least..)
+        .and_then(|beyond| memchr::memchr(b'\n', beyond))
+        .map_or(text.len(), |end| least + end + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_private_key_goes_where_it_is_cut_off_or_lies_between_two_pieces() {
+        let body = "QUJD".repeat(16) + "\n";
+        let key = format!("-----BEGIN PRIVATE KEY-----\n{body}{body}QUJD\n");
+        let filler = "\n".repeat(PIECE - 40);
+        for text in
+            [format!("{key}next line\n"), format!("{filler}{key}-----END PRIVATE KEY-----\nnext line\n")]
+        {
+            let original = Document { name: "job.log".into(), text: text.clone().into_bytes() };
+            let copy =
+                String::from_utf8(redact(vec![original], &[]).unwrap().documents.remove(0).text).unwrap();
+            assert!(!copy.contains("QUJD") && copy.ends_with("\nnext line\n"), "{}", copy.trim());
+            assert_eq!(copy.lines().count(), text.lines().count());
+        }
     }
 }

@@ -28,9 +28,21 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
 static PRIVATE_KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"BEGIN\ [A-Z\ ]*PRIVATE\ KEY----- ([^\x00]*?) -----END\ "));
 
+/// The lines of a key whose end is cut off, each perhaps after a launcher's prefix.
+static CUT_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"BEGIN\ [A-Z\ ]*PRIVATE\ KEY-----
+        ( (?: \r?\n? [^\n\x00]{0,120}? [A-Za-z0-9+/=]{40,} )* (?: \r?\n [A-Za-z0-9+/=]+ (?mR:$) )? )",
+    )
+});
+
 pub fn replace(editor: &mut Editor, ledger: &mut Ledger) {
     let mut alias = |secret: &str| ledger.alias(Kind::Secret, secret, |number| format!("secret{number}"));
-    editor.replace(&PRIVATE_KEY, |hit| Some(alias(hit.text) + &"\n".repeat(hit.text.matches('\n').count())));
+    for key in [&PRIVATE_KEY, &CUT_KEY] {
+        editor.replace(key, |hit| {
+            (!hit.text.is_empty()).then(|| alias(hit.text) + &"\n".repeat(hit.text.matches('\n').count()))
+        });
+    }
     editor.replace(&SECRET, |hit| (!is_no_secret(hit)).then(|| alias(hit.text)));
 }
 

@@ -137,7 +137,7 @@ impl Reader<'_> {
                 self.file()?.foreign.push(ForeignRecord {
                     occurrence: remark,
                     launcher,
-                    world_rank: world_rank.map(Rank),
+                    world_rank: world_rank.map(Rank).filter(|rank| rank.0 < Rank::LIMIT),
                 });
             }
             Record::Print { text, lines } => {

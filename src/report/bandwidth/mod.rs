@@ -21,7 +21,7 @@ pub struct Measurements<'a> {
     report: &'a Report,
     tables: Vec<&'a Table>,
     unfinished: Vec<&'a Unfinished>,
-    charges: &'a [Charge],
+    charges: Vec<&'a Charge>,
 }
 
 impl<'a> Measurements<'a> {
@@ -42,7 +42,9 @@ impl<'a> Measurements<'a> {
             (given(&table.start.file), table.start.file.clone(), table.start.line)
         });
         let unfinished = survey.unfinished.iter().filter(|test| run_of(report, test.run).is_some()).collect();
-        Self { report, tables, unfinished, charges: &survey.charges }
+        let is_of_these_runs =
+            |charge: &&Charge| report.runs.iter().any(|run| !charge.trials_of(run.number - 1).is_empty());
+        Self { report, tables, unfinished, charges: survey.charges.iter().filter(is_of_these_runs).collect() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -76,8 +78,8 @@ impl<'a> Measurements<'a> {
         own.filter(|finding| finding.severity > Severity::Note && !OWN_RULES.contains(&finding.rule))
     }
 
-    fn charges_of(&self, kind: ChargeKind) -> impl Iterator<Item = &'a Charge> + use<'a> {
-        self.charges.iter().filter(move |charge| charge.kind == kind)
+    fn charges_of(&self, kind: ChargeKind) -> impl Iterator<Item = &'a Charge> {
+        self.charges.iter().copied().filter(move |charge| charge.kind == kind)
     }
 }
 

@@ -128,17 +128,19 @@ fn verbs_names(name: &str) -> impl Iterator<Item = &str> {
 
 /// A value of `NCCL_IB_HCA` that leaves out `strays`, and all that the present one does.
 fn without(present: Option<&str>, strays: &[&str], list: &Event) -> String {
+    let kept: BTreeSet<_> = list
+        .nics()
+        .iter()
+        .flat_map(|nic| verbs_names(&nic.name))
+        .filter(|name| !strays.contains(name))
+        .collect();
+    // Without `=`, a name also stands for the longer ones that it begins.
+    let begins_another = kept.iter().any(|name| strays.iter().any(|stray| name.starts_with(stray)));
     match present.filter(|value| !value.is_empty()) {
         None => format!("^={}", strays.join(",")),
-        Some(excluded) if excluded.starts_with('^') => format!("{excluded},{}", strays.join(",")),
-        Some(_) => {
-            let kept: BTreeSet<_> = list
-                .nics()
-                .iter()
-                .flat_map(|nic| verbs_names(&nic.name))
-                .filter(|name| !strays.contains(name))
-                .collect();
-            format!("={}", Vec::from_iter(kept).join(","))
+        Some(excluded) if excluded.starts_with("^=") || (excluded.starts_with('^') && !begins_another) => {
+            format!("{excluded},{}", strays.join(","))
         }
+        Some(_) => format!("={}", Vec::from_iter(kept).join(",")),
     }
 }

@@ -22,6 +22,9 @@ if the job's links use it, if it has a link but no subnet manager, or if several
     check,
 };
 
+/// Each takes a pass over all the links.
+const EVENTS_WEIGHED: usize = 32;
+
 fn check(context: &RunContext<'_>) -> Outcome {
     let findings = with_other_hosts(context, Vec::from_iter(in_log(context)), |host| on_host(context, host));
     judged_if(context, |host| !host.ib_ports.is_empty(), findings)
@@ -29,14 +32,15 @@ fn check(context: &RunContext<'_>) -> Outcome {
 
 fn in_log(context: &RunContext<'_>) -> Option<Finding> {
     let events: Vec<_> = context.seen(MessageKind::PortError).collect();
-    let first = events.first()?;
+    let in_use = events.iter().take(EVENTS_WEIGHED).find(|event| is_in_use(context, event));
+    let first = in_use.or(events.first())?;
     let culprits = Culprits::of_events(context, events.iter().copied()).hosts_only();
     let port = first.text(Field::Nic).map_or("an RDMA port".into(), |nic| format!("RDMA port {nic}"));
     let summary = format!("{port} went down{}", culprits.on_hosts());
     let still_down = readings_of(context, &culprits).find_map(|host| on_host(context, host));
     let finding = match context.failure {
         Some(_) if !unreachable(context).is_empty() => RULE.error(Depth::Resource, Certain, summary),
-        _ if !is_in_use(context, first) => RULE.note(Certain, summary + "; no logged link uses it"),
+        _ if in_use.is_none() => RULE.note(Certain, summary + "; no logged link uses it"),
         Some(_) => RULE.error(Depth::Network, Likely, summary),
         None => RULE.warning(Certain, summary),
     };

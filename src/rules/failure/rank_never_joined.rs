@@ -50,7 +50,7 @@ fn stalled(context: &RunContext<'_>, comm: &Communicator) -> Option<Finding> {
             .iter()
             .any(|later| later.complete.is_some_and(|done| done.at > member.quote.at))
     });
-    let missing = comm.size() as usize - comm.logged();
+    let missing = (comm.size() as usize).saturating_sub(comm.logged());
     let cited = members().take(2).map(|member| context.model.evidence(member.quote));
     let has_ended = context.failure.is_some();
     if was_retried {
