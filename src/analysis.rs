@@ -123,7 +123,8 @@ impl Analysis {
     /// Applies a site's settings. The library never looks for `ncclscope.toml` by itself.
     #[must_use]
     pub fn config(mut self, config: Config) -> Self {
-        (self.adjustments, self.questions.site) = (config.adjustments, config.expectations);
+        self.adjustments = config.adjustments;
+        self.questions.site = config.expectations;
         self
     }
 
@@ -180,7 +181,8 @@ impl Analysis {
 
     /// The runs to report on, with their numbers.
     pub(crate) fn chosen<'j>(&self, model: &'j Model) -> Result<Vec<(usize, &'j Run)>, AnalysisError> {
-        let (all, runs) = ((1..).zip(model.numbered_runs()), model.numbered_runs().len());
+        let all = (1..).zip(model.numbered_runs());
+        let runs = model.numbered_runs().len();
         match self.runs {
             Runs::All => Ok(all.collect()),
             Runs::Last => Ok(all.skip(runs - 1).collect()),

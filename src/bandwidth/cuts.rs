@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::hardware::GpuModel;
 use super::stated::{Nics, Pcie};
-use crate::topo::{Gpu, Link, Net, Origin, Part, Topology};
+use crate::topo::{Gpu, Link, Net, Part, Topology, TopologySource};
 
 /// Flows are counted in MB/s, so that they are exact.
 const STEPS: f64 = 1000.0;
@@ -60,7 +60,7 @@ impl<'a> Selection<'a> {
     /// How many GPUs the host has. A dump or a print lists only those of its communicator.
     pub fn host_gpus(&self) -> Option<u32> {
         let count = self.topology.gpus_on(self.host).count();
-        let lists_all = matches!(self.topology.origin, Origin::Matrix | Origin::Skeleton);
+        let lists_all = matches!(self.topology.origin, TopologySource::Matrix | TopologySource::Skeleton);
         (lists_all || count > self.gpus.len()).then_some(count as u32)
     }
 

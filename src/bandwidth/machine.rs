@@ -105,7 +105,7 @@ fn fast_links(sources: &Sources<'_>, gpu: &GpuModel, assumptions: &mut Vec<Strin
         return Some(of_cut(cut, gpu, count));
     }
     let shows_no_links =
-        count > 1 && sound.clone().any(|one| one.topology.origin != crate::topo::Origin::Skeleton);
+        count > 1 && sound.clone().any(|one| one.topology.origin != crate::topo::TopologySource::Skeleton);
     let full = gpu.link;
     let share = |parts: u32| full * f64::from(count.clamp(2, parts + 1) - 1) / f64::from(parts);
     let (all, pair) = match gpu.wiring {

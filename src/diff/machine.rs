@@ -6,7 +6,7 @@ use super::Aspect;
 use super::profile::{Matters, Observation, Profile};
 use crate::model::Model;
 use crate::rules::RunContext;
-use crate::topo::{Inventory, Item, Origin, Prediction, Property, Settings, Topology};
+use crate::topo::{Inventory, Item, Prediction, Property, Settings, Topology, TopologySource};
 use crate::types::{BusId, Evidence, HostName, Version};
 
 /// Files, matrices and prints state different things in different units, so one is not compared with another.
@@ -24,7 +24,9 @@ impl Source {
             Self::Files
         } else if both(|model| !model.prints.is_empty()) {
             Self::Prints
-        } else if both(|model| model.topology_files().any(|file| file.topology.origin == Origin::Matrix)) {
+        } else if both(|model| {
+            model.topology_files().any(|file| file.topology.origin == TopologySource::Matrix)
+        }) {
             Self::Matrices
         } else {
             Self::Files
@@ -35,7 +37,7 @@ impl Source {
 pub fn describe(context: &RunContext<'_>, source: Source, profile: &mut Profile) {
     let model = context.model;
     if source != Source::Prints {
-        let is_wanted = |origin| (origin == Origin::Matrix) == (source == Source::Matrices);
+        let is_wanted = |origin| (origin == TopologySource::Matrix) == (source == Source::Matrices);
         for file in model.topology_files().filter(|file| is_wanted(file.topology.origin)) {
             describe_hosts(file.topology, file.host, profile);
         }
@@ -76,7 +78,7 @@ fn describe_hosts(topology: &Topology, name: Option<&HostName>, profile: &mut Pr
         let seen = Observation { value, merit: merit.into(), host: name };
         profile.property(Aspect::Hardware, property, matters).add(seen, || line.clone());
     };
-    let is_file = matches!(topology.origin, Origin::Dump | Origin::Skeleton);
+    let is_file = matches!(topology.origin, TopologySource::Dump | TopologySource::Skeleton);
     if is_file && !topology.hosts.is_empty() {
         let hosts = topology.hosts.len();
         add("hosts in the file", Matters::Always, hosts.to_string(), hosts as f32, &topology.line);
@@ -93,7 +95,7 @@ fn describe_hosts(topology: &Topology, name: Option<&HostName>, profile: &mut Pr
                 inventory.items(Property::GpuAddress).into_iter().map(|gpu| gpu.value).collect();
             add("bus ids of GPUs", Matters::Always, or_none(addresses.join(" ")), 0.0, line);
         }
-        if topology.origin == Origin::Skeleton {
+        if topology.origin == TopologySource::Skeleton {
             let (layout, devices) = layout(topology, host);
             add("PCI tree", Matters::Always, or_none(layout), devices as f32, &topology.line);
         }
@@ -105,7 +107,7 @@ fn describe_hosts(topology: &Topology, name: Option<&HostName>, profile: &mut Pr
                     let merit = items.iter().map(|item| item.merit).sum();
                     add(&words, Matters::IfWorse, Item::tally(&items), merit, worst.line);
                 }
-                None if property == Property::PortSpeed && topology.origin != Origin::Skeleton => {
+                None if property == Property::PortSpeed && topology.origin != TopologySource::Skeleton => {
                     add(&words, Matters::IfWorse, "none".to_owned(), 0.0, &topology.line);
                 }
                 None => {}

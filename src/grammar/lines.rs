@@ -38,18 +38,22 @@ pub struct Lines {
     forms: Vec<LineForm>,
     by_first_byte: Vec<Vec<(Start, usize)>>,
     led_by_a_field: Vec<usize>,
+    with_literal_number: Vec<usize>,
 }
 
 impl Lines {
     pub fn new(forms: Vec<LineForm>) -> Self {
-        let (mut by_first_byte, mut led_by_a_field) = (vec![Vec::new(); 256], Vec::new());
+        let mut by_first_byte = vec![Vec::new(); 256];
+        let mut led_by_a_field = Vec::new();
         for (index, form) in forms.iter().enumerate() {
             match form.template.leading_literal().first() {
                 Some(&byte) => by_first_byte[usize::from(byte)].push((form.template.start(), index)),
                 None => led_by_a_field.push(index),
             }
         }
-        Self { forms, by_first_byte, led_by_a_field }
+        let with_literal_number =
+            (0..forms.len()).filter(|&index| forms[index].template.has_literal_number()).collect();
+        Self { forms, by_first_byte, led_by_a_field, with_literal_number }
     }
 
     pub fn form(&self, index: usize) -> &LineForm {
@@ -60,6 +64,18 @@ impl Lines {
     pub fn find(&self, message: &[u8], len: usize, cut: bool, captures: &mut Captures) -> Option<usize> {
         let mut candidates = self.led_by_literal(message).chain(self.led_by_a_field.iter().copied());
         candidates.find(|&index| self.forms[index].template.matches(message, len, cut, captures))
+    }
+
+    /// Whether the same message with other digits might match another form.
+    pub fn depends_on_digits(&self, message: &[u8]) -> bool {
+        self.with_literal_number.iter().any(|&index| {
+            let start = self.forms[index].template.leading_literal();
+            start.len() <= message.len()
+                && start
+                    .iter()
+                    .zip(message)
+                    .all(|(a, b)| a == b || (a.is_ascii_digit() && b.is_ascii_digit()))
+        })
     }
 
     /// Whether a message that matches nothing began as a line that describes a communicator.

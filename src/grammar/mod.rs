@@ -77,7 +77,8 @@ impl Grammar {
     /// The built-in grammar after `extra` files, given by name and content, whose entries win.
     /// Each extra entry must match its own samples.
     pub fn extended(extra: &[(&str, &str)]) -> Result<Arc<Self>, GrammarError> {
-        let (mut lines, mut foreign) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut foreign = Vec::new();
         let mut signatures = Signatures::default();
         let mut catalogue = Catalogue::default();
         for (index, &(name, source)) in extra.iter().chain(BUILT_IN).enumerate() {

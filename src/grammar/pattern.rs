@@ -61,6 +61,10 @@ impl Pattern {
 
 /// Literals, one of which every match of the expression holds.
 pub fn required_literals(source: &str) -> Option<Vec<Vec<u8>>> {
+    // What other characters match depends on whether the expression is compiled for Unicode.
+    if !source.is_ascii() || source.contains(r"\x") {
+        return None;
+    }
     let parsed = ParserBuilder::new().unicode(false).utf8(false).build().parse(source).ok()?;
     Some(required(&parsed)?.into_iter().map(Vec::from).collect())
 }

@@ -21,7 +21,8 @@ fn prove_line(entry: &LineEntry) -> Result<(), String> {
     let forms = forms_of(entry)?;
     let mut used = vec![false; forms.len()];
     for sample in &entry.samples {
-        let (text, mut captures) = (sample.text.as_bytes(), Captures::default());
+        let text = sample.text.as_bytes();
+        let mut captures = Captures::default();
         let first =
             forms.iter().position(|form| form.template.matches(text, text.len(), false, &mut captures));
         used[first.ok_or_else(|| matches_nothing(sample))?] = true;

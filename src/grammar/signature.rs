@@ -255,7 +255,9 @@ struct Search {
 
 impl Search {
     fn new(signatures: &[Signature]) -> Self {
-        let (mut literals, mut places, mut without_literals) = <(Vec<_>, Vec<_>, Vec<_>)>::default();
+        let mut literals: Vec<Vec<u8>> = Vec::new();
+        let mut places = Vec::new();
+        let mut without_literals = Vec::new();
         for (place, signature) in signatures.iter().enumerate() {
             match signature.line.message.as_ref().and_then(|message| required_literals(&message.source)) {
                 Some(own) => literals.extend(own),

@@ -66,7 +66,9 @@ pub struct Template {
 
 impl Template {
     pub fn parse(mut source: &str) -> Result<Self, String> {
-        let (mut parts, mut open_groups, mut literal) = (Vec::new(), Vec::new(), String::new());
+        let mut parts = Vec::new();
+        let mut open_groups = Vec::new();
+        let mut literal = String::new();
         let mut last_group_end = 0;
         let flush = |literal: &mut String, parts: &mut Vec<Part>| {
             if !literal.is_empty() {
@@ -115,6 +117,17 @@ impl Template {
             Some(Part::Literal(literal)) => &literal.bytes,
             _ => &[],
         }
+    }
+
+    /// Whether a literal holds a whole number, as `Pattern 4,` does and `P2P` does not.
+    pub fn has_literal_number(&self) -> bool {
+        let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
+        self.parts.iter().any(|part| match part {
+            Part::Literal(literal) => {
+                literal.bytes.split(|byte| !byte.is_ascii_alphanumeric()).any(is_number)
+            }
+            _ => false,
+        })
     }
 
     pub fn start(&self) -> Start {

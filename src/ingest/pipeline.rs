@@ -98,7 +98,9 @@ impl Folded {
                 // Lines after a lost block would get wrong numbers.
                 Task::Block(_, scanned) if self.failure.is_some() => scanning.recycle([scanned]),
                 Task::Block(input, scanned) => {
-                    self.sieves.get_mut(&input).into_iter().for_each(|sieve| sieve.add(&scanned));
+                    if let Some(sieve) = self.sieves.get_mut(&input) {
+                        sieve.add(&scanned);
+                    }
                     blocks.push((input, scanned));
                 }
                 Task::Failed(error) => _ = self.failure.get_or_insert(error),
@@ -115,7 +117,9 @@ impl Folded {
         }
         for input in closed {
             self.fold.close(input);
-            self.sieves.remove(&input).into_iter().for_each(|sieve| sieve.finish(self.fold.log_mut(input)));
+            if let Some(sieve) = self.sieves.remove(&input) {
+                sieve.finish(self.fold.log_mut(input));
+            }
         }
     }
 }
@@ -155,7 +159,9 @@ impl<'p> Pipeline<'p> {
     }
 
     pub fn push(&mut self, task: Task) {
-        if let Some(folded) = self.folded.as_mut().filter(|_| works_alone(self.pool)) {
+        if works_alone(self.pool)
+            && let Some(folded) = &mut self.folded
+        {
             return folded.add(vec![self.scanning.prepare(task)], &self.scanning);
         }
         self.weight += usize::from(matches!(task, Task::Block(..) | Task::Part(..) | Task::Dump(..)));
@@ -196,7 +202,8 @@ impl<'p> Pipeline<'p> {
         let Folded { fold, sieves, .. } = self.settle();
         let folded =
             Folded { fold: fold.clone(), sieves: sieves.clone(), sharing: Sharing::default(), failure: None };
-        let (pool, scanning) = (self.pool, self.scanning.clone());
+        let pool = self.pool;
+        let scanning = self.scanning.clone();
         Self { pool, scanning, batch: Vec::new(), weight: 0, folded: Some(Box::new(folded)), running: None }
     }
 

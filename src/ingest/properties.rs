@@ -11,6 +11,7 @@ use proptest::test_runner::RngSeed;
 use regex::Regex;
 
 use crate::rules::may_be_taken_back;
+use crate::summary::Summary;
 use crate::{Analysis, Input, Report, Severity, input, store};
 
 /// A name and its text.
@@ -194,4 +195,27 @@ fn a_restart_on_one_host_is_seen_from_every_other() {
         let summary = analysis.gather(&analysis.pool().unwrap()).0.into_summary();
         assert_eq!(summary.input_logs[0].processes.len(), 32, "{threads} threads");
     }
+}
+
+fn summary_of(text: &str) -> Summary {
+    let analysis = analysis(vec![Input::bytes("job.log", text)]);
+    analysis.gather(&analysis.pool().unwrap()).0.into_summary()
+}
+
+#[test]
+fn a_number_in_a_template_tells_lines_of_one_shape_apart() {
+    let line = |pattern: u32| {
+        format!("n1:7:7 [0] NCCL INFO Pattern {pattern}, crossNic 0, nChannels 12, bw 20/20\n")
+    };
+    let summary = summary_of(&[1, 4, 3].map(line).concat());
+    let kept: Vec<_> = summary.messages.iter().map(|one| summary.texts.get(one.message)).collect();
+    assert_eq!(kept, ["Pattern 4, crossNic 0, nChannels 12, bw 20/20"]);
+}
+
+#[test]
+fn a_warning_without_a_location_is_quoted_as_a_warning() {
+    let info = "n1:7:7 [0] NCCL INFO Bootstrap: Using eth0:10.0.0.1<0>\n";
+    let summary = summary_of(&[info, "n1:7:7 [0] NCCL WARN Cuda failure 'out of memory'\n"].concat());
+    let quote = summary.input_logs[0].processes[0].occurrences[1].quote;
+    assert_eq!(summary.texts.get(quote.prefix), "n1:7:7 [0] NCCL WARN ");
 }

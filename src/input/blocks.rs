@@ -54,7 +54,8 @@ impl Block {
     }
 
     pub(super) fn clear(&mut self) {
-        (self.len, self.skipped_lines) = (0, 0);
+        self.len = 0;
+        self.skipped_lines = 0;
     }
 
     /// Adds `more` bytes, if `read` can supply them.
@@ -121,7 +122,10 @@ impl Cutter {
                 Err(error) => break Err(error),
             }
             let fresh = self.drop_overlong_line(block, whole_lines, old_len);
-            if let Some(end) = memrchr2(b'\n', b'\r', &block.bytes()[fresh..]) {
+            // An envelope is stripped line by line, and a line feed may be yet to follow a last carriage return.
+            let text = &block.bytes()[fresh..];
+            let text = if self.is_plain() { text } else { text.strip_suffix(b"\r").unwrap_or(text) };
+            if let Some(end) = memrchr2(b'\n', b'\r', text) {
                 whole_lines = fresh + end + 1;
             }
             if whole_lines > 0 && block.len >= self.block_size / 2 {

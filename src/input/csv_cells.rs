@@ -78,10 +78,13 @@ impl Table {
 
     fn cells(&mut self, mut record: &[u8]) -> Vec<Vec<u8>> {
         self.reader.reset();
-        let (mut cells, mut cell, mut filled) = (Vec::new(), vec![0; record.len() + 1], 0);
+        let mut cells = Vec::new();
+        let mut cell = vec![0; record.len() + 1];
+        let mut filled = 0;
         loop {
             let (result, read, written) = self.reader.read_field(record, &mut cell[filled..]);
-            (record, filled) = (&record[read..], filled + written);
+            record = &record[read..];
+            filled += written;
             match result {
                 ReadFieldResult::InputEmpty => {}
                 ReadFieldResult::Field { .. } => cells.push(cell[..std::mem::take(&mut filled)].to_vec()),

@@ -138,7 +138,8 @@ impl<'a, 'c> Unpacker<'a, 'c> {
     }
 
     fn expand(&mut self, name: &str, format: &'static str, inner: impl Read, depth: usize) -> io::Result<()> {
-        let (progress, expanded) = (self.progress.clone(), self.expanded.clone());
+        let progress = self.progress.clone();
+        let expanded = self.expanded.clone();
         self.open(
             name,
             &mut Expanding { inner, format, progress, opened_at: self.opened_at, expanded },
@@ -151,7 +152,9 @@ impl<'a, 'c> Unpacker<'a, 'c> {
         for entry in archive.entries()? {
             let mut entry = entry?;
             let member = member_name(name, &String::from_utf8_lossy(&entry.path_bytes()));
-            if let Some(member) = member.filter(|_| entry.header().entry_type().is_file()) {
+            if entry.header().entry_type().is_file()
+                && let Some(member) = member
+            {
                 self.attempt(&member, |this, member| this.open(member, &mut entry, depth + 1));
             }
         }
@@ -165,7 +168,9 @@ impl<'a, 'c> Unpacker<'a, 'c> {
             self.attempt(name, |this, name| {
                 let entry = archive.by_index(index)?;
                 let member = member_name(name, &String::from_utf8_lossy(entry.name_raw()));
-                if let Some(member) = member.filter(|_| entry.is_file()) {
+                if entry.is_file()
+                    && let Some(member) = member
+                {
                     this.attempt(&member, |this, member| this.expand(member, "zip", entry, depth));
                 }
                 Ok(())

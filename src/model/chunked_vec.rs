@@ -1,4 +1,4 @@
-//! A list that grows by small allocations, which can reuse the memory that replayed steps leave behind.
+//! A list made of groups that were allocated apart, so that adding one copies no items.
 
 use std::ops::{Index, IndexMut, Range};
 
@@ -23,7 +23,8 @@ impl<T> ChunkedVec<T> {
 
     /// Returns the group's indices.
     pub fn add_group(&mut self, group: impl Into<Box<[T]>>) -> Range<u32> {
-        let (first, group) = (self.len() as u32, group.into());
+        let first = self.len() as u32;
+        let group: Box<[T]> = group.into();
         self.group_of.extend(std::iter::repeat_n(self.groups.len() as u32, group.len()));
         self.groups.push((first, group));
         first..self.len() as u32

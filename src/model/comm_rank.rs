@@ -8,7 +8,7 @@ use thin_vec::ThinVec;
 use super::{
     Channels, CommId, CommRankId, Device, End, Model, Position, PrintId, ProcessId, Quote, Stage, Timings,
 };
-use crate::scan::{ChannelCounts, Connection, Layout, Origin, Pointer, RingPlace, TreePlace};
+use crate::scan::{ChannelCounts, CommOrigin, Connection, Layout, Pointer, RingPlace, TreePlace};
 use crate::summary::{CallLog, LinkRecord, LoggedCall, PeerLinks, Purpose, TextId};
 use crate::types::{BusId, Evidence, Rank};
 
@@ -16,7 +16,7 @@ use crate::types::{BusId, Evidence, Rank};
 // What passes over all members look at stands together, which spares them cache misses (benchmark: `most ranks`).
 #[repr(C)]
 pub struct CommRank {
-    pub(super) origin: Origin,
+    pub(super) origin: CommOrigin,
     pub process: ProcessId,
     pub comm: CommId,
     pub rank: Rank,
@@ -102,7 +102,7 @@ impl CommRank {
             print: None,
             nranks: None,
             pointer: None,
-            origin: Origin::Unstated,
+            origin: CommOrigin::Unstated,
             parent: None,
         }
     }
@@ -176,7 +176,9 @@ impl Model {
     /// The pieces of a call's line that a summary keeps.
     pub fn call_evidence(&self, calls: &Calls, logged: &LoggedCall) -> Evidence {
         let host_and_pid = self.text(calls.quote.prefix).rsplit_once(':').map_or("", |(start, _)| start);
-        let (name, count, datatype) = (logged.call.kind.name(), logged.call.count, logged.call.datatype);
+        let name = logged.call.kind.name();
+        let count = logged.call.count;
+        let datatype = logged.call.datatype;
         let text = format!("{host_and_pid} ... NCCL INFO {name}: ... count {count} datatype {datatype}");
         self.evidence_at(Position { line: logged.line, ..calls.quote.at }, &text)
     }

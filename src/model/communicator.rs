@@ -103,10 +103,8 @@ impl Model {
         let all = || {
             self.members_of(comm).flat_map(|member| member.all_links().iter().map(move |link| (member, link)))
         };
-        let (sent, received) = (
-            all().filter(|(_, link)| link.end == End::Sender),
-            all().filter(|(_, link)| link.end == End::Receiver),
-        );
+        let sent = all().filter(|(_, link)| link.end == End::Sender);
+        let received = all().filter(|(_, link)| link.end == End::Receiver);
         for (member, link) in sent.chain(received).filter(|(_, link)| link.transport != Transport::CollNet) {
             let (from, to) = link.ends();
             if !graph.contains_edge(from, to) {
@@ -136,7 +134,9 @@ fn merge_alike(edges: &mut Vec<Edge<'_>>) {
 
 /// Senders come first. A receiver joins the senders' edges on the channels they share, and the rest is its own edge.
 fn add_end<'a>(edges: &mut Vec<Edge<'a>>, member: &'a CommRank, link: &'a Link) {
-    let (transport, point_to_point, end) = (link.transport, link.point_to_point, Some((member, link)));
+    let transport = link.transport;
+    let point_to_point = link.point_to_point;
+    let end = Some((member, link));
     if link.end == End::Sender {
         return edges.push(Edge {
             transport,

@@ -6,7 +6,7 @@ use super::printed::Printed;
 use crate::host::{self, Readings};
 use crate::job_tools::{self, JobOutput};
 use crate::summary::Document;
-use crate::topo::{GraphFile, Origin, ReadError, Topology};
+use crate::topo::{GraphFile, ReadError, Topology, TopologySource};
 use crate::types::{HostName, InputKind};
 
 /// Topology XML, or the matrix of `nvidia-smi topo -m`.
@@ -51,7 +51,7 @@ impl Documents {
     pub fn xml(&self) -> impl Iterator<Item = &TopologyFile> {
         self.topologies
             .iter()
-            .filter(|file| !file.topology.as_ref().is_ok_and(|read| read.origin == Origin::Matrix))
+            .filter(|file| !file.topology.as_ref().is_ok_and(|read| read.origin == TopologySource::Matrix))
     }
 
     /// The first XML file that could not be read, and why.

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::attribution::JobKey;
 use super::chunked_vec::ChunkedVec;
 use super::{CommId, CommRank, CommRankId, Communicator, End, Process};
-use crate::scan::Origin;
+use crate::scan::CommOrigin;
 use crate::types::{Rank, Transport};
 
 /// How many communicators with a vacant rank are weighed for a member whose id is lost.
@@ -49,9 +49,9 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
         origins.extend(indices.map(|index| (index, grouper.members[index].origin)));
         for (index, origin) in origins.drain(..) {
             match origin {
-                Origin::Id(id) => grouper.join_by_key(index, Key::Id(id)),
-                Origin::Split { count, color, .. } => splits.push((index, count, color)),
-                Origin::Unstated => grouper.unstated.push(index),
+                CommOrigin::Id(id) => grouper.join_by_key(index, Key::Id(id)),
+                CommOrigin::Split { count, color, .. } => splits.push((index, count, color)),
+                CommOrigin::Unstated => grouper.unstated.push(index),
             }
         }
     }
@@ -92,7 +92,8 @@ impl Grouper<'_> {
         let job = self.job_of(index);
         let instances = self.instances.entry((key, nranks, job)).or_default();
         let first = instances.first().copied().unwrap_or(next);
-        let (ranks, bit) = (self.ranks.entry((first, rank.0 / 64)).or_default(), 1 << (rank.0 % 64));
+        let ranks = self.ranks.entry((first, rank.0 / 64)).or_default();
+        let bit = 1 << (rank.0 % 64);
         let mut instance = 0;
         if std::mem::replace(ranks, *ranks | bit) & bit != 0 {
             instance =
@@ -125,7 +126,8 @@ impl Grouper<'_> {
     }
 
     fn join(&mut self, index: usize, id: CommId) {
-        let (member, comm) = (&mut self.members[index], &mut self.comms[id.index()]);
+        let member = &mut self.members[index];
+        let comm = &mut self.comms[id.index()];
         member.comm = id;
         comm.first = comm.first.min(member.quote.at);
         comm.members.push((member.rank, CommRankId::new(index)));
@@ -175,7 +177,8 @@ impl Grouper<'_> {
     /// Before 2.16 there are no ids. A process's Nth communicator of a size goes with the other processes' Nth
     /// of that size; links, and then the order of lines, tell look-alikes apart.
     fn group_without_ids(&mut self) {
-        let (mut ordinals, mut sets) = (FxHashMap::default(), BTreeMap::<_, Vec<usize>>::new());
+        let mut ordinals = FxHashMap::default();
+        let mut sets = BTreeMap::<_, Vec<usize>>::new();
         for index in self.ungrouped() {
             let member = &self.members[index];
             let ordinal: &mut u32 =
@@ -187,7 +190,8 @@ impl Grouper<'_> {
         for ((_, nranks, _), mut set) in sets {
             set.sort_by_key(|&index| self.members[index].quote.at);
             for (indices, ambiguous) in self.pack(self.linked_parts(&set)) {
-                let (id, first) = (CommId::new(self.comms.len()), self.members[indices[0]].quote.at);
+                let id = CommId::new(self.comms.len());
+                let first = self.members[indices[0]].quote.at;
                 self.comms.push(Communicator {
                     name: String::new(),
                     nranks,
@@ -204,8 +208,8 @@ impl Grouper<'_> {
     /// Splits `set` into the parts that its links prove to belong together.
     fn linked_parts(&self, set: &[usize]) -> Vec<Vec<usize>> {
         let host = |member: &CommRank| self.processes[member.process.index()].host;
-        let (mut on_host, mut anywhere) =
-            (FxHashMap::<_, Vec<usize>>::default(), FxHashMap::<_, Vec<usize>>::default());
+        let mut on_host = FxHashMap::<_, Vec<usize>>::default();
+        let mut anywhere = FxHashMap::<_, Vec<usize>>::default();
         for (slot, member) in set.iter().map(|&index| &self.members[index]).enumerate() {
             on_host.entry((member.rank, host(member))).or_default().push(slot);
             anywhere.entry(member.rank).or_default().push(slot);
@@ -259,7 +263,8 @@ impl Grouper<'_> {
     fn pack(&self, parts: Vec<Vec<usize>>) -> Vec<(Vec<usize>, bool)> {
         let (whole, partial): (Vec<_>, Vec<_>) =
             parts.into_iter().partition(|part| self.members[part[0]].nranks == Some(part.len() as u32));
-        let (mut groups, mut next_free) = (Vec::<Vec<usize>>::new(), FxHashMap::<Rank, usize>::default());
+        let mut groups = Vec::<Vec<usize>>::new();
+        let mut next_free = FxHashMap::<Rank, usize>::default();
         for part in partial {
             let ranks = || part.iter().map(|&index| self.members[index].rank);
             let group = ranks().filter_map(|rank| next_free.get(&rank).copied()).max().unwrap_or(0);

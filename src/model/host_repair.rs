@@ -43,7 +43,8 @@ pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool, jobs: &[JobKey]) -> R
     let mut was_renamed = vec![false; logs.len()];
     for (index, host) in real_names(&logs) {
         repaired += logs[index].lines;
-        (logs[index].host, was_renamed[index]) = (host, true);
+        logs[index].host = host;
+        was_renamed[index] = true;
     }
     let phantoms = phantoms(&logs, has_damage);
     repaired += logs
@@ -58,7 +59,8 @@ pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool, jobs: &[JobKey]) -> R
     let mut kept = 0;
     for place in (0..logs.len()).filter(|&place| !phantoms[place]) {
         let (merged, [log, ..]) = logs.split_at_mut(place) else { break };
-        let (first, last) = (log.first, log.last().offset);
+        let first = log.first;
+        let last = log.last().offset;
         let is_same = |&index: &u32| {
             let known = &merged[index as usize];
             (known.pid, &known.host, jobs[known.first.input as usize])
@@ -108,7 +110,8 @@ fn real_names(logs: &[ProcessLog]) -> Vec<(usize, HostName)> {
     let mut process_lines = FxHashMap::<(&str, u32), u64>::default();
     logs.iter().for_each(|log| *process_lines.entry((log.host.as_str(), log.pid)).or_default() += log.lines);
     let real_name = |log: &ProcessLog| {
-        let (name, own) = (log.host.as_str(), process_lines[&(log.host.as_str(), log.pid)]);
+        let name = log.host.as_str();
+        let own = process_lines[&(log.host.as_str(), log.pid)];
         let candidates = || relatives.get(name).into_iter().flatten().copied();
         let with_same_pid =
             candidates().filter_map(|other| Some((*process_lines.get(&(other, log.pid))?, other))).max();

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::chunked_vec::ChunkedVec;
 use super::replay::Replayed;
 use super::{CommRank, Communicator, HostId, Link, Process, ProcessId};
-use crate::scan::Origin;
+use crate::scan::CommOrigin;
 use crate::summary::{LinkRecord, PeerLinks, Purpose, Quote};
 use crate::types::Rank;
 
@@ -39,7 +39,8 @@ pub fn attribute_plain_ones(process: ProcessId, replayed: &mut Replayed) -> Opti
     }
     // Members without an id are grouped by the links that are sure to be theirs.
     let is_plain = |(index, member): (usize, &CommRank)| {
-        member.origin != Origin::Unstated && members[..index].iter().all(|other| other.rank != member.rank)
+        member.origin != CommOrigin::Unstated
+            && members[..index].iter().all(|other| other.rank != member.rank)
     };
     if !peer_links.is_empty() || members.len() > OLDEST_WEIGHED || !members.iter().enumerate().all(is_plain) {
         return Some(Late {
@@ -91,7 +92,8 @@ pub fn attribute(
 
 /// The member that all these links are for, if no other could have any of them.
 fn only_candidate(list: &PeerLinks, own: Range<usize>, members: &ChunkedVec<CommRank>) -> Option<usize> {
-    let (rank, lowest) = (list.own()?, list.bounds.0);
+    let rank = list.own()?;
+    let lowest = list.bounds.0;
     let mut candidates = own.filter(|&index| {
         members[index].rank == rank && members[index].nranks.is_none_or(|size| lowest.0 < size)
     });

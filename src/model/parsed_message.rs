@@ -91,10 +91,8 @@ impl ParsedMessage {
 }
 
 fn setting(message: &Message) -> Content {
-    let (name, value) = (
-        message.fields.text(Field::Name).unwrap_or_default(),
-        message.fields.text(Field::Value).unwrap_or_default(),
-    );
+    let name = message.fields.text(Field::Name).unwrap_or_default();
+    let value = message.fields.text(Field::Value).unwrap_or_default();
     // The `NCCL_{name} set to` template leaves the prefix out.
     let is_whole = message.kind == MessageKind::EnvironmentEcho || name.contains("CCL_");
     let integer = value.strip_suffix('.').filter(|digits| digits.parse::<i64>().is_ok());
@@ -106,7 +104,8 @@ fn setting(message: &Message) -> Content {
 
 fn affinity(message: &Message) -> Content {
     let chosen = message.fields.text(Field::Chosen).unwrap_or_default();
-    let (near, allowed) = (message.fields.parse(Field::Near), message.fields.parse(Field::Allowed));
+    let near = message.fields.parse(Field::Near);
+    let allowed = message.fields.parse(Field::Allowed);
     // A mask is whole bytes, then groups of eight digits; anything else was cut or is a list.
     let mut groups = chosen.split(',');
     let is_mask = near.is_none()

@@ -79,7 +79,8 @@ impl Model {
 
     /// The name of the NIC or interface that a NET link uses.
     pub fn nic_name<'a>(&'a self, member: &CommRank, link: &Link) -> Option<&'a str> {
-        let (process, index) = (&self[member.process], link.nic?);
+        let process = &self[member.process];
+        let index = link.nic?;
         if self.text(link.name) == "Socket" {
             let interfaces = self.said(process, MessageKind::SocketDevices).next()?.interfaces();
             return interfaces.get(usize::from(index)).map(|interface| interface.name.as_str());

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Calls, CommRank, CommRankId, Device, Link, PrintId, Stage};
-use crate::scan::{Lifecycle, Origin, Pointer};
+use crate::scan::{CommOrigin, Lifecycle, Pointer};
 use crate::summary::{Init, LinkRecord, PeerLinks, Quote, Step, StepKind, TextId};
 use crate::types::Rank;
 
@@ -171,17 +171,18 @@ impl<'a> Replayer<'a> {
                 index
             }
         };
-        let parent = if let Origin::Split { parent, .. } = line.origin {
+        let parent = if let CommOrigin::Split { parent, .. } = line.origin {
             self.by_pointer.get(&parent).copied()
         } else {
             None
         };
         let member = &mut self.out.members[index];
-        (member.device, member.nvml, member.bus) =
-            (line.device.or(member.device), line.nvml.or(member.nvml), line.bus.or(member.bus));
-        if member.origin == Origin::Unstated {
-            (member.origin, member.parent) =
-                (line.origin, parent.filter(|&parent| parent < index).map(|parent| parent as u32));
+        member.device = line.device.or(member.device);
+        member.nvml = line.nvml.or(member.nvml);
+        member.bus = line.bus.or(member.bus);
+        if member.origin == CommOrigin::Unstated {
+            member.origin = line.origin;
+            member.parent = parent.filter(|&parent| parent < index).map(|parent| parent as u32);
         }
         index
     }
@@ -204,7 +205,8 @@ impl<'a> Replayer<'a> {
         );
         own.into_iter().for_each(|step| self.attach(index, step));
         let thread = self.threads.entry(step.thread).or_default();
-        (thread.open, thread.latest) = (Some(index), Some(index));
+        thread.open = Some(index);
+        thread.latest = Some(index);
         index
     }
 

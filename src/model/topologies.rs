@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{CommRank, HostId, Model, PrintId, Process, Run};
 use crate::grammar::MessageKind;
-use crate::topo::{Gpu, Origin, Settings, Topology};
+use crate::topo::{Gpu, Settings, Topology, TopologySource};
 use crate::types::{HostName, Version};
 
 /// One distinct topology.
@@ -186,7 +186,9 @@ impl Model {
 
 fn find<'a>(topology: &'a Topology, host: usize, member: &CommRank) -> Option<&'a Gpu> {
     match topology.origin {
-        Origin::Matrix => topology.gpus.iter().find(|gpu| gpu.dev == member.nvml.map(|nvml| nvml.index())),
+        TopologySource::Matrix => {
+            topology.gpus.iter().find(|gpu| gpu.dev == member.nvml.map(|nvml| nvml.index()))
+        }
         _ => topology.gpu_at(host, member.bus?),
     }
 }
@@ -195,7 +197,7 @@ fn find<'a>(topology: &'a Topology, host: usize, member: &CommRank) -> Option<&'
 fn fits(topology: &Topology, members: &[&CommRank]) -> bool {
     let is_used = |gpu: &Gpu| members.iter().any(|member| member.bus == gpu.slot.bus);
     members.iter().all(|member| member.bus.is_none() || find(topology, 0, member).is_some())
-        || topology.origin == Origin::Dump && topology.gpus_on(0).all(is_used)
+        || topology.origin == TopologySource::Dump && topology.gpus_on(0).all(is_used)
 }
 
 impl Model {

@@ -2,7 +2,7 @@
 
 use super::{CommRank, Described, Model, Process, Run};
 use crate::host::Readings;
-use crate::topo::{Origin, Topology};
+use crate::topo::{Topology, TopologySource};
 use crate::types::{HostName, Rank};
 
 /// Which machine is wanted, where the inputs describe several.
@@ -83,7 +83,7 @@ impl Model {
         let here = residents().filter_map(|other| {
             let in_print = member
                 .print
-                .filter(|_| topology.origin == Origin::Print)
+                .filter(|_| topology.origin == TopologySource::Print)
                 .and_then(|print| self.gpu_in_print(other, print));
             let in_file = || self.slots(run, other).find(|own| own.id == gpu_slot.id).map(|own| own.gpu);
             Some((other, in_print.or_else(in_file)?))
@@ -123,9 +123,9 @@ impl Model {
 /// Lower tells more.
 fn preference(topology: &Topology) -> u8 {
     match topology.origin {
-        Origin::Dump => 0,
-        Origin::Print => 1,
-        Origin::Matrix => 2,
-        Origin::Skeleton => 3,
+        TopologySource::Dump => 0,
+        TopologySource::Print => 1,
+        TopologySource::Matrix => 2,
+        TopologySource::Skeleton => 3,
     }
 }

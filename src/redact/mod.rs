@@ -78,8 +78,7 @@ impl Redactor {
         let mut rest = &original.text[..];
         let mut text = Vec::with_capacity(original.text.len());
         while !rest.is_empty() {
-            let piece;
-            (piece, rest) = rest.split_at(piece_length(rest));
+            let (piece, tail) = rest.split_at(piece_length(rest));
             text.extend(self.piece(piece));
             rest = tail;
         }

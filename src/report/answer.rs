@@ -118,6 +118,8 @@ impl Report {
         let is_whole = |ranks: usize| self.communicators.iter().any(|comm| comm.ranks_seen == ranks);
         Some(match job.largest_communicator.map(|ranks| ranks as usize) {
             ranks if job.processes == 0 => counted(ranks?, "rank"),
+            // A log may show only a small communicator of a larger job, or several jobs.
+            Some(ranks) if ranks < job.hosts.len() => format!("{processes} on {hosts}"),
             Some(ranks) if ranks == job.processes || is_whole(ranks) => {
                 format!("{} on {hosts}", counted(ranks, "rank"))
             }

@@ -38,12 +38,14 @@ impl Scanner<'_> {
             return self.count_lines(range);
         }
         self.out.gaps.push(Gap { line: self.out.line_feeds, text: Span::new(range.clone()) });
-        let mut found = std::mem::take(&mut self.aids.found);
-        self.aids.search.find_all(&self.text[range.clone()], &mut found);
+        let mut found = std::mem::take(&mut self.scratch.found);
+        self.scratch.search.find_all(&self.text[range.clone()], &mut found);
         let first_marker = self.grammar.foreign.needles.texts().len();
         found.retain_mut(|one| {
             one.start += range.start;
-            self.out.markers.extend((one.needle >= first_marker).then_some(one.start as u32));
+            if one.needle >= first_marker {
+                self.out.markers.push(one.start as u32);
+            }
             one.needle < first_marker
         });
         let mut at = range.start;
@@ -59,7 +61,7 @@ impl Scanner<'_> {
             at = end;
         }
         self.count_lines(at..range.end);
-        self.aids.found = found;
+        self.scratch.found = found;
     }
 
     /// Searches a piece of the line that starts at `line_start`, and says whether it has a needle.
@@ -73,7 +75,8 @@ impl Scanner<'_> {
 
     fn read_foreign(&mut self, piece: Range<usize>, needles: &[Found], line_start: usize) {
         let Some(&Found { start: first, .. }) = needles.first() else { return };
-        let (start, end) = (piece.start.max(first.saturating_sub(REACH)), piece.end.min(first + REACH));
+        let start = piece.start.max(first.saturating_sub(REACH));
+        let end = piece.end.min(first + REACH);
         if is_own_quotation(&self.text[line_start..end]) {
             return;
         }

@@ -14,10 +14,10 @@ pub type Markers = fn() -> Vec<&'static str>;
 pub(super) struct Cache {
     grammar: Arc<Grammar>,
     pub shapes: Shapes,
-    pub aids: Aids,
+    pub scratch: Scratch,
 }
 
-pub(super) struct Aids {
+pub(super) struct Scratch {
     pub routes: Routes,
     /// The grammar's needles, then the markers.
     pub search: Needles,
@@ -38,7 +38,7 @@ impl Cache {
     fn new(grammar: &Arc<Grammar>, markers: Markers) -> Self {
         let texts = grammar.foreign.needles.texts().chain(markers().into_iter().map(|text| text.as_bytes()));
         let search = Needles::new(texts).expect("the grammar's needles were built once, and markers are few");
-        let aids = Aids { routes: Routes::default(), search, found: Vec::new() };
-        Self { grammar: grammar.clone(), shapes: Shapes::default(), aids }
+        let scratch = Scratch { routes: Routes::default(), search, found: Vec::new() };
+        Self { grammar: grammar.clone(), shapes: Shapes::default(), scratch }
     }
 }

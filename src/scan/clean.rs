@@ -17,7 +17,8 @@ pub fn clean(text: &mut [u8]) -> usize {
         }
         let plain = memchr2(ESCAPE, 0, &text[read..]).unwrap_or(text.len() - read);
         text.copy_within(read..read + plain, written);
-        (read, written) = (read + plain, written + plain);
+        read += plain;
+        written += plain;
     }
     written
 }

@@ -109,8 +109,8 @@ impl CallFields {
             kind: self.kind,
             count: self.count.decimal(message),
             datatype: self.datatype.decimal(message).try_into().ok()?,
-            reduction: or_most(self.reduction, message).min(u8::MAX.into()) as u8,
-            root: or_most(self.root, message).min(u32::MAX.into()) as u32,
+            reduction: decimal_or_max(self.reduction, message).min(u8::MAX.into()) as u8,
+            root: decimal_or_max(self.root, message).min(u32::MAX.into()) as u32,
         };
         let nranks = rank(self.nranks.decimal(message).wrapping_sub(1))?.0 + 1;
         *out = Event::Call { comm: Pointer(self.comm.hexadecimal(message)), nranks, call };
@@ -119,7 +119,7 @@ impl CallFields {
 }
 
 #[inline(always)]
-fn or_most(digits: Option<Digits>, message: &Window) -> u64 {
+fn decimal_or_max(digits: Option<Digits>, message: &Window) -> u64 {
     match digits {
         Some(digits) => digits.decimal(message),
         None => u64::MAX,

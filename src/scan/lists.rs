@@ -3,7 +3,7 @@
 use super::{Channels, Timings, TreePlace};
 use crate::types::Rank;
 
-/// What is still unread of a list. Every rank prints these lists for every communicator, and nom took three times as
+/// What is still unread of a list. Every rank prints these lists for every communicator, and nom takes three times as
 /// long over them (benchmark: `ranks`).
 #[derive(Clone, Copy)]
 struct Rest<'a>(&'a [u8]);
@@ -77,7 +77,8 @@ impl Rest<'_> {
     fn seconds(&mut self) -> Option<f32> {
         let whole = self.number()?;
         self.skip(b".")?;
-        let (mut fraction, mut scale) = (f32::from(self.digit()?), 10.0);
+        let mut fraction = f32::from(self.digit()?);
+        let mut scale = 10.0;
         while let Some(digit) = self.digit() {
             fraction = fraction * 10.0 + f32::from(digit);
             scale *= 10.0;
@@ -132,9 +133,9 @@ pub fn trees(list: &[u8], places: &mut Vec<TreePlace>) -> Option<Rank> {
                 }
                 let known = places[start..].iter().position(|place| place.neighbours == neighbours);
                 let index = known.map_or(places.len(), |known| start + known);
-                places.extend(
-                    known.is_none().then_some(TreePlace { channels: Channels::default(), neighbours }),
-                );
+                if known.is_none() {
+                    places.push(TreePlace { channels: Channels::default(), neighbours });
+                }
                 previous = Some((&body[..body.len() - rest.0.len()], index));
                 index
             }

@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::frequent::{CallFields, LinkFields};
 use super::prefix::Level;
 use super::{
-    ChannelCounts, Channels, Device, Event, Layout, Lifecycle, Lists, Origin, Pointer, RingPlace, Span,
+    ChannelCounts, Channels, CommOrigin, Device, Event, Layout, Lifecycle, Lists, Pointer, RingPlace, Span,
     Stage, lists,
 };
 use crate::grammar::{Captures, Field, Grammar, Meaning, MessageKind, Structure, Warning};
@@ -145,13 +145,13 @@ impl Reader<'_> {
         };
         let whole = stage != Stage::StartOrComplete;
         let origin = match (self.number(Field::Id), self.pointer(Field::Parent)) {
-            (Some(id), _) if whole => Origin::Id(id),
-            (_, Some(parent)) if whole => Origin::Split {
+            (Some(id), _) if whole => CommOrigin::Id(id),
+            (_, Some(parent)) if whole => CommOrigin::Split {
                 parent,
                 count: self.number(Field::Count).unwrap_or(0),
                 color: self.number::<u64>(Field::Color)? as u32,
             },
-            _ => Origin::Unstated,
+            _ => CommOrigin::Unstated,
         };
         let (rank, nranks) = self.position()?;
         let device = |field| self.number(field).and_then(Device::new);

@@ -98,11 +98,11 @@ impl Scanned {
         self.gaps.clear();
         self.markers.clear();
         self.line_feeds = 0;
-        Cache::with(grammar, markers, |Cache { aids, shapes, .. }| {
+        Cache::with(grammar, markers, |Cache { scratch, shapes, .. }| {
             // No shape admits what cleaning removes, and many blocks have only lines of known shapes.
-            let start = Scanner::new(&mut block, grammar, aids, self).read_known_lines(shapes);
+            let start = Scanner::new(&mut block, grammar, scratch, self).read_known_lines(shapes);
             block.shorten(|text| start + clean(&mut text[start..]));
-            Scanner::new(&mut block, grammar, aids, self).run(shapes, start);
+            Scanner::new(&mut block, grammar, scratch, self).run(shapes, start);
         });
         self.block = block;
     }

@@ -100,12 +100,12 @@ pub struct Lifecycle {
     pub device: Option<Device>,
     pub nvml: Option<Device>,
     pub bus: Option<BusId>,
-    pub origin: Origin,
+    pub origin: CommOrigin,
 }
 
 /// What ties a rank's view of a communicator to the other ranks' views.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum CommOrigin {
     Unstated,
     Id(u64),
     /// From 2.23.4 to 2.30.7 a split has no id. `count` is 0 where it is not printed.

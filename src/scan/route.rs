@@ -112,7 +112,9 @@ fn network(input: &[u8]) -> Parsed<'_, (Route, &[u8])> {
     let (input, gdr) = opt((tag("/GDRDMA"), opt(tag("(PCI)")))).parse(input)?;
     let (input, shared) = opt(tag("/Shared")).parse(input)?;
     let (input, _) = opt((tag("/flush="), alphanumeric1)).parse(input)?;
-    let (relay, gdr, shared) = (relay.and_then(NonMaxU32::new), gdr.is_some(), shared.is_some());
+    let relay = relay.and_then(NonMaxU32::new);
+    let gdr = gdr.is_some();
+    let shared = shared.is_some();
     Ok((input, (Route { nic: Some(nic), relay, gdr, shared, ..Route::new(transport) }, name)))
 }
 

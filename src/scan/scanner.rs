@@ -7,7 +7,7 @@ use memchr::{memchr2, memmem, memrchr2};
 use multiversion::multiversion;
 
 use super::between::is_own_quotation;
-use super::cache::Aids;
+use super::cache::Scratch;
 use super::hit::Extent;
 use super::message::{Reader, Reading, trim_end};
 use super::prefix::{Ids, Mark, Prefix};
@@ -29,7 +29,7 @@ pub(super) struct Scanner<'a> {
     /// The same, with room for a shape or a window after any place in it.
     padded: &'a [u8],
     pub grammar: &'a Grammar,
-    pub aids: &'a mut Aids,
+    pub scratch: &'a mut Scratch,
     pub out: &'a mut Scanned,
     captures: Captures,
 }
@@ -95,10 +95,15 @@ fn known_lines(scanner: &mut Scanner<'_>, shapes: &mut Shapes, mut at: usize) ->
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(block: &'a mut Block, grammar: &'a Grammar, aids: &'a mut Aids, out: &'a mut Scanned) -> Self {
+    pub fn new(
+        block: &'a mut Block,
+        grammar: &'a Grammar,
+        scratch: &'a mut Scratch,
+        out: &'a mut Scanned,
+    ) -> Self {
         let length = block.bytes().len();
         let padded = block.padded(LONGEST.max(WINDOW));
-        Self { text: &padded[..length], padded, grammar, aids, out, captures: Captures::default() }
+        Self { text: &padded[..length], padded, grammar, scratch, out, captures: Captures::default() }
     }
 
     /// Reads the lines before the first whose shape is not known, and returns where that starts.
@@ -146,13 +151,14 @@ impl<'a> Scanner<'a> {
             None => (nameless, 0, 0, None),
         };
         let index = hits.len();
-        let (line, extent) = (*line_feeds, plan.extent);
+        let line = *line_feeds;
+        let extent = plan.extent;
         hits.push(Hit { process, line, thread, device, start: start as u32, extent, event: Event::Routine });
         let event = &mut hits[index].event;
         let is_read = match plan.reading {
             Reading::Routine | Reading::Unrecognised => Some(()),
             Reading::Link(ref fields) => {
-                fields.read(window, message.start as u32, &mut self.aids.routes, event)
+                fields.read(window, message.start as u32, &mut self.scratch.routes, event)
             }
             Reading::Call(ref fields) => fields.read(window, event),
             Reading::Occurrence { kind, form, cut, .. } => {
@@ -184,7 +190,7 @@ impl<'a> Scanner<'a> {
             (mark, prefix, is_plain) = (spliced, second, false);
         }
         let whole = self.message(range.start, Message { prefix, mark, end: line.len(), cut: false });
-        if let Some(plan) = whole.filter(|_| is_plain) {
+        if is_plain && let Some(plan) = whole {
             shapes.learn(line, plan, &self.captures);
         }
     }
@@ -228,7 +234,8 @@ impl<'a> Scanner<'a> {
             matches!(plan.reading, Reading::Unrecognised | Reading::Occurrence { is_known: false, .. });
         if damaged || is_unknown {
             let start = (line_start + prefix.start) as u32;
-            let (line, extent) = (self.out.line_feeds, plan.extent);
+            let line = self.out.line_feeds;
+            let extent = plan.extent;
             let hit = Hit { process: 0, line, thread: 0, device: None, start, extent, event: Event::Routine };
             self.out.unread.push(Unread { hit, damaged });
         }
@@ -242,7 +249,8 @@ impl<'a> Scanner<'a> {
         // The catalogue goes by a warning's numbers too.
         let is_by_template =
             form.is_some() && !matches!(plan.reading, Reading::Occurrence { form: None, .. });
-        (is_by_template && !damaged && !holds_more).then_some(plan)
+        let fits_any_digits = is_by_template && !self.grammar.lines.depends_on_digits(message);
+        (fits_any_digits && !damaged && !holds_more).then_some(plan)
     }
 
     /// Keeps one copy of [`Self::add`] for the lines that are parsed in full.

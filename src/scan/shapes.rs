@@ -124,6 +124,12 @@ impl Shapes {
                 _ => widen(span, 6),
             }
         }
+        // The zero of `0x` is not a digit of the number.
+        for at in captures.hexadecimal_spans().map(|span| message.start + span.start) {
+            if line[at..].starts_with(b"0x") {
+                chunks[at / LANES].reach[0][at % LANES] = 0;
+            }
+        }
         let fixed_bits = |at: usize| match chunks[at / LANES].reach.map(|reach| reach[at % LANES]) {
             [0, 0] => 0xff,
             [_, 0] => 0xf0,

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 
 use super::format::{self as stored, TextNumber};
 use crate::scan::{
-    Call, CallKind, ChannelCounts, Channels, Connection, Device, Layout, Lifecycle, Origin, Pointer,
+    Call, CallKind, ChannelCounts, Channels, CommOrigin, Connection, Device, Layout, Lifecycle, Pointer,
     RingPlace, Timings, TreePlace,
 };
 use crate::summary::{CallLog, LinkRecord, LoggedCall, StepKind, TextId};
@@ -104,9 +104,9 @@ fn store_lifecycle(line: Lifecycle) -> stored::Lifecycle {
         nvml: store_device(line.nvml),
         bus: line.bus.map(BusId::packed),
         origin: match line.origin {
-            Origin::Unstated => stored::Origin::Unstated,
-            Origin::Id(id) => stored::Origin::Id(id),
-            Origin::Split { parent, count, color } => {
+            CommOrigin::Unstated => stored::Origin::Unstated,
+            CommOrigin::Id(id) => stored::Origin::Id(id),
+            CommOrigin::Split { parent, count, color } => {
                 stored::Origin::Split { parent: parent.0, count, color }
             }
         },
@@ -123,10 +123,10 @@ fn load_lifecycle(line: stored::Lifecycle) -> Checked<Lifecycle> {
         nvml: load_device(line.nvml),
         bus: line.bus.map(BusId::from_packed),
         origin: match line.origin {
-            stored::Origin::Unstated => Origin::Unstated,
-            stored::Origin::Id(id) => Origin::Id(id),
+            stored::Origin::Unstated => CommOrigin::Unstated,
+            stored::Origin::Id(id) => CommOrigin::Id(id),
             stored::Origin::Split { parent, count, color } => {
-                Origin::Split { parent: Pointer(parent), count, color }
+                CommOrigin::Split { parent: Pointer(parent), count, color }
             }
         },
     })

@@ -10,9 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::foreign::{ForeignIndex, Sink};
 use super::pasted::Tail;
-use super::shard::{Note, Placed, Shard};
+use super::shard::{Note, PlacedBlock, Shard};
 use super::store::{Shared, Store, lock, quotable};
-use super::{InputLog, Position, Quote, Reject, Summary};
+use super::{InputLog, Position, Quote, Reject, Summary, Texts};
 use crate::grammar::Grammar;
 use crate::scan::{Scanned, Unread};
 
@@ -29,12 +29,12 @@ pub struct Fold {
     store: Mutex<Store>,
     shards: Vec<Shard>,
     input_logs: Vec<InputLog>,
-    open: FxHashMap<u32, Reading>,
+    open: FxHashMap<u32, InputState>,
 }
 
 /// The context of one input.
 #[derive(Debug, Clone, Default)]
-struct Reading {
+struct InputState {
     /// Where the next block starts.
     next: Position,
     first_process: Option<Position>,
@@ -70,7 +70,7 @@ impl Fold {
         let input = self.input_logs.len() as u32;
         self.input_logs.push(log);
         let next = Position { input, line: 1, offset: 0 };
-        self.open.insert(input, Reading { next, ..Reading::default() });
+        self.open.insert(input, InputState { next, ..InputState::default() });
         OpenInput(input)
     }
 
@@ -82,12 +82,12 @@ impl Fold {
     pub fn add(&mut self, blocks: &mut [(OpenInput, Scanned)]) {
         let mut starts = Vec::with_capacity(blocks.len());
         for (OpenInput(input), scanned) in &*blocks {
-            let reading = self.open.entry(*input).or_default();
-            starts.push(reading.next);
-            reading.next = reading.next.after(scanned.line_feeds, scanned.block.bytes().len() as u32);
+            let state = self.open.entry(*input).or_default();
+            starts.push(state.next);
+            state.next = state.next.after(scanned.line_feeds, scanned.block.bytes().len() as u32);
         }
         let placed: Vec<_> =
-            blocks.iter().zip(&starts).map(|((_, scanned), &start)| Placed { scanned, start }).collect();
+            blocks.iter().zip(&starts).map(|((_, scanned), &start)| PlacedBlock { scanned, start }).collect();
         self.fold_processes(&placed);
 
         let mut notes: Vec<_> = self.shards.iter_mut().flat_map(|shard| shard.notes.drain(..)).collect();
@@ -100,7 +100,7 @@ impl Fold {
         }
     }
 
-    fn fold_processes(&mut self, blocks: &[Placed<'_>]) {
+    fn fold_processes(&mut self, blocks: &[PlacedBlock<'_>]) {
         let shared = Shared { grammar: &self.grammar, store: &self.store };
         match &mut self.shards[..] {
             [only] => only.begin(blocks, shared),
@@ -116,17 +116,17 @@ impl Fold {
     }
 
     fn follow_other_text(&mut self, scanned: &mut Scanned, start: Position, notes: &[Note]) {
-        let Some(reading) = self.open.get_mut(&start.input) else { return };
+        let Some(state) = self.open.get_mut(&start.input) else { return };
         let store = self.store.get_mut().unwrap_or_else(PoisonError::into_inner);
         let text = scanned.block.bytes();
         let log = &mut self.input_logs[start.input as usize];
         log.lines.nccl += scanned.nccl_lines() as u64;
         log.lines.skipped += scanned.block.skipped_lines;
         log.bytes += text.len() as u64;
-        reading.tail.push(text, (reading.next.offset - log.bytes) as usize);
+        state.tail.push(text, (state.next.offset - log.bytes) as usize);
         let mut sink = Sink { store, log, start, text, gaps: &scanned.gaps };
         scanned.unread.iter().for_each(|unread| reject(&mut sink, unread));
-        reading.foreign.begin_block();
+        state.foreign.begin_block();
 
         // All is taken in the order of the text, so where blocks end changes nothing.
         let mut notes = notes.iter().peekable();
@@ -136,33 +136,33 @@ impl Fold {
             let note_at = notes.peek().map_or(u32::MAX, |note| (note.at.offset - start.offset) as u32);
             let nameless_at = nameless.peek().map_or(u32::MAX, |hit| hit.start);
             if let Some(line) = foreign.next_if(|line| line.text.start < note_at.min(nameless_at)) {
-                reading.foreign.add(&mut sink, line);
+                state.foreign.add(&mut sink, line);
             } else if let Some(hit) = nameless.next_if(|_| nameless_at < note_at) {
-                reading.foreign.add_nameless(&mut sink, start.after(hit.line, hit.start), hit);
+                state.foreign.add_nameless(&mut sink, start.after(hit.line, hit.start), hit);
             } else if let Some(note) = notes.next() {
-                reading.foreign.read_up_to(&mut sink, note_at);
-                reading.note(sink.log, note);
+                state.foreign.read_up_to(&mut sink, note_at);
+                state.note(sink.log, note);
             } else {
-                return reading.foreign.read_up_to(&mut sink, u32::MAX);
+                return state.foreign.read_up_to(&mut sink, u32::MAX);
             }
         }
     }
 
     pub fn close(&mut self, OpenInput(input): OpenInput) {
-        let Some(mut reading) = self.open.remove(&input) else { return };
+        let Some(mut state) = self.open.remove(&input) else { return };
         let log = &mut self.input_logs[input as usize];
         for shard in &mut self.shards {
             shard.close(
                 input,
-                &reading.foreign.aftermath,
+                &state.foreign.aftermath,
                 Shared { grammar: &self.grammar, store: &self.store },
                 log,
             );
         }
-        log.put_in_order();
         let store = self.store.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let mut sink = Sink { store, log, start: reading.next, text: b"", gaps: &[] };
-        reading.foreign.read_tail(&mut sink, &reading.tail);
+        log.put_in_order(&store.texts);
+        let mut sink = Sink { store, log, start: state.next, text: b"", gaps: &[] };
+        state.foreign.read_tail(&mut sink, &state.tail);
     }
 
     /// Closes what is still open.
@@ -177,7 +177,7 @@ impl Fold {
     }
 }
 
-impl Reading {
+impl InputState {
     fn note(&mut self, log: &InputLog, note: &Note) {
         if let Some((kept, is_warning)) = note.trouble {
             return self.foreign.aftermath.restart(kept, is_warning);
@@ -204,12 +204,14 @@ fn reject(sink: &mut Sink<'_>, &Unread { ref hit, damaged }: &Unread) {
 }
 
 impl InputLog {
-    /// Each shard has added its processes and prints in order.
-    fn put_in_order(&mut self) {
+    /// Undoes the order in which the shards added their processes and prints.
+    fn put_in_order(&mut self, texts: &Texts) {
         if !self.processes.is_sorted_by_key(|process| process.first) {
             self.processes.sort_by_cached_key(|process| process.first.offset);
         }
-        self.prints.sort_by_key(|print| print.lines[0]);
+        // The lines of one record of an export share a number.
+        self.prints
+            .sort_by(|a, b| a.lines.cmp(&b.lines).then_with(|| texts.get(a.text).cmp(texts.get(b.text))));
         let mut seen = FxHashSet::default();
         self.prints.retain(|print| seen.insert(print.text));
     }

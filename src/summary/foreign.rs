@@ -18,7 +18,7 @@ use super::tracebacks::Tracebacks;
 use super::{InputLog, Message, MessageId, Position, TextId};
 use crate::grammar::{Field, Fields, Handling, MessageKind};
 use crate::scan::{ForeignLine, Gap, Label};
-use records::Said;
+use records::PendingMessage;
 
 /// Fields that say whom a message is about, or keep a fatal exception apart from handled ones.
 const IDENTIFYING: [Field; 5] = [Field::Host, Field::Pid, Field::Task, Field::GroupRank, Field::Stage];
@@ -253,7 +253,7 @@ impl ForeignIndex {
                 .hash_one(quoted.iter().filter(|byte| byte.is_ascii_alphabetic()).collect::<Vec<_>>()),
             _ => FxBuildHasher.hash_one(message.fields.iter().collect::<Vec<_>>()),
         };
-        let kept = self.keep(sink, Said { kind, label, at, line, whom, content }, |store| {
+        let kept = self.keep(sink, PendingMessage { kind, label, at, line, whom, content }, |store| {
             message.message = store.texts.intern(quotable(quoted.trim_ascii()));
             store.messages.push(message);
             (MessageId(store.messages.len() as u32 - 1), TextId::EMPTY)
@@ -272,7 +272,9 @@ impl ForeignIndex {
         if let Some(inner) = inner {
             self.nccl_message(sink, label, at, line, inner);
         }
-        if let Some(id) = kept.filter(|_| kind == MessageKind::Exception) {
+        if kind == MessageKind::Exception
+            && let Some(id) = kept
+        {
             self.await_rest(sink, label, at, quotable(line), id);
         }
     }
@@ -284,7 +286,7 @@ impl ForeignIndex {
             None => line.trim_ascii_end().ends_with(b":"),
         };
         let name = fields.text(Field::Name).and_then(|name| memmem::find(line, name.as_bytes()));
-        if let Some(name) = name.filter(|_| goes_on) {
+        if goes_on && let Some(name) = name {
             let is_path = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
             let module = line[..name].iter().rev().take_while(is_path).count();
             self.awaited.expect(Wanted::RestOf(id), label, &line[..name - module], at.line);

@@ -7,22 +7,22 @@ use crate::scan::{ChannelCounts, Layout, Lifecycle, Stage, Timings, TreePlace};
 #[derive(Debug, Clone)]
 pub struct Init {
     pub start: Lifecycle,
-    pub layout: Option<(Layout, Later)>,
-    pub trees: Option<(Box<[TreePlace]>, Later)>,
-    pub channels: Option<(ChannelCounts, Later)>,
-    complete: Option<Later>,
-    pub timings: Option<(Timings, Later)>,
+    pub layout: Option<(Layout, InitLine)>,
+    pub trees: Option<(Box<[TreePlace]>, InitLine)>,
+    pub channels: Option<(ChannelCounts, InitLine)>,
+    complete: Option<InitLine>,
+    pub timings: Option<(Timings, InitLine)>,
 }
 
 /// A line with the prefix of the init's `START`, and how far it stands from that.
 #[derive(Debug, Clone, Copy)]
-pub struct Later {
+pub struct InitLine {
     lines: u32,
     bytes: u32,
     message: TextId,
 }
 
-impl Later {
+impl InitLine {
     pub fn quote(self, start: Quote) -> Quote {
         Quote { at: start.at.after(self.lines, self.bytes), message: self.message, ..start }
     }
@@ -61,7 +61,7 @@ impl Step {
             return Some(later);
         }
         let line =
-            Later { lines: later.quote.at.line - self.quote.at.line, bytes, message: later.quote.message };
+            InitLine { lines: later.quote.at.line - self.quote.at.line, bytes, message: later.quote.message };
         match later.what {
             StepKind::Layout { layout, .. } => init.layout = Some((layout, line)),
             StepKind::Trees(_, places) => init.trees = Some((places, line)),
@@ -75,7 +75,7 @@ impl Step {
 
 impl Init {
     #[inline(always)]
-    fn lines(&self) -> [Option<Later>; 5] {
+    fn lines(&self) -> [Option<InitLine>; 5] {
         [
             self.layout.map(|(_, line)| line),
             self.trees.as_ref().map(|&(_, line)| line),
@@ -89,7 +89,7 @@ impl Init {
         self.lines().into_iter().flatten().last().map_or(start, |line| line.quote(start)).at
     }
 
-    pub fn completion(&self) -> Option<(Lifecycle, Later)> {
+    pub fn completion(&self) -> Option<(Lifecycle, InitLine)> {
         Some((Lifecycle { stage: Stage::Complete, ..self.start }, self.complete?))
     }
 

@@ -63,7 +63,7 @@ impl OpenPrints {
             step.what = StepKind::Topology(text);
         }
         let earliest = self.kept.entry(text).or_default();
-        if earliest.first().is_none_or(|first| lines[0] < *first) {
+        if earliest.is_empty() || lines < *earliest {
             *earliest = lines;
         }
     }

@@ -16,8 +16,8 @@ const MOST_STEPS: usize = 1 << 22;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct ProcessState {
-    /// The last INFO prefix, with what tells it from another: thread, device and length.
-    prefix: Option<(u32, Option<Device>, u16, TextId)>,
+    /// The last prefix without a location, after what tells it from another: thread, device, level and length.
+    prefix: Option<(u32, Option<Device>, Level, u16, TextId)>,
     /// Steps before this index belong to an earlier init or connection phase.
     phase_start: u32,
     /// The communicator last called, and the step that gathers its calls.
@@ -113,7 +113,9 @@ impl ProcessFold<'_, '_> {
             [.., last] => last.absorb(step),
             [] => Some(step),
         };
-        left.into_iter().for_each(|step| _ = self.log.add_step(step));
+        if let Some(step) = left {
+            self.log.add_step(step);
+        }
     }
 
     #[inline(never)]
@@ -232,19 +234,23 @@ impl ProcessFold<'_, '_> {
 
     #[inline(always)]
     fn quote(&mut self, hit: &Hit, message: TextId) -> Quote {
-        let (span, location) = (hit.prefix(), hit.location());
+        let span = hit.prefix();
+        let location = hit.location();
+        let level = hit.extent.level;
         let is_plain = location.start == location.end;
         let length = (span.end - span.start) as u16;
         let prefix = match self.state.prefix {
-            Some((thread, device, known, id))
-                if is_plain && (thread, device, known) == (hit.thread, hit.device, length) =>
+            Some((thread, device, known_level, known_length, id))
+                if is_plain
+                    && (thread, device, known_level, known_length)
+                        == (hit.thread, hit.device, level, length) =>
             {
                 id
             }
             _ => self.writer.add(span.of(self.text)),
         };
         if is_plain {
-            self.state.prefix = Some((hit.thread, hit.device, length, prefix));
+            self.state.prefix = Some((hit.thread, hit.device, level, length, prefix));
         }
         Quote { at: self.at, prefix, message }
     }

@@ -13,7 +13,7 @@ use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned};
 use crate::types::Time;
 
 /// A block, and where it starts.
-pub(super) struct Placed<'a> {
+pub(super) struct PlacedBlock<'a> {
     pub scanned: &'a Scanned,
     pub start: Position,
 }
@@ -58,7 +58,7 @@ impl Shard {
         Self { number, ..Self::default() }
     }
 
-    pub fn begin(&mut self, blocks: &[Placed<'_>], shared: Shared<'_>) {
+    pub fn begin(&mut self, blocks: &[PlacedBlock<'_>], shared: Shared<'_>) {
         self.fold(blocks, shared, (0, 0), None);
     }
 
@@ -72,7 +72,7 @@ impl Shard {
     }
 
     /// `restart` is the last of any shard before the place at which this one waits.
-    pub fn resume(&mut self, blocks: &[Placed<'_>], shared: Shared<'_>, restart: Option<Position>) {
+    pub fn resume(&mut self, blocks: &[PlacedBlock<'_>], shared: Shared<'_>, restart: Option<Position>) {
         if let Some((block, hit, _)) = self.waiting.take() {
             self.fold(blocks, shared, (block, hit), Some(restart));
         }
@@ -80,13 +80,13 @@ impl Shard {
 
     fn fold(
         &mut self,
-        blocks: &[Placed<'_>],
+        blocks: &[PlacedBlock<'_>],
         shared: Shared<'_>,
         (first_block, mut first_hit): (usize, usize),
         mut last_restart: Option<Option<Position>>,
     ) {
         let mut writer = Writer { shared, own: &mut self.texts };
-        for (block, Placed { scanned, start }) in blocks.iter().enumerate().skip(first_block) {
+        for (block, PlacedBlock { scanned, start }) in blocks.iter().enumerate().skip(first_block) {
             let text = scanned.block.bytes();
             let processes = self.inputs.entry(start.input).or_default();
             let skipped = std::mem::take(&mut first_hit);
@@ -97,7 +97,8 @@ impl Shard {
             let restarts = processes.restarts.len();
             for (index, (hit, &found)) in (skipped..).zip(hits.iter().zip(&self.found)) {
                 let at = start.after(hit.line, hit.start);
-                let found = found.filter(|_| processes.restarts.len() == restarts);
+                // A restart in this block may have given the id to another process.
+                let found = if processes.restarts.len() == restarts { found } else { None };
                 let mut process = match found.or_else(|| processes.find(hit)) {
                     Some(process) => process,
                     None => {

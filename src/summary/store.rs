@@ -33,8 +33,7 @@ pub(super) struct Store {
 
 impl Store {
     pub fn new(grammar: Arc<Grammar>) -> Self {
-        let (texts, messages, message_ids) = Default::default();
-        Self { grammar, texts, messages, message_ids }
+        Self { grammar, texts: Texts::default(), messages: Vec::new(), message_ids: FxHashMap::default() }
     }
 
     pub fn message_id(&mut self, said: &NcclMessage<'_>) -> MessageId {
@@ -42,7 +41,8 @@ impl Store {
     }
 
     fn id_or(&mut self, said: &NcclMessage<'_>, read: impl FnOnce(&Grammar) -> Message) -> MessageId {
-        let (message, location) = (self.texts.intern(quotable(said.text)), self.texts.intern(said.location));
+        let message = self.texts.intern(quotable(said.text));
+        let location = self.texts.intern(said.location);
         *self.message_ids.entry((message, location, said.level, said.kind, said.form)).or_insert_with(|| {
             self.messages.push(Message { message, location, ..read(&self.grammar) });
             MessageId(self.messages.len() as u32 - 1)

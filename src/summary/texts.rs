@@ -200,7 +200,8 @@ fn differences(pattern: &[u8], text: &[u8], list: &mut [[u8; 2]]) -> Option<usiz
     let mut bits = [0; 4];
     let words = pattern.as_chunks().0.iter().zip(text.as_chunks().0);
     words.enumerate().for_each(|(word, (a, b))| bits[word / 8 % 4] |= unlike(a, b) << (word % 8 * 8));
-    let (word, rest) = (text.len() / 8, text.len() % 8);
+    let word = text.len() / 8;
+    let rest = text.len() % 8;
     bits[word / 8 % 4] |= unlike(pattern.last_chunk()?, text.last_chunk()?) >> (8 - rest) << (word % 8 * 8);
     let mut count = 0;
     for (start, mut bits) in (0..).step_by(64).zip(bits) {

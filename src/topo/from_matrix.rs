@@ -3,7 +3,7 @@
 use petgraph::graph::NodeIndex;
 
 use super::error::ReadError;
-use super::model::{Card, CpuMaker, Link, Origin, Topology};
+use super::model::{Card, CpuMaker, Link, Topology, TopologySource};
 use super::pci::PcieLink;
 use crate::host::{SmiLink, TopoMatrix};
 
@@ -15,7 +15,7 @@ impl Topology {
         let first = matrix.devices.first().ok_or(ReadError::NoRoot("GPU0"))?;
         let mut builder = Builder {
             matrix,
-            topology: Self::empty(Origin::Matrix, first.evidence.clone()),
+            topology: Self::empty(TopologySource::Matrix, first.evidence.clone()),
             parents: vec![NodeIndex::end(); matrix.devices.len()],
         };
         builder.topology.hosts.push(None);

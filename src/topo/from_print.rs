@@ -9,7 +9,7 @@ use petgraph::visit::EdgeFiltered;
 use rustc_hash::FxHashMap;
 
 use super::error::{Damage, ReadError, within};
-use super::model::{Card, Link, Origin, Part, Switch, Topology};
+use super::model::{Card, Link, Part, Switch, Topology, TopologySource};
 use super::path::LOCAL_BANDWIDTH;
 use super::pci::{PciIds, PcieLink};
 use super::print_lines::{Cell, Entry, Name, parse_row};
@@ -27,7 +27,7 @@ impl Topology {
             text.lines.iter().skip_while(|line| !line.text.trim_start().starts_with("=== System"));
         let header = lines.next().ok_or(ReadError::NoRoot("=== System"))?;
         let mut builder = Builder {
-            topology: Self::empty(Origin::Print, text.quote(header)),
+            topology: Self::empty(TopologySource::Print, text.quote(header)),
             hosts: FxHashMap::default(),
             nodes: FxHashMap::default(),
             above: Vec::new(),

@@ -6,7 +6,7 @@ use petgraph::graph::NodeIndex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::error::ReadError;
-use super::model::{Card, CpuMaker, Link, Origin, Topology};
+use super::model::{Card, CpuMaker, Link, Topology, TopologySource};
 use super::path::LOCAL_BANDWIDTH;
 use super::pci::{PciIds, PcieLink};
 use super::xml::{self, Element};
@@ -58,7 +58,7 @@ impl Topology {
     pub(super) fn from_system(system: &Element) -> Result<Self, ReadError> {
         let is_dump =
             system.descendants().any(|element| element.name == "gpu" && element.get("rank").is_some());
-        let origin = if is_dump { Origin::Dump } else { Origin::Skeleton };
+        let origin = if is_dump { TopologySource::Dump } else { TopologySource::Skeleton };
         let mut builder = Builder {
             topology: Self::empty(origin, system.line.clone()),
             lists_ports: is_dump || system.descendants().any(|element| element.name == "net"),
@@ -129,7 +129,7 @@ impl<'a> Builder<'a> {
 
     fn add_pci(&mut self, parent: NodeIndex, pci: &'a Element) {
         let class = Class::of_device(pci);
-        let is_skeleton = self.topology.origin == Origin::Skeleton;
+        let is_skeleton = self.topology.origin == TopologySource::Skeleton;
         if pci.named("gpu").next().is_some() {
             // NCCL leaves out a GPU that no rank of the communicator uses.
             for gpu in pci.named("gpu").filter(|gpu| is_skeleton || gpu.get("rank").is_some()) {
@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
     }
 
     fn add_gpu(&mut self, parent: NodeIndex, pci: &Element, element: &'a Element) {
-        let is_dump = self.topology.origin == Origin::Dump;
+        let is_dump = self.topology.origin == TopologySource::Dump;
         self.topology.is_rccl |= element.get("gcn").is_some();
         let links = || element.children.iter().filter(|link| matches!(link.name.as_str(), "nvlink" | "xgmi"));
         let gpu = self.topology.add_gpu(parent, card(pci));
@@ -170,7 +170,7 @@ impl<'a> Builder<'a> {
     fn add_ports(&mut self, nic: usize, element: &Element) {
         let Topology { nics, nets, origin, .. } = &self.topology;
         let host = nics[nic].slot.host;
-        let is_skeleton = *origin == Origin::Skeleton;
+        let is_skeleton = *origin == TopologySource::Skeleton;
         let has_verbs = !nics[nic].is_virtual && !nics[nic].slot.ids.is_some_and(PciIds::is_libfabric);
         let mut next_dev = nets.iter().rev().take_while(|net| net.host == host).take(1024).count() as u32;
         if !self.lists_ports {

@@ -2,7 +2,7 @@
 
 use petgraph::graph::NodeIndex;
 
-use super::model::{Card, Link, Net, Origin, Part, Slot, Topology};
+use super::model::{Card, Link, Net, Part, Slot, Topology, TopologySource};
 use super::settings::Settings;
 
 /// How far apart two ports may be and still be fused: `NCCL_NET_MERGE_LEVEL`.
@@ -31,7 +31,7 @@ impl MergeLevel {
 impl Topology {
     /// The topology with its ports fused, or nothing if NCCL fuses none.
     pub fn fused(&self, settings: &Settings) -> Option<Self> {
-        if self.origin != Origin::Dump || !settings.merges_nics {
+        if self.origin != TopologySource::Dump || !settings.merges_nics {
             return None;
         }
         let hosts: Vec<_> = (0..self.hosts.len()).map(|host| self.port_groups(host, settings)).collect();

@@ -1,6 +1,6 @@
 //! Questions about a machine's own state: which devices fall short of others of their model.
 
-use super::model::{Gpu, Link, Net, Origin, Part, Slot, Topology};
+use super::model::{Gpu, Link, Net, Part, Slot, Topology, TopologySource};
 use crate::types::Evidence;
 
 /// A GPU with less NVLink than another of its model.
@@ -86,7 +86,7 @@ impl Topology {
 
     /// A GPU's NVLinks, or their GB/s where the source has no counts.
     pub(super) fn nvlink_amount(&self, gpu: &Gpu) -> Option<f32> {
-        if self.origin != Origin::Print {
+        if self.origin != TopologySource::Print {
             return gpu.nvlinks.map(|count| count as f32);
         }
         // A print omits links to GPUs outside the communicator, so only those to the NVSwitches compare.
@@ -149,7 +149,8 @@ impl Topology {
             return None;
         }
         let cpu = self.cpu_of(self.gpus.first()?);
-        let widthless = nics.iter().find(|slot| self.origin == Origin::Dump && slot.link.width.is_none());
+        let widthless =
+            nics.iter().find(|slot| self.origin == TopologySource::Dump && slot.link.width.is_none());
         widthless
             .map(|slot| &slot.line)
             .or((cpu.numa.is_none() && self.nvswitch.is_some()).then_some(&cpu.line))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::health::is_not_idle;
-use super::model::{Gpu, Link, Net, Origin, Slot, Topology};
+use super::model::{Gpu, Link, Net, Slot, Topology, TopologySource};
 use super::predict::Prediction;
 use crate::types::Evidence;
 
@@ -64,7 +64,7 @@ impl<'a> Inventory<'_, 'a> {
     pub fn items(&self, property: Property) -> Vec<Item<'a>> {
         let topology = self.prediction.topology;
         // A print has no GDR flags, which are only inferred from its paths, and names models only in some releases.
-        let is_print = topology.origin == Origin::Print;
+        let is_print = topology.origin == TopologySource::Print;
         let gpus = |item: &dyn Fn(&'a Gpu) -> Option<Item<'a>>| {
             topology.devices_on(self.host).into_iter().filter_map(item).collect::<Vec<_>>()
         };
@@ -83,7 +83,9 @@ impl<'a> Inventory<'_, 'a> {
             }),
             Property::GpuAddress => gpus(&|gpu| Some(Item::new(gpu.slot.bus?, 1.0, &gpu.slot.line))),
             Property::Nvlinks => gpus(&|gpu| nvlinks(topology, gpu)),
-            Property::C2c if matches!(topology.origin, Origin::Matrix | Origin::Skeleton) => Vec::new(),
+            Property::C2c if matches!(topology.origin, TopologySource::Matrix | TopologySource::Skeleton) => {
+                Vec::new()
+            }
             Property::C2c => gpus(&|gpu| {
                 let rate = topology.c2c_bandwidth(gpu);
                 Some(Item::new(format!("{rate:.0} GB/s"), rate, &gpu.slot.line))
@@ -107,7 +109,7 @@ impl<'a> Inventory<'_, 'a> {
             }),
             Property::PortSpeed => ports(&|net| match net.bandwidth {
                 Some(rate) => Some(Item::new(format!("{} Gb/s", rate * 8.0), rate, &net.line)),
-                None => (topology.origin == Origin::Matrix).then(|| Item::new("NIC", 1.0, &net.line)),
+                None => (topology.origin == TopologySource::Matrix).then(|| Item::new("NIC", 1.0, &net.line)),
             }),
             Property::NicLink => {
                 let cards = topology.nics.iter().filter(|nic| nic.slot.host == self.host && !nic.is_virtual);
@@ -141,9 +143,9 @@ fn nvlinks<'a>(topology: &Topology, gpu: &'a Gpu) -> Option<Item<'a>> {
     });
     let (listed, rate) = links.fold((0, 0.0), |sum, link| (sum.0 + link.0, sum.1 + link.1));
     let count = match topology.origin {
-        Origin::Print => return Some(Item::new(format!("{rate:.0} GB/s"), rate, &gpu.nvlink_line)),
-        Origin::Matrix => listed,
-        Origin::Dump | Origin::Skeleton => gpu.nvlinks?,
+        TopologySource::Print => return Some(Item::new(format!("{rate:.0} GB/s"), rate, &gpu.nvlink_line)),
+        TopologySource::Matrix => listed,
+        TopologySource::Dump | TopologySource::Skeleton => gpu.nvlinks?,
     };
     Some(Item::new(count, count as f32, &gpu.nvlink_line))
 }

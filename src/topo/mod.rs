@@ -35,7 +35,7 @@ pub use error::{Damage, ReadError};
 pub use graph_file::{Channel, GraphFile};
 pub use health::{NarrowLink, NvlinkShortfall};
 pub use inventory::{Inventory, Item, Property};
-pub use model::{Cpu, Gpu, Link, Net, Origin, Part, Slot, Topology};
+pub use model::{Cpu, Gpu, Link, Net, Part, Slot, Topology, TopologySource};
 pub use path::PathType;
 pub use predict::{GpuRoute, Prediction};
 pub use settings::{SettingError, Settings};

@@ -4,7 +4,7 @@
 
 use std::cell::OnceCell;
 
-use super::model::{CpuMaker, Gpu, Net, Origin, Topology};
+use super::model::{CpuMaker, Gpu, Net, Topology, TopologySource};
 use super::net_routes::{HostPaths, NetRoute};
 use super::path::{Path, PathType, nearest};
 use super::settings::Settings;
@@ -152,7 +152,7 @@ impl<'a> Prediction<'a> {
 
     /// Whether each GPU has a NIC within PXB that beats the way between them.
     fn beats_direct(&self, from: &Gpu, to: &Gpu, paths_of: impl Fn(&Gpu) -> Vec<Path>) -> bool {
-        if self.settings.intra_net_disabled || self.topology.origin == Origin::Matrix {
+        if self.settings.intra_net_disabled || self.topology.origin == TopologySource::Matrix {
             return false;
         }
         let direct = self.routed(from, to).bandwidth;

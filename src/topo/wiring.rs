@@ -4,7 +4,7 @@ use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::model::{CpuMaker, Link, Origin, Part, Topology};
+use super::model::{CpuMaker, Link, Part, Topology, TopologySource};
 use super::path::{LOCAL_BANDWIDTH, Path, PathType};
 use super::pci::PciIds;
 use super::settings::Settings;
@@ -129,7 +129,7 @@ fn partition_counts(topology: &Topology, settings: &Settings) -> Vec<f32> {
 /// The node that stands for each node once NCCL has merged NIC functions and Broadcom switches.
 fn merged_nodes(topology: &Topology, version: Version) -> Vec<NodeIndex> {
     let mut merged: Vec<_> = topology.graph.node_indices().collect();
-    if topology.origin == Origin::Print {
+    if topology.origin == TopologySource::Print {
         return merged;
     }
     let mut cards = FxHashMap::default();
@@ -165,7 +165,7 @@ fn is_one_chip(above: PciIds, below: PciIds, version: Version) -> bool {
 
 /// A link's type and GB/s, or nothing if the release does not know such links.
 fn rate(topology: &Topology, version: Version, link: Link, ends: [Part; 2]) -> Option<(PathType, f32)> {
-    let is_stated = topology.origin == Origin::Print;
+    let is_stated = topology.origin == TopologySource::Print;
     Some(match link {
         Link::Pci(pcie) => {
             let kind = match ends {

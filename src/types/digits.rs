@@ -1,6 +1,6 @@
 //! Reads numbers whose place and length are already known, eight digits at a time.
 //!
-//! A byte loop made these a third of the benchmark's `collectives`.
+//! With a byte loop, these take a third of the benchmark's `collectives`.
 
 use std::ops::Range;
 

@@ -1,8 +1,9 @@
 //! Finds hundreds of short literals in one pass.
 //!
-//! aho-corasick's vectorized search slows down beyond 32 literals and ends at 64, and its automaton takes a step for every byte, which is
-//! several times slower (benchmark: `real-shaped`). So only the short literals go to it. A long one is found by
-//! looking at every fourth place in the text: wherever it starts, one of its four pieces stands on such a place.
+//! aho-corasick's vectorized search slows down beyond 32 literals and ends at 64, and its automaton takes a
+//! step for every byte, which is several times slower (benchmark: `real-shaped`). So only the short literals
+//! go to it. A long one is found by looking at every fourth place in the text: wherever it starts, one of
+//! its four pieces stands on such a place.
 
 use aho_corasick::{AhoCorasick, BuildError, Input, MatchKind};
 use rustc_hash::FxHashMap;

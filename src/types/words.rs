@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// As [`String::from_utf8_lossy`], which takes several times as long over valid text.
-pub fn lossy(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
 }
 

@@ -170,7 +170,8 @@ impl Tree {
 
     #[inline(always)]
     pub fn add_copy(&mut self, original: u32, numbers: impl ExactSizeIterator<Item = Number>) -> u32 {
-        let (start, len) = (self.items.len() as u32, numbers.len() as u32);
+        let start = self.items.len() as u32;
+        let len = numbers.len() as u32;
         for number in numbers {
             let value = self.add_number(number);
             self.items.push(value);

@@ -17,7 +17,7 @@ use super::figure::{Figure, Rect};
 use super::font::{Font, many, shorten};
 use super::marks::{Mark, Marks};
 use super::sheet::Picture;
-use crate::topo::Origin;
+use crate::topo::TopologySource;
 use crate::types::words::number_ranges;
 use crate::types::{HostName, host_list};
 use parts::{Machine, Nest};
@@ -96,12 +96,12 @@ pub fn subtitle(sources: &[Source<'_>]) -> String {
         ""
     };
     match topology.origin {
-        Origin::Dump => format!("From {file}{more}"),
-        Origin::Skeleton => format!("From {file}{more}, which holds the PCI tree and no NVLinks"),
-        Origin::Print => {
+        TopologySource::Dump => format!("From {file}{more}"),
+        TopologySource::Skeleton => format!("From {file}{more}, which holds the PCI tree and no NVLinks"),
+        TopologySource::Print => {
             format!("As printed in {file}{more}: one communicator's GPUs, numbered in bus order")
         }
-        Origin::Matrix => {
+        TopologySource::Matrix => {
             format!("Inferred from the nvidia-smi matrix in {file}{more}, which gives no speeds")
         }
     }

@@ -7,7 +7,7 @@ use anyhow::bail;
 use crate::model::{CommRank, Model};
 use crate::render::marks::{Mark, Marks};
 use crate::render::subject::Subject;
-use crate::topo::{Gpu, Origin, Topology};
+use crate::topo::{Gpu, Topology, TopologySource};
 use crate::types::HostName;
 
 const NO_TOPOLOGY: &str = "the inputs describe no machine; give a file from NCCL_TOPO_DUMP_FILE, a log made with \
@@ -44,8 +44,9 @@ pub fn find<'a>(
     marks: &Marks<'_>,
 ) -> anyhow::Result<Vec<Source<'a>>> {
     let described = |from_matrix: bool| {
-        let chosen =
-            model.topology_files().filter(|own| (own.topology.origin == Origin::Matrix) == from_matrix);
+        let chosen = model
+            .topology_files()
+            .filter(|own| (own.topology.origin == TopologySource::Matrix) == from_matrix);
         let each = chosen.flat_map(|file| {
             let mut sources = of_file(file.host, file.topology, marks);
             for (member, gpu) in subject.iter().flat_map(|subject| model.occupants(subject.run, file)) {

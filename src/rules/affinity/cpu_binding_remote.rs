@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{GpuSlot, HostId};
 use crate::rules::prelude::*;
-use crate::topo::Origin;
+use crate::topo::TopologySource;
 
 pub static RULE: Rule = Rule {
     name: "cpu-binding-remote",
@@ -161,7 +161,7 @@ fn omitted<'a>(
         None => "other ranks of their hosts do".to_owned(),
     };
     // Only a dump shows the very cpumap that NCCL had.
-    let is_certain = gpu_slot.is_some_and(|gpu_slot| gpu_slot.topology.origin == Origin::Dump)
+    let is_certain = gpu_slot.is_some_and(|gpu_slot| gpu_slot.topology.origin == TopologySource::Dump)
         && !context.may_lack_lines();
     let confidence = match remote.len() {
         _ if is_certain => Certain,
@@ -183,14 +183,20 @@ fn omitted<'a>(
 fn known_node<'a>(context: &RunContext<'a>, member: &'a CommRank) -> Option<GpuSlot<'a>> {
     let is_known = |gpu_slot: &GpuSlot<'_>| {
         let cpu = gpu_slot.topology.cpu_of(gpu_slot.gpu);
-        if gpu_slot.topology.origin == Origin::Print { cpu.numa.is_some() } else { !cpu.cores.is_empty() }
+        if gpu_slot.topology.origin == TopologySource::Print {
+            cpu.numa.is_some()
+        } else {
+            !cpu.cores.is_empty()
+        }
     };
-    let is_nccls = |gpu_slot: &GpuSlot<'_>| matches!(gpu_slot.topology.origin, Origin::Print | Origin::Dump);
+    let is_nccls = |gpu_slot: &GpuSlot<'_>| {
+        matches!(gpu_slot.topology.origin, TopologySource::Print | TopologySource::Dump)
+    };
     let is_denied =
         context.model.slots(context.run, member).any(|gpu_slot| is_nccls(&gpu_slot) && !is_known(&gpu_slot));
     context
         .model
         .slots(context.run, member)
         .filter(|gpu_slot| !is_denied && is_known(gpu_slot))
-        .min_by_key(|gpu_slot| gpu_slot.topology.origin != Origin::Dump)
+        .min_by_key(|gpu_slot| gpu_slot.topology.origin != TopologySource::Dump)
 }

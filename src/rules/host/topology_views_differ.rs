@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::host::{MatrixDevice, SmiLink, TopoMatrix};
-use crate::topo::{Gpu, Origin, PathType, Prediction, Settings, Topology};
+use crate::topo::{Gpu, PathType, Prediction, Settings, Topology, TopologySource};
 use crate::types::Version;
 
 pub static RULE: Rule = Rule {
@@ -25,8 +25,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let mut findings = Vec::new();
     let mut compared = false;
     for file in context.run.topologies.iter().map(|&index| &context.model.documents.topologies[index]) {
-        let is_whole_dump =
-            |dump: &&Topology| dump.origin == Origin::Dump && dump.hosts.len() == 1 && dump.damage.is_none();
+        let is_whole_dump = |dump: &&Topology| {
+            dump.origin == TopologySource::Dump && dump.hosts.len() == 1 && dump.damage.is_none()
+        };
         let Some(dump) = file.topology.as_ref().ok().filter(is_whole_dump) else { continue };
         let is_own = |host: &&&Readings| match (&host.host, &file.host) {
             (Some(a), Some(b)) => a == b,

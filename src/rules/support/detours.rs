@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::links::LoggedLink;
 use crate::model::{CommRank, GpuSlot, TopologyId};
 use crate::rules::RunContext;
-use crate::topo::{Gpu, GpuRoute, Origin, Prediction, Settings};
+use crate::topo::{Gpu, GpuRoute, Prediction, Settings, TopologySource};
 use crate::types::{Evidence, Transport};
 
 /// One prediction for each topology and set of settings, however many ranks share them.
@@ -80,7 +80,7 @@ pub fn detours<'a>(context: &RunContext<'a>) -> Option<Vec<Detour<'a>>> {
                     gpus: [gpu_slot.gpu, far],
                 });
                 // Another host's dump has the NVLinks that this one lost, and that is `nvlink-missing`.
-                if gpu_slot.topology.origin == Origin::Print && gpu_slot.topology.nvswitch.is_some() {
+                if gpu_slot.topology.origin == TopologySource::Print && gpu_slot.topology.nvswitch.is_some() {
                     break;
                 }
             }
@@ -100,7 +100,7 @@ fn settings(context: &RunContext<'_>, gpu_slot: GpuSlot<'_>, ends: [&CommRank; 2
     let size = model[ends[0].comm].size() as usize;
     settings.spans_hosts =
         size > gpu_slot.topology.gpus.len() || ends[0].layout.is_some_and(|(layout, _)| layout.nodes > 1);
-    if gpu_slot.topology.origin != Origin::Print {
+    if gpu_slot.topology.origin != TopologySource::Print {
         settings.gpus_in_use = Some(ends[0].layout.map_or(size, |(layout, _)| layout.local_ranks as usize));
     }
     settings

@@ -6,7 +6,7 @@ use crate::model::{End, GpuSlot, HostId, Link};
 use crate::rules::prelude::*;
 use crate::rules::support::detours::Predictions;
 use crate::rules::support::links::LoggedLink;
-use crate::topo::{Net, Origin, PathType, Settings};
+use crate::topo::{Net, PathType, Settings, TopologySource};
 use crate::types::{Transport, Version};
 
 pub static RULE: Rule = Rule {
@@ -138,7 +138,7 @@ fn port<'a>(
     (member, link): LoggedLink<'a>,
 ) -> Option<&'a Net> {
     let mut nets = gpu_slot.topology.nets_on(gpu_slot.gpu.slot.host);
-    if gpu_slot.topology.origin == Origin::Print {
+    if gpu_slot.topology.origin == TopologySource::Print {
         return nets.find(|net| Some(net.dev) == link.nic.map(u32::from));
     }
     // A fused device is named after all of its ports.
@@ -178,7 +178,7 @@ fn judge<'a>(
     };
     let near = *nearer.first().filter(|_| !nearer.iter().any(is_in_use))?;
     // A NIC that NCCL did not find, and that nothing left out, is down: that is `nic-missing`.
-    let was_found = gpu_slot.topology.origin == Origin::Print
+    let was_found = gpu_slot.topology.origin == TopologySource::Print
         || context.model.nics(process).iter().any(|nic| Some(&nic.name) == near.name.as_ref());
     let is_left_out = !was_found && context.model.setting(process, "NCCL_IB_HCA").is_some();
     let nets = [used[receive], near].map(|net| (net, distance(net)));

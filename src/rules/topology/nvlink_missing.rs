@@ -5,7 +5,7 @@ use crate::host::{self, GpuLinks};
 use crate::rules::hosts::*;
 use crate::rules::prelude::*;
 use crate::rules::transport::nvls_unused;
-use crate::topo::{NvlinkShortfall, Origin, Topology};
+use crate::topo::{NvlinkShortfall, Topology, TopologySource};
 
 pub static RULE: Rule = Rule {
     name: "nvlink-missing",
@@ -66,7 +66,9 @@ fn advised(context: &RunContext<'_>, finding: Finding) -> Finding {
         false => "`nvidia-smi nvlink -s` on that host, and `dmesg` for Xid 74 or SXid",
     };
     let finding = finding.confirm(confirm).fix(fix);
-    if context.run.processes.is_empty() && faulty.is_some_and(|topology| topology.origin == Origin::Dump) {
+    if context.run.processes.is_empty()
+        && faulty.is_some_and(|topology| topology.origin == TopologySource::Dump)
+    {
         return finding.alternative("the dump was made under an NCCL_TOPO_FILE that holds stale links");
     }
     context.or_topology_file(finding, "holds stale links")
@@ -77,10 +79,10 @@ fn shortfalls(topology: &Topology) -> Vec<Fault<'_>> {
         let noun = if topology.is_rccl { "XGMI link" } else { "NVLink" };
         let amount = match topology.origin {
             _ if own == 0.0 => format!("no {noun}"),
-            Origin::Print => format!("{own} GB/s of {}", topology.fabric()),
+            TopologySource::Print => format!("{own} GB/s of {}", topology.fabric()),
             _ => counted(own as usize, noun),
         };
-        let unit = if topology.origin == Origin::Print { " GB/s" } else { "" };
+        let unit = if topology.origin == TopologySource::Print { " GB/s" } else { "" };
         Fault {
             host: gpu.slot.host,
             gpu: Some(gpu),

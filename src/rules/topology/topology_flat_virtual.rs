@@ -2,7 +2,7 @@
 
 use crate::rules::prelude::*;
 use crate::rules::support::gdr::{Reason, lack};
-use crate::topo::{Origin, Topology};
+use crate::topo::{Topology, TopologySource};
 
 pub static RULE: Rule = Rule {
     name: "topology-flat-virtual",
@@ -50,7 +50,8 @@ fn check(context: &RunContext<'_>) -> Outcome {
             .cite(flat.map(|(.., sign)| sign.clone()))
             .alternative("on bare metal, the NICs really are on other PCIe roots")
             .confirm(context.by_vendor(CONFIRM, CONFIRM_AMD));
-        let dump = flat.map(|(_, topology, _)| topology).filter(|topology| topology.origin == Origin::Dump);
+        let dump =
+            flat.map(|(_, topology, _)| topology).filter(|topology| topology.origin == TopologySource::Dump);
         let fix = fix(context, &finding, dump);
         context.or_topology_file(finding.fix(fix), "does not fit this machine")
     }))

@@ -2,7 +2,7 @@
 
 use crate::model::{GpuSlot, Quote};
 use crate::rules::prelude::*;
-use crate::topo::{Origin, Part};
+use crate::topo::{Part, TopologySource};
 
 pub static RULE: Rule = Rule {
     name: "nvls-unused",
@@ -77,7 +77,8 @@ fn is_ruled_out(context: &RunContext<'_>) -> bool {
     let mut gpu_slots = context.workers().flat_map(|member| context.model.slots(context.run, member));
     gpu_slots.any(|GpuSlot { topology, gpu, .. }| {
         let is_switched = topology.fast_links(gpu).iter().any(|(_, far)| *far == Part::NvSwitch);
-        let is_known = topology.origin != Origin::Skeleton && (topology.nvswitch.is_some() || !has_file);
+        let is_known =
+            topology.origin != TopologySource::Skeleton && (topology.nvswitch.is_some() || !has_file);
         is_known && (!is_switched || gpu.nvlinks == Some(0))
     })
 }

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::records::Said;
+use super::records::PendingMessage;
 use super::{ForeignIndex, Sink};
 use crate::grammar::{MessageKind, Warning};
 use crate::scan::{Event, Hit, Label, is_own_quotation};
@@ -56,7 +56,14 @@ impl ForeignIndex {
         if let Event::Occurrence { kind, form, cut, fingerprint } = hit.event {
             let text = sink.text;
             self.read_up_to(sink, hit.start);
-            let said = Said { kind, label: &Label::default(), at, line: b"", whom: 0, content: fingerprint };
+            let said = PendingMessage {
+                kind,
+                label: &Label::default(),
+                at,
+                line: b"",
+                whom: 0,
+                content: fingerprint,
+            };
             self.keep(sink, said, |store| {
                 let id = store.message_id(&NcclMessage {
                     kind,
@@ -86,7 +93,8 @@ impl ForeignIndex {
                 (grammar.catalogue.warning(message).map_or(MessageKind::UnknownWarning, Warning::kind), None)
             }
         };
-        let said = Said { kind, label, at, line, whom: 0, content: FxBuildHasher.hash_one(message) };
+        let said =
+            PendingMessage { kind, label, at, line, whom: 0, content: FxBuildHasher.hash_one(message) };
         let message = NcclMessage { kind, level: None, form, text: message, location: b"" };
         self.keep(sink, said, |store| (store.message_id(&message), TextId::EMPTY));
     }

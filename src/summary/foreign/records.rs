@@ -15,7 +15,7 @@ use crate::types::Time;
 const MOST_RECORDS: usize = 1 << 21;
 
 /// A message that is yet to be kept.
-pub(super) struct Said<'a> {
+pub(super) struct PendingMessage<'a> {
     pub kind: MessageKind,
     pub label: &'a Label,
     pub at: Position,
@@ -31,7 +31,7 @@ impl ForeignIndex {
     pub(super) fn keep(
         &mut self,
         sink: &mut Sink<'_>,
-        said: Said<'_>,
+        said: PendingMessage<'_>,
         describe: impl FnOnce(&mut Store) -> (MessageId, TextId),
     ) -> Option<MessageId> {
         let kind = said.kind;

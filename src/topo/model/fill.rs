@@ -3,15 +3,15 @@
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::{
-    Card, Cpu, CpuMaker, Gpu, Link, MOST_GPUS, MOST_ON_A_HOST, MOST_PARTS, Net, Nic, Origin, Part, Slot,
-    Switch, Topology,
+    Card, Cpu, CpuMaker, Gpu, Link, MOST_GPUS, MOST_ON_A_HOST, MOST_PARTS, Net, Nic, Part, Slot, Switch,
+    Topology, TopologySource,
 };
 use crate::topo::error::{ReadError, within};
 use crate::topo::path::LOCAL_BANDWIDTH;
 use crate::types::{CpuSet, Evidence};
 
 impl Topology {
-    pub(in crate::topo) fn empty(origin: Origin, line: Evidence) -> Self {
+    pub(in crate::topo) fn empty(origin: TopologySource, line: Evidence) -> Self {
         Self {
             origin,
             is_rccl: false,
@@ -94,7 +94,7 @@ impl Topology {
     ) -> &mut Net {
         // NCCL takes a port of unknown speed for 10 Gb/s. A source with no speeds at all should not
         // make the port every path's bottleneck.
-        let unknown = if self.origin == Origin::Dump { 1.25 } else { LOCAL_BANDWIDTH };
+        let unknown = if self.origin == TopologySource::Dump { 1.25 } else { LOCAL_BANDWIDTH };
         let index = self.nets.len();
         let Slot { node: card, host, .. } = self.nics[nic].slot;
         let node = self.graph.add_node(Part::Net(index));

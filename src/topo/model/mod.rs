@@ -19,7 +19,7 @@ const MOST_ON_A_HOST: usize = 128;
 
 /// What a topology was read from, which bounds what it can tell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum TopologySource {
     /// XML with `<gpu rank>` elements, as NCCL dumps it.
     Dump,
     /// XML with the PCI tree only. GPUs and NICs are told by their class, and NVLinks are unknown.
@@ -160,7 +160,7 @@ pub struct Net {
 
 #[derive(Debug, Clone)]
 pub struct Topology {
-    pub origin: Origin,
+    pub origin: TopologySource,
     /// Whether its GPUs are AMD's, and so driven by RCCL, whose choices differ from NCCL's.
     pub is_rccl: bool,
     /// Each host's `host_hash` as written, where there is one. A `host` field indexes this list.

@@ -13,7 +13,7 @@ pub use effects::Effects;
 
 use super::error::{Damage, ReadError};
 use super::from_xml::hosts_of;
-use super::model::{Origin, Topology};
+use super::model::{Topology, TopologySource};
 use super::strict;
 use super::trim::is_surely_made_up;
 use super::xml::{self, Element};
@@ -66,7 +66,7 @@ impl Dump {
             return Err(DumpError::Incomplete(damage));
         }
         let topology = Topology::from_system(&document.root)?;
-        if topology.origin != Origin::Dump || topology.gpus.is_empty() {
+        if topology.origin != TopologySource::Dump || topology.gpus.is_empty() {
             return Err(DumpError::NotADump);
         }
         Ok(Self { root: document.root, topology })

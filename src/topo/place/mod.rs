@@ -10,7 +10,7 @@ use serde::Serialize;
 
 pub use self::print::Launcher;
 use self::subsets::Choice;
-use super::model::{Gpu, Net, Origin};
+use super::model::{Gpu, Net, TopologySource};
 use super::path::PathType;
 use super::predict::Prediction;
 use super::view;
@@ -117,7 +117,9 @@ pub fn place(prediction: &Prediction<'_>, request: &Request) -> Result<Placement
     let mut notes = ranking.notes;
     notes.extend(core_note(prediction, &chosen, &ranks, !request.cores.is_empty()));
     notes.extend(view::source_caveats(topology));
-    if topology.origin == Origin::Dump && all.iter().zip(0..).any(|(gpu, position)| number(gpu) != position) {
+    if topology.origin == TopologySource::Dump
+        && all.iter().zip(0..).any(|(gpu, position)| number(gpu) != position)
+    {
         notes.push(
             "The dump lacks some of the host's GPUs, so other jobs' cores may be among these.".to_owned(),
         );

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::topo::model::{Gpu, Origin};
+use crate::topo::model::{Gpu, TopologySource};
 use crate::topo::path::{Path, PathType};
 use crate::topo::predict::Prediction;
 use crate::topo::view::gigabytes;
@@ -78,7 +78,7 @@ pub(super) fn rank(
     }
     let links = |score: &Score| (score.worst_link, score.pairs_by_type, score.total_bandwidth);
     let are_equal = classes.keys().next().map(links) == classes.keys().next_back().map(links);
-    if are_equal && wanted > 1 && sets.len() > 1 && topology.origin != Origin::Skeleton {
+    if are_equal && wanted > 1 && sets.len() > 1 && topology.origin != TopologySource::Skeleton {
         let why = if topology.nvswitch.is_some() { " through the NVSwitches" } else { "" };
         notes.insert(
             0,

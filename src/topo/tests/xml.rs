@@ -2,7 +2,7 @@
 
 use super::{first_row, machine, sample};
 use crate::topo::graph_file::ChannelGpu;
-use crate::topo::{Channel, GraphFile, Origin, ReadError, Topology, sniff};
+use crate::topo::{Channel, GraphFile, ReadError, Topology, TopologySource, sniff};
 use crate::types::{InputKind, Rank, Text};
 
 fn read(xml: &str) -> Result<Topology, ReadError> {
@@ -72,7 +72,7 @@ fn hosts_are_told_apart_even_without_hashes() {
 #[test]
 fn a_skeleton_names_devices_by_class() {
     let topology = machine(include_str!("../../../samples/composed/topo/vm-skeleton.xml"));
-    assert_eq!((topology.origin, first_row(&topology).as_str()), (Origin::Skeleton, "PHB PIX PHB"));
+    assert_eq!((topology.origin, first_row(&topology).as_str()), (TopologySource::Skeleton, "PHB PIX PHB"));
 }
 
 #[test]

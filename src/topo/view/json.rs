@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{gigabytes, source_caveats};
-use crate::topo::model::{Gpu, Net, Origin};
+use crate::topo::model::{Gpu, Net, TopologySource};
 use crate::topo::overlay::Effects;
 use crate::topo::path::PathType;
 use crate::topo::predict::Prediction;
@@ -108,10 +108,10 @@ impl Report {
         Self {
             nccl: prediction.settings.version,
             source: match topology.origin {
-                Origin::Dump => "dump",
-                Origin::Skeleton => "skeleton",
-                Origin::Print => "log",
-                Origin::Matrix => "nvidia-smi",
+                TopologySource::Dump => "dump",
+                TopologySource::Skeleton => "skeleton",
+                TopologySource::Print => "log",
+                TopologySource::Matrix => "nvidia-smi",
             },
             hosts: topology.hosts.len(),
             p2p_level: prediction.p2p_level(),

@@ -6,7 +6,7 @@ mod tree;
 
 pub use json::Report;
 
-use super::model::{Gpu, Origin, Topology};
+use super::model::{Gpu, Topology, TopologySource};
 use super::predict::Prediction;
 use super::settings::CrossNic;
 use crate::text::{table, wrapped};
@@ -114,23 +114,23 @@ pub fn source_caveats(topology: &Topology) -> Vec<String> {
         .as_ref()
         .map(|damage| format!("Read only in part, so devices may be missing: {damage}."));
     let origin = match topology.origin {
-        Origin::Dump => None,
-        Origin::Skeleton if topology.gpus.is_empty() => {
+        TopologySource::Dump => None,
+        TopologySource::Skeleton if topology.gpus.is_empty() => {
             Some("The file names no GPU, so there is nothing to predict.")
         }
-        Origin::Skeleton if topology.is_rccl => Some(
+        TopologySource::Skeleton if topology.is_rccl => Some(
             "The file holds only the PCI tree. RCCL detects XGMI links itself, so the paths here are those over \
              PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
         ),
-        Origin::Skeleton => Some(
+        TopologySource::Skeleton => Some(
             "The file holds only the PCI tree. NCCL detects NVLinks itself, so the paths here are those over \
              PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
         ),
-        Origin::Print => Some(
+        TopologySource::Print => Some(
             "From a log, which shows one communicator's GPUs; its settings apply. GPUDirect RDMA is taken to work \
              unless its paths show otherwise.",
         ),
-        Origin::Matrix => Some(
+        TopologySource::Matrix => Some(
             "nvidia-smi gives no bandwidths, bus ids or CPU maker. Switches are inferred from its matrix, and GPUDirect \
              RDMA is taken to work.",
         ),
@@ -148,7 +148,7 @@ pub fn paragraph(text: &str) -> String {
 
 /// GB/s as NCCL's log rounds them, or nothing where the source has no bandwidths.
 pub fn gigabytes(topology: &Topology, bandwidth: f32) -> Option<f64> {
-    (topology.origin != Origin::Matrix).then(|| (f64::from(bandwidth) * 1000.0).round() / 1000.0)
+    (topology.origin != TopologySource::Matrix).then(|| (f64::from(bandwidth) * 1000.0).round() / 1000.0)
 }
 
 /// `GPU3`, by NVML index.

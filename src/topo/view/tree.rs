@@ -3,7 +3,7 @@
 use petgraph::graph::NodeIndex;
 
 use super::{WIDTH, gpu_name};
-use crate::topo::model::{Cpu, CpuMaker, Gpu, Link, Net, Origin, Part, Slot, Topology};
+use crate::topo::model::{Cpu, CpuMaker, Gpu, Link, Net, Part, Slot, Topology, TopologySource};
 use crate::types::words::{counted, printable};
 
 pub(super) fn draw(topology: &Topology, host: usize) -> String {
@@ -114,7 +114,7 @@ fn link_facts(topology: &Topology, gpu: &Gpu) -> Vec<String> {
         }
     }
     let to_switch = to_switch.map(|count| match topology.origin {
-        Origin::Print => format!("NVSwitch {switch_bandwidth} GB/s"),
+        TopologySource::Print => format!("NVSwitch {switch_bandwidth} GB/s"),
         _ => format!("NVSwitch x{count}"),
     });
     let unseen = gpu.nvlinks.filter(|&count| count > 0 && to_switch.is_none() && others.is_empty());

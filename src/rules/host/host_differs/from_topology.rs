@@ -1,7 +1,7 @@
 //! A host's traits, as its dump or its matrix shows them.
 
 use super::machine::{Machine, Trait, Weight};
-use crate::topo::{Inventory, Item, Origin, Part, Prediction, Property, Topology};
+use crate::topo::{Inventory, Item, Part, Prediction, Property, Topology, TopologySource};
 
 const SOME_GPUS: &str = "the job that made the dump used only some of the GPUs";
 const SOME_NICS: &str = "NCCL_IB_HCA was set otherwise on that host";
@@ -51,7 +51,7 @@ impl<'a> Source<'a> {
     /// `counts_gpus` says whether a dump with fewer GPUs than others is worth a word.
     pub fn describe(&self, machine: &mut Machine, host: usize, counts_gpus: bool) {
         let topology = self.prediction.topology;
-        let is_dump = topology.origin == Origin::Dump;
+        let is_dump = topology.origin == TopologySource::Dump;
         let items = |property| self.items(host, property);
         let gpus = items(Property::GpuModel);
         let Some(first) = gpus.first() else { return };

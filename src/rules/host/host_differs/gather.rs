@@ -7,7 +7,7 @@ use super::from_topology::Source;
 use super::machine::Machine;
 use crate::model::{Described, TopologyId};
 use crate::rules::prelude::*;
-use crate::topo::{Origin, Prediction, Settings};
+use crate::topo::{Prediction, Settings, TopologySource};
 use crate::types::{HostName, Version};
 
 /// Any host may serve as the norm, but a cluster has thousands, and each of its jobs is judged.
@@ -20,9 +20,9 @@ pub(super) fn machines(context: &RunContext<'_>) -> Vec<Machine> {
     }
     let mut set = MachineSet { context, machines: BTreeMap::new(), other_hosts: 0 };
     let files = files(context);
-    let has_dumps = files.iter().any(|file| file.topology.origin == Origin::Dump);
+    let has_dumps = files.iter().any(|file| file.topology.origin == TopologySource::Dump);
     let (dumps, mut matrices): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| file.topology.origin == Origin::Dump);
+        files.into_iter().partition(|file| file.topology.origin == TopologySource::Dump);
     // One nameless matrix beside dumps is most likely of one of their hosts.
     if has_dumps && matrices.iter().filter(|file| file.host.is_none()).count() == 1 {
         matrices.retain(|file| file.host.is_some());
@@ -51,7 +51,7 @@ pub(super) fn machines(context: &RunContext<'_>) -> Vec<Machine> {
 fn files<'a>(context: &RunContext<'a>) -> Vec<Described<'a>> {
     let is_whole = |file: &Described<'_>| {
         let topology = file.topology;
-        topology.origin != Origin::Skeleton && topology.damage.is_none() && !topology.lacks_rows
+        topology.origin != TopologySource::Skeleton && topology.damage.is_none() && !topology.lacks_rows
     };
     let mut files: Vec<_> = context.model.topology_files().filter(is_whole).collect();
     files.retain(|file| file.host.is_some() && file.topology.hosts.len() == 1 || is_own(context, file));
