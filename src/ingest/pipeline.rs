@@ -132,7 +132,13 @@ pub struct Pipeline<'p> {
     weight: usize,
     /// Here unless the pool has it.
     folded: Option<Box<Folded>>,
-    running: Option<(SyncSender<Vec<Task>>, Receiver<Box<Folded>>)>,
+    running: Option<Running>,
+}
+
+/// The way to the pool's loop over batches, which ends when `batches` is dropped.
+struct Running {
+    batches: SyncSender<Vec<Task>>,
+    result: Receiver<Box<Folded>>,
 }
 
 impl<'p> Pipeline<'p> {
@@ -178,10 +184,10 @@ impl<'p> Pipeline<'p> {
             let scanning = self.scanning.clone();
             // The receiver is gone only if the reader has given up.
             self.pool.spawn(move || _ = done.send(run(folded, &incoming, scanning)));
-            self.running = Some((batches, result));
+            self.running = Some(Running { batches, result });
         }
         self.weight = 0;
-        if let Some((batches, _)) = &self.running {
+        if let Some(Running { batches, .. }) = &self.running {
             batches.send(std::mem::take(&mut self.batch)).expect("a panic on the pool ends the program");
         }
     }
@@ -191,7 +197,7 @@ impl<'p> Pipeline<'p> {
         if !self.batch.is_empty() {
             self.send();
         }
-        let running = self.running.take().map(|(_, result)| result);
+        let running = self.running.take().map(|running| running.result);
         self.folded.get_or_insert_with(|| {
             running.and_then(|result| result.recv().ok()).expect("a panic on the pool ends the program")
         })

@@ -43,11 +43,9 @@ pub fn attribute_plain_ones(process: ProcessId, replayed: &mut Replayed) -> Opti
             && members[..index].iter().all(|other| other.rank != member.rank)
     };
     if !peer_links.is_empty() || members.len() > OLDEST_WEIGHED || !members.iter().enumerate().all(is_plain) {
-        return Some(Late {
-            process,
-            links: late_links.drain(..).collect(),
-            peer_links: std::mem::take(peer_links),
-        });
+        let links = late_links.clone();
+        late_links.clear();
+        return Some(Late { process, links, peer_links: std::mem::take(peer_links) });
     }
     late_links.sort_by_key(|(_, quote)| quote.at);
     for member in members {

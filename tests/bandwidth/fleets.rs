@@ -141,3 +141,13 @@ fn the_plan_passes_the_hardware_on_and_quotes_what_it_is_given() {
         script.contains("--ntasks=8 --ntasks-per-node=4") && script.contains("#SBATCH --nodelist=n[1-4]\n")
     );
 }
+
+#[test]
+fn one_run_is_not_charged_with_the_slow_host_of_others() {
+    let pairs = planned_pairs(9, 4);
+    let folder = write(&pairs, slowed_by(&[1]));
+    let of_run =
+        |number: usize| run(&format!("bandwidth {} --run {number} --format json", folder.path().display()));
+    let charged = (1..=pairs.len()).filter(|&number| named(&of_run(number).json()) != json!({})).count();
+    assert_eq!(charged, pairs.iter().filter(|pair| pair.contains(&1)).count());
+}

@@ -254,3 +254,25 @@ fn nvidia_fs_is_not_advised_for_a_gb10() {
     let note = finding(&report, "cufile-compat-mode");
     assert!(note.severity == Severity::Note && note.fix.is_empty(), "{report}");
 }
+
+#[test]
+fn a_spare_port_that_goes_down_does_not_hide_one_in_use() {
+    let down = |port: &str| {
+        format!(
+            "gpu00:70:70 [0] transport/net_ib.cc:100 NCCL WARN NET/IB : {port}:1 Got async event : port error\n"
+        )
+    };
+    let log = job(CUDA, "18000", [&[NICS], &[NICS]], "NET/IB/0/GDRDMA") + &down("mlx5_9");
+    assert_eq!(finding(&analyze(log.clone()), "ib-port-down").severity, Severity::Note);
+    let report = analyze(log + &down("mlx5_0"));
+    let finding = finding(&report, "ib-port-down");
+    assert!(finding.severity == Severity::Warning && finding.summary.contains("mlx5_0"), "{report}");
+}
+
+#[test]
+fn a_small_communicator_is_not_given_as_the_size_of_a_job_on_more_hosts() {
+    let others: String =
+        (2..4).map(|host| format!("gpu0{host}:70:70 [0] NCCL INFO NCCL version {CUDA}\n")).collect();
+    let report = analyze(others + &job(CUDA, "18000", [&[], &[]], "NET/IB/0/GDRDMA")).to_string();
+    assert!(report.contains("4 processes on 4 hosts"), "{report}");
+}

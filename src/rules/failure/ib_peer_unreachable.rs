@@ -74,7 +74,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
                 .owner(Owner::Setup)
                 .fix(format!(
                     "NCCL_IB_HCA={}",
-                    shell_word(&without(context.value_of("NCCL_IB_HCA"), &strays, list))
+                    shell_word(&without(context.value_of("NCCL_IB_HCA"), &strays, list.nics()))
                 ))
                 .cite([context.quote(list)])
                 .blame(Culprits::of_events(context, on_strays))
@@ -127,13 +127,9 @@ fn verbs_names(name: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A value of `NCCL_IB_HCA` that leaves out `strays`, and all that the present one does.
-fn without(present: Option<&str>, strays: &[&str], list: &Event) -> String {
-    let kept: BTreeSet<_> = list
-        .nics()
-        .iter()
-        .flat_map(|nic| verbs_names(&nic.name))
-        .filter(|name| !strays.contains(name))
-        .collect();
+fn without(present: Option<&str>, strays: &[&str], nics: &[Nic]) -> String {
+    let kept: BTreeSet<_> =
+        nics.iter().flat_map(|nic| verbs_names(&nic.name)).filter(|name| !strays.contains(name)).collect();
     // Without `=`, a name also stands for the longer ones that it begins.
     let begins_another = kept.iter().any(|name| strays.iter().any(|stray| name.starts_with(stray)));
     match present.filter(|value| !value.is_empty()) {
@@ -142,5 +138,18 @@ fn without(present: Option<&str>, strays: &[&str], list: &Event) -> String {
             format!("{excluded},{}", strays.join(","))
         }
         Some(_) => format!("={}", Vec::from_iter(kept).join(",")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leaving_a_nic_out_spares_those_whose_names_it_begins() {
+        let nics =
+            ["mlx5_1", "mlx5_2", "mlx5_10"].map(|name| Nic { index: 0, name: name.into(), layer: None });
+        assert_eq!(without(Some("^mlx5_0"), &["mlx5_2"], &nics), "^mlx5_0,mlx5_2");
+        assert_eq!(without(Some("^mlx5_0"), &["mlx5_1"], &nics), "=mlx5_10,mlx5_2");
     }
 }
