@@ -54,8 +54,8 @@ impl CallLog {
 
     #[inline(never)]
     fn keep_more(&mut self, logged: LoggedCall) {
-        if self.kept.len() == 2 * FIRST_KEPT {
-            self.kept.reserve_exact(LAST_KEPT - FIRST_KEPT);
+        if self.kept.len() == FIRST_KEPT {
+            self.kept.reserve_exact(LAST_KEPT);
         }
         self.kept.push(logged);
     }
