@@ -3,8 +3,8 @@
 use super::{Channels, Timings, TreePlace};
 use crate::types::Rank;
 
-/// What is still unread of a list. Every rank prints these lists for every communicator, and nom takes three times as
-/// long over them (benchmark: `ranks`).
+/// What is still unread of a list. Every rank prints these lists for every communicator, which makes them worth
+/// reading without a parser library (benchmark: `ranks`).
 #[derive(Clone, Copy)]
 struct Rest<'a>(&'a [u8]);
 

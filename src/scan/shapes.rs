@@ -2,8 +2,7 @@
 //!
 //! Nearly every line of a large log is an earlier line with other numbers. A shape is a line whose digits may
 //! be any digits, and checking one is a few vector comparisons. Values are still read from the new line, and a
-//! line that fits no shape is parsed in full, so the cache never changes a result. It makes the benchmark's
-//! `collectives` about twice as fast.
+//! line that fits no shape is parsed in full, so the cache never changes a result. The benchmark is `collectives`.
 
 use std::ops::Range;
 

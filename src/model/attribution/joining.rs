@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attempts::{Attempt, Families, fills_gaps};
+use super::attempts::Attempt;
+use super::families::{Families, fills_gaps};
 use crate::grammar::{Field, MessageKind};
 use crate::model::{CommId, HostId, InputInfo, Model, Stage};
 use crate::types::{HostName, JobId};

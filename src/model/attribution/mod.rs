@@ -4,7 +4,9 @@
 //! its speaker. Evidence about machines goes to the runs on those machines. An ambiguous join blames nobody.
 
 mod attempts;
+mod cuts;
 mod evidence;
+mod families;
 mod joining;
 mod speakers;
 
@@ -19,6 +21,7 @@ use crate::job_tools::JobOutput;
 use crate::summary::InputLog;
 use crate::types::{HostName, InputKind, JobId, Time};
 use attempts::Attempt;
+use families::Families;
 
 /// What an input holds besides NCCL's own lines.
 #[derive(Debug)]
@@ -81,7 +84,7 @@ impl Model {
             let is_job = material.is_job;
             about_hosts.extend(material.events.extract_if(.., |event| !is_job || event.kind.is_kernels()));
         }
-        let families = attempts::Families::new(self);
+        let families = Families::new(self);
         let mut attempts = Vec::new();
         let mut rest = sightings;
         for (input, material) in (0..).zip(&mut materials).filter(|(_, material)| material.is_job) {
