@@ -22,7 +22,9 @@ fn filled<'f>(formats: impl Iterator<Item = &'f str>) -> Vec<String> {
 
 fn warnings(kind: &str) -> Vec<String> {
     let rows = include_str!("nccl-warnings.tsv").lines().filter_map(|row| row.split_once('\t'));
-    filled(rows.filter(|&(own, _)| own == kind).map(|(_, format)| format))
+    let messages = filled(rows.filter(|&(own, _)| own == kind).map(|(_, format)| format));
+    assert!(!messages.is_empty(), "no warning is {kind}");
+    messages
 }
 
 /// The root cause quotes the message, and its advice is not what any error would get.

@@ -3,7 +3,7 @@
 use crate::WEEK;
 use crate::chromium::Chromium;
 use crate::cluster::{Cluster, ecc_error};
-use crate::common::{run, run_on};
+use crate::common::{column, run, run_on};
 
 const IDS: &str = "tr.job td:first-child";
 
@@ -28,9 +28,10 @@ fn causes_and_hosts_filter_the_table_and_a_job_opens_its_findings() {
 
     browser.click("#grid button");
     assert_eq!(browser.texts("#picked"), ["on gpu04 ✕"]);
-    assert!(
-        browser.texts("tr.job td:last-child").iter().all(|hosts| hosts.contains("04") || hosts.contains('-'))
-    );
+    let has_run_there = |hosts: &&String| hosts.contains("gpu04");
+    let expected = column(&report["jobs"], "hosts").iter().filter(has_run_there).count();
+    assert!(expected > 0);
+    assert_eq!(browser.texts(IDS).len(), expected);
     browser.click("#picked");
     assert_eq!(browser.texts(IDS).len(), 100);
 

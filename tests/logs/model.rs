@@ -38,6 +38,7 @@ fn ranks_show_their_nic_and_filters_narrow_them() {
         (1, &json!(9), &json!(["mlx5_1"]))
     );
     let csv = run(&format!("show links --format csv --comm 4 {SPLIT}")).stdout;
+    assert_eq!(csv.lines().count(), 3, "{csv}");
     assert!(
         csv.starts_with("communicator,nranks,from,to,transport,")
             && csv.lines().skip(1).all(|row| row.contains(",2,") && row.contains(",NET,"))

@@ -154,7 +154,9 @@ fn a_name_cut_by_a_container_runtime_is_replaced() {
 fn a_dump_describes_the_same_machines() {
     let original = "samples/simulated/topo/gb200-2-trays.xml";
     let copy = run(&format!("redact {original}")).stdout;
-    assert!(!copy.contains("c288a0") && !copy.contains("0xfaaea6844b83e63f"));
+    for id in ["c288a0", "1642421096e905c7", "b409e9705eb2ffb0"] {
+        assert!(text_of(original).contains(id) && !copy.contains(id), "{id}");
+    }
     let paths = |topo: Value| [topo["gpu_gpu"].clone(), topo["gpu_net"].clone()];
     let before = run(&format!("topo --format json {original}")).json();
     assert_eq!(paths(run_on("topo --format json -", copy).json()), paths(before));
