@@ -106,6 +106,6 @@ fn a_padded_or_damaged_table_is_named() {
 
 #[test]
 fn a_table_alone_says_what_it_cannot_show() {
-    let done = crate::common::run_on("jobs", "JobID|State|NodeList\n100|FAILED|n1\n101|COMPLETED|n2\n");
+    let done = run_on("jobs", "JobID|State|NodeList\n100|FAILED|n1\n101|COMPLETED|n2\n");
     assert!(done.stdout.contains("only sacct tells of 2 jobs"), "{}", done.stdout);
 }

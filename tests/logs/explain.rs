@@ -63,7 +63,7 @@ fn a_routine_message_gets_its_terms_and_an_unknown_one_is_refused() {
 }
 
 #[test]
-fn an_nvlink_xid_drains_a_host_only_if_it_is_fatal() {
+fn only_an_nvlink_xid_is_said_to_have_a_nonfatal_form() {
     assert!(explain("Xid 145").contains("Nonfatal"));
     assert!(!explain("Xid 79").contains("Nonfatal"));
 }

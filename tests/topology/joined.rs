@@ -1,6 +1,6 @@
 //! Topologies beside logs and host tools' output.
 
-use crate::{column, run_on};
+use crate::{column, run_on, text_of};
 
 const GRAPH_LOG: &str = "samples/composed/topo/graph.log";
 const RULES: &str = "samples/composed/rules";
@@ -10,10 +10,6 @@ fn findings(arguments: &str, input: &str) -> Vec<String> {
     let report = run_on(&format!("analyze --format json {arguments}"), input).json();
     let [rules, hosts, ranks] = ["rule", "hosts", "ranks"].map(|field| column(&report["findings"], field));
     (0..rules.len()).map(|index| format!("{} {} {}", rules[index], hosts[index], ranks[index])).collect()
-}
-
-fn read(path: &str) -> String {
-    std::fs::read_to_string(path).unwrap()
 }
 
 #[test]
@@ -34,7 +30,7 @@ fn a_print_blames_a_rank_that_did_not_print() {
 fn a_dumps_fault_stays_on_the_host_it_came_from() {
     let (log, dump) = (
         format!("{RULES}/nic-far-from-gpu.near-miss/job.log"),
-        read(&format!("{RULES}/nvlink-missing.fires.xml")),
+        text_of(format!("{RULES}/nvlink-missing.fires.xml")),
     );
     assert_eq!(findings(&format!("{log} -"), &dump), ["nvlink-missing [gpu01] [1]"]);
     let of_second_host = dump.replace("rank=\"0\"", "rank=\"2\"").replace("rank=\"1\"", "rank=\"3\"");
@@ -44,7 +40,7 @@ fn a_dumps_fault_stays_on_the_host_it_came_from() {
 #[test]
 fn a_dump_of_another_machine_is_not_applied() {
     let folder = format!("{RULES}/transport-unexpected.fires");
-    let other = read(&format!("{folder}/topo.xml")).replace("0000:3a:", "0000:4b:");
+    let other = text_of(format!("{folder}/topo.xml")).replace("0000:3a:", "0000:4b:");
     assert_eq!(findings(&format!("{folder}/job.log -"), &other), Vec::<String>::new());
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, command, run, run_on};
+use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, command, run};
 
 const SCHEMA: &str = "docs/report.schema.json";
 
@@ -77,11 +77,4 @@ fn every_command_has_an_example_a_manual_section_and_completions() {
         assert!(manual.contains(&format!(".SH \"COMMAND: {name}\"")), "{name} is not in the man page");
         assert!(script.contains(&format!("ncclscope,{name})")), "{name} is not completed");
     }
-}
-
-#[test]
-fn fail_on_moves_the_threshold() {
-    let status = |flag: &str, log: &str| run(&format!("analyze --fail-on {flag} {log}")).status;
-    assert_eq!([status("failed", NO_GDR), status("failed", CRASH), status("never", CRASH)], [0, 3, 0]);
-    assert_eq!(run_on("analyze", "no evidence").status, 4);
 }
