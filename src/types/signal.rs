@@ -5,7 +5,7 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Signal(pub u8);
 
-/// The number, the name, and what shells and Python print.
+/// The number, the name, and what shells and Python print. `nterrupt` fits either case of its first letter.
 const KNOWN: &[(u8, &str, &str)] = &[
     (1, "SIGHUP", "Hangup"),
     (2, "SIGINT", "nterrupt"),

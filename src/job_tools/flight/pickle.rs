@@ -44,8 +44,17 @@ pub fn is_pickle(head: &[u8]) -> bool {
 
 /// The outermost value, or why there is none.
 pub fn read(bytes: &[u8], tree: &mut Tree) -> Result<Value, String> {
-    let (stack, marks, memo, patterns, trace) = Default::default();
-    let mut reader = Reader { bytes, at: 0, opcode_at: 0, tree, stack, marks, memo, patterns, trace };
+    let mut reader = Reader {
+        bytes,
+        at: 0,
+        opcode_at: 0,
+        tree,
+        stack: Vec::new(),
+        marks: Vec::new(),
+        memo: Vec::new(),
+        patterns: Patterns::default(),
+        trace: None,
+    };
     let outcome = reader.run();
     let read = reader.at;
     outcome.map_err(|fault| match fault {
@@ -263,7 +272,7 @@ impl<'a> Reader<'a> {
             return Err(Fault::Malformed);
         };
         // No writer of dumps comes back to a list that it has finished.
-        if self.patterns.share(container) || self.tree.is_copy(container) {
+        if self.patterns.is_shared(container) || self.tree.is_copy(container) {
             return Err(Fault::Malformed);
         }
         self.tree.extend(container, items);

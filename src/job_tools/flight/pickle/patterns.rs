@@ -132,7 +132,7 @@ impl Patterns {
     }
 
     /// Whether entries may share this container, so that a change to it would change them all.
-    pub fn share(&self, container: u32) -> bool {
+    pub fn is_shared(&self, container: u32) -> bool {
         let place = self.all.partition_point(|pattern| pattern.containers.end <= container);
         self.all.get(place).is_some_and(|pattern| pattern.containers.contains(&container))
     }
