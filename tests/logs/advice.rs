@@ -163,6 +163,21 @@ fn sharp_is_not_missed_on_one_host() {
 }
 
 #[test]
+fn other_processes_are_blamed_only_for_a_known_share_of_the_gpu() {
+    let blames_others = |capacity: &str, held: &str| {
+        let report = analyze(format!(
+            "[rank0]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.{capacity} Process 77 \
+             has {held} memory in use. Including non-PyTorch memory, this process has 38.00 GiB memory in use.\n"
+        ));
+        finding(&report, "cuda-out-of-memory").fix.contains("other processes")
+    };
+    let capacity = " GPU 0 has a total capacity of 79.11 GiB of which 1.00 GiB is free.";
+    assert!(blames_others(capacity, "40.00 GiB"));
+    assert!(!blames_others(capacity, "300.00 MiB"));
+    assert!(!blames_others("", "300.00 MiB"));
+}
+
+#[test]
 fn only_the_variable_that_is_set_is_to_be_unset() {
     let log = rule_sample("mnnvl-unused.fires");
     let without: String =

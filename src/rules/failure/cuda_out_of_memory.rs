@@ -57,7 +57,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
         finding = finding.owner(Owner::Setup).also("two processes of this job use the same GPU");
         "give each process its own GPU, by its local rank; if each is rank 0 of 1, they never joined one job"
             .to_owned()
-    } else if memory.held_by_others.is_some_and(|(gib, _)| Some(gib * 4.0) > memory.total.map(gibibytes)) {
+    } else if memory.is_much_held_by_others() {
         finding =
             finding.retry(Retry::Unknown).confirm(context.by_vendor(
                 "`nvidia-smi` on that host lists them",
@@ -143,6 +143,11 @@ impl<'t> Memory<'t> {
         }
         memory.held_by_others = (!processes.is_empty()).then(|| (processes.iter().sum(), processes.len()));
         memory
+    }
+
+    /// Whether other processes are known to hold over a quarter of the GPU.
+    fn is_much_held_by_others(&self) -> bool {
+        self.held_by_others.zip(self.total).is_some_and(|((gib, _), total)| gib * 4.0 > gibibytes(total))
     }
 
     fn is_fragmented(&self) -> bool {
