@@ -6,7 +6,7 @@ use super::curve::size_name;
 use super::judge::Case;
 use super::layout::Shape;
 use super::machine::{Local, Machine};
-use super::network::Network;
+use super::network::{NIC_SPEEDS, Network};
 use super::stated::Pcie;
 use super::{Hint, Judgement, Table, figure};
 use crate::types::Evidence;
@@ -16,7 +16,6 @@ const FULL_NIC: std::ops::Range<f64> = 0.85..1.03;
 const FULL_PCIE: std::ops::Range<f64> = 0.68..0.86;
 /// GB/s that sockets seldom pass.
 const SOCKETS: f64 = 4.5;
-const NIC_SPEEDS: [f64; 6] = [10.0, 25.0, 50.0, 100.0, 200.0, 400.0];
 
 const TWO_HOSTS: &str = "an all_reduce on two hosts does not test the network: its tree sends half as much, so half \
     the NICs can pass; run all_gather_perf, or set NCCL_ALGO=Ring";

@@ -7,6 +7,7 @@ use super::lack::Lack;
 use super::layout::{Flaw, Layout, Shape};
 use super::logged::Logged;
 use super::machine::{Local, Machine};
+use super::network::NIC_SPEEDS;
 use super::stated::Stated;
 use super::{Judgement, Range, Table, hints};
 use crate::job_tools::Benchmark;
@@ -15,8 +16,6 @@ use crate::job_tools::Benchmark;
 const MARGIN: f64 = 0.9;
 /// A peak this far above the highest possible shows that the hardware is another.
 const OVERSHOOT: f64 = 1.05;
-/// Gb/s of the NICs that are made.
-const NIC_SPEEDS: [f64; 9] = [10.0, 25.0, 40.0, 50.0, 56.0, 100.0, 200.0, 400.0, 800.0];
 /// A NIC that gives this share of its rate without GPUDirect RDMA has lost nothing by that.
 const LINE_RATE_SHARE: f64 = 0.63;
 

@@ -7,6 +7,9 @@ use super::machine::Sources;
 use super::stated::{Nics, Pcie};
 use crate::host::Readings;
 
+/// Gb/s of the NICs that are made, in ascending order.
+pub const NIC_SPEEDS: [f64; 9] = [10.0, 25.0, 40.0, 50.0, 56.0, 100.0, 200.0, 400.0, 800.0];
+
 #[derive(Debug, Clone)]
 pub struct Network {
     /// GB/s of the NICs that these GPUs can use.

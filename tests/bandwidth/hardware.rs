@@ -150,9 +150,14 @@ fn a_dump_is_cut_where_two_ports_share_a_link() {
 
 #[test]
 fn a_low_figure_hints_at_its_cause() {
-    for (plateau, hint) in
-        [(48.0, "one NIC of the 8"), (190.0, "half the NICs"), (100.0, "PCIe Gen3 x16"), (3.0, "TCP")]
-    {
+    for (plateau, hint) in [
+        (48.0, "one NIC of the 8"),
+        (190.0, "half the NICs"),
+        (100.0, "PCIe Gen3 x16"),
+        (3.0, "TCP"),
+        (38.0, "run at 40 Gb/s"),
+        (53.0, "run at 56 Gb/s"),
+    ] {
         assert!(
             reasons(Test::new("all_gather", 4, 8, plateau).text(), " --nics 8x400").contains(hint),
             "{hint}"
