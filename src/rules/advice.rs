@@ -29,7 +29,23 @@ const TRACES: &[(Launcher, &[&str])] = &[
     (Launcher::Sglang, &["sglang", "sigquit", "SIGQUIT received"]),
     (Launcher::Kubernetes, &["[pod/", "OOMKilled", ".svc"]),
 ];
-/// How many lines of each kind are looked at for those.
+/// Words that only AMD's software prints. NCCL has no counterpart of RCCL's warnings on the kernel's command line.
+const AMD_WORDS: &[&str] = &[
+    "RCCL",
+    "librccl",
+    "+hip",
+    "HIP ",
+    "hipError",
+    "hipIpc",
+    "HSA_STATUS",
+    "ROCm error",
+    "Missing \"iommu=pt\"",
+    "Missing \"amd_iommu=on\"",
+];
+/// Everyday lines that may hold those, where the banner is cut off or was not printed.
+const MAY_SHOW_AMD: [MessageKind; 3] =
+    [MessageKind::PluginNotFound, MessageKind::Harmless, MessageKind::Setting];
+/// How many lines of each kind are looked at for such words.
 const LINES_WEIGHED: usize = 8;
 
 /// What the log shows of how a job is run. What it does not show is absent.
@@ -60,13 +76,20 @@ impl Circumstances {
         let is_rccl = |event: &&Event| {
             ["rccl", "hipify"].iter().any(|word| model.text(event.location()).contains(word))
         };
-        let is_amd = mentions(&["RCCL", "+hip", "HIP ", "hipError", "hipIpc", "HSA_STATUS"])
+        let is_amd = mentions(AMD_WORDS)
+            || everyday_lines_show_amd(context)
             || events.iter().any(is_rccl)
             || model.topologies_of(context.run).iter().take(1).any(|described| described.topology.is_rccl);
         let is_nvidia = mentions(&["+cuda", "CUDA error", "Cuda failure", "CUDA out of memory"]);
         let vendor = if is_amd { Some(Vendor::Amd) } else { is_nvidia.then_some(Vendor::Nvidia) };
         Self { launchers, vendor, network: network(context, &mentions) }
     }
+}
+
+fn everyday_lines_show_amd(context: &RunContext<'_>) -> bool {
+    let lines = MAY_SHOW_AMD.into_iter().flat_map(|kind| context.seen(kind).take(LINES_WEIGHED));
+    let texts: Vec<_> = lines.map(|line| context.model.text(line.quote.message)).collect();
+    mentions(&texts, AMD_WORDS)
 }
 
 fn weighed_events<'a>(model: &'a Model, run: &'a Run) -> Vec<&'a Event> {

@@ -56,6 +56,26 @@ fn peermem_is_advised_only_for_nvidias_gpus_on_verbs() {
 }
 
 #[test]
+fn ncclras_is_not_offered_where_an_everyday_line_shows_rccl() {
+    let offers_ncclras = |line: &str| {
+        let report = analyze(format!(
+            "gpu00:70:70 [0] {line}\n[rank0]:[E ProcessGroupNCCL.cpp:689] [Rank 0] Watchdog caught collective \
+             operation timeout: WorkNCCL(SeqNum=77, OpType=ALLREDUCE, NumelIn=4, NumelOut=4, Timeout(ms)=600000) \
+             ran for 600052 milliseconds before timing out.\n"
+        ));
+        finding(&report, "collective-timeout").fix.contains("ncclras")
+    };
+    assert!(offers_ncclras("NCCL INFO NET/Plugin: Could not find: libnccl-net.so"));
+    for line in [
+        "NCCL INFO NET/Plugin: Could not find: librccl-net.so",
+        "NCCL INFO RCCL_MSCCL_ENABLE set by environment to 0.",
+        "init.cc:100 NCCL WARN Missing \"iommu=pt\" from kernel command line",
+    ] {
+        assert!(!offers_ncclras(line), "{line}");
+    }
+}
+
+#[test]
 fn dma_buf_is_neither_suspected_where_it_is_available_nor_advised_before_nccl_had_it() {
     let has_it = advice(&alike(CUDA, &[NICS, "DMA-BUF is available on GPU device 0"], "NET/IB/0"), "gdr-off");
     assert!(has_it.contains("NCCL_NET_GDR_LEVEL=PHB") && !has_it.contains("peermem"), "{has_it}");
