@@ -147,6 +147,19 @@ pub fn named(name: &str) -> Option<&'static Rule> {
     BY_NAME.get(name).copied()
 }
 
+/// A rule that is data, and a rule whose findings it accounts for. Its signatures may stand for different causes,
+/// so this holds only for those that have the effect's owner.
+const EXPLAINED_BY_SIGNATURES: &[(&str, &str)] = &[("algorithm-forced-unavailable", "collnet-fallback")];
+
+/// Whether `cause` is declared to account for `effect`, where both are in one place.
+pub fn explains(cause: &Finding, effect: &Finding) -> bool {
+    let by_rule =
+        named(cause.rule).is_some_and(|rule| rule.explains.iter().any(|other| other.name == effect.rule));
+    let by_signature =
+        cause.owner == effect.owner && EXPLAINED_BY_SIGNATURES.contains(&(cause.rule, effect.rule));
+    by_rule || by_signature
+}
+
 /// Whether a finding goes by a line that was not printed.
 pub fn rests_on_silence(finding: &Finding) -> bool {
     let by_rule = || named(finding.rule).is_some_and(|rule| rule.needs == Needs::Silence);

@@ -19,7 +19,7 @@ pub fn without_explained(mut findings: Vec<Finding>) -> Vec<Finding> {
     let accounts_for = |cause: &Finding, effect: &Finding| {
         let covers =
             cause.hosts.is_empty() || effect.hosts.iter().all(|host| cause.hosts.binary_search(host).is_ok());
-        is_declared(cause, effect) && cause.severity >= effect.severity.max(Severity::Warning) && covers
+        rules::explains(cause, effect) && cause.severity >= effect.severity.max(Severity::Warning) && covers
     };
     let is_explained = |effect: &Finding| {
         effect.severity < Severity::Error && findings.iter().any(|cause| accounts_for(cause, effect))
@@ -36,7 +36,7 @@ pub fn roots(context: &RunContext<'_>, mut errors: Vec<Finding>) -> Vec<Finding>
     }
     // A declared effect comes after its cause, so every edge leads from an earlier error to a later one.
     let is_effect = |finding: &Finding| {
-        errors.iter().any(|cause| cause.depth == finding.depth && is_declared(cause, finding))
+        errors.iter().any(|cause| cause.depth == finding.depth && rules::explains(cause, finding))
     };
     let mut keys = errors
         .iter()
@@ -66,10 +66,6 @@ pub fn roots(context: &RunContext<'_>, mut errors: Vec<Finding>) -> Vec<Finding>
     sources.map(with_effects).collect()
 }
 
-fn is_declared(cause: &Finding, effect: &Finding) -> bool {
-    rules::named(cause.rule).is_some_and(|rule| rule.explains.iter().any(|other| other.name == effect.rule))
-}
-
 fn may_explain(cause: &Finding, effect: &Finding) -> bool {
     fn overlap<T: Ord>(a: &[T], b: &[T]) -> bool {
         a.is_empty() || b.is_empty() || a.iter().any(|item| b.binary_search(item).is_ok())
@@ -80,7 +76,7 @@ fn may_explain(cause: &Finding, effect: &Finding) -> bool {
     let shares_a_line = effect.evidence.first().is_some_and(|line| cause.evidence.contains(line));
     effect.depth.is_symptom()
         || shares_a_line
-        || (is_same_place && (is_later_stage || is_declared(cause, effect) || cause.rule == effect.rule))
+        || (is_same_place && (is_later_stage || rules::explains(cause, effect) || cause.rule == effect.rule))
 }
 
 /// A launcher reports a death late, but a process prints its own error as it happens.

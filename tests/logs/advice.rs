@@ -183,6 +183,16 @@ fn sharp_is_not_missed_on_one_host() {
 }
 
 #[test]
+fn sharps_failure_is_told_once_and_blamed_only_for_an_algorithm_that_needs_it() {
+    let log = rule_sample("algorithm-forced-unavailable.fires");
+    assert_eq!(gist(&analyze(log.clone())), "failed; algorithm-forced-unavailable");
+
+    let report = analyze(log.replace("CollnetChain", "Tree").replace("AllReduce", "AllGather"));
+    assert_eq!(gist(&report), "failed; algorithm-forced-unavailable; collnet-fallback");
+    assert_eq!(finding(&report, "algorithm-forced-unavailable").owner, Owner::Setup);
+}
+
+#[test]
 fn other_processes_are_blamed_only_for_a_known_share_of_the_gpu() {
     let blames_others = |capacity: &str, held: &str| {
         let report = analyze(format!(
