@@ -21,6 +21,28 @@ fn captured_failures_name_the_planted_culprit() {
 }
 
 #[test]
+fn tensorflows_inner_error_is_quoted_and_not_its_wrapper() {
+    let traceback = [
+        "Traceback (most recent call last):",
+        "  File \"/srv/train.py\", line 40, in <module>",
+        "    model.fit(data)",
+        "ValueError: in user code:",
+        "",
+        "    File \"/srv/model.py\", line 12, in call  *",
+        "        return self.dense(x)",
+        "",
+        "    ValueError: the shapes differ",
+    ];
+    for label in ["", "0: ", "[1,0]<stderr>:"] {
+        let report = analyze(traceback.map(|line| format!("{label}{line}\n")).concat());
+        let finding = &report.findings[0];
+        assert!(finding.summary.ends_with("raised ValueError: the shapes differ"), "{report}");
+        assert!(finding.fix.ends_with("/srv/model.py:12"), "{report}");
+        assert_eq!(finding.evidence[0].line, 9, "{report}");
+    }
+}
+
+#[test]
 fn the_cause_wins_wherever_its_line_stands() {
     let cause = warn(2, "Cuda failure 2 'out of memory'");
     let echoes = warn(0, RETRIES) + &timeouts(&[1, 3]);

@@ -35,6 +35,8 @@ const COMPLAINT_WITHIN_LINES: u32 = 30;
 /// Exceptions that a file system or a network may raise once and never again.
 const TRANSIENT: &[&str] =
     &["Stale file", "Input/output error", "Timeout", "timed out", "Connection", "HTTP", "temporarily"];
+/// How TensorFlow starts the message of an exception that it raises in place of one from a traced function.
+const REWRAPPED: &[&str] = &["in user code:", "in converted code:"];
 
 fn check(context: &RunContext<'_>) -> Outcome {
     Outcome::if_found(failed(context).or_else(|| complained(context)).or_else(|| after_the_end(context)))
@@ -77,8 +79,9 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     let shown = [first].into_iter().chain(alike.iter().copied()).find(is_whole).unwrap_or(first);
 
     let culprits = Culprits::of_events(context, alike.iter().copied());
-    let reason = clip(shown.text(Field::Reason).unwrap_or_default(), 240);
-    let what = match (first.kind, name) {
+    let inner = wrapped_by_tensorflow(context, shown);
+    let reason = clip(inner.unwrap_or(shown).text(Field::Reason).unwrap_or_default(), 240);
+    let what = match (first.kind, inner.and_then(name_of).or(name)) {
         (MessageKind::CudaException, _) => format!("hit a GPU error: {reason}"),
         (_, Some(name)) if reason.is_empty() => format!("raised {name}"),
         (_, Some(name)) => format!("raised {name}: {reason}"),
@@ -91,7 +94,7 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     if let Some(origin) = origin {
         finding = finding.also(&format!("it arose from {}", context.words(origin)));
     }
-    let known = advice(context, shown).or_else(|| advice(context, origin?));
+    let known = advice(context, inner.unwrap_or(shown)).or_else(|| advice(context, origin?));
     finding = known
         .iter()
         .fold(finding, |finding, known| finding.also(&known.meaning))
@@ -109,12 +112,29 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     let may_be_transient =
         first.kind == MessageKind::CudaException || TRANSIENT.iter().any(|words| what.contains(words));
     finding = finding.retry(if may_be_transient { Retry::Unknown } else { Retry::No }).kind(masked(&what));
+    let innermost = inner.filter(|line| line.text(Field::Path).is_some()).unwrap_or(shown);
     finding = match known {
         Some(known) => advise(context, finding, known),
-        None => finding.fix(usual_fix(context, shown)),
+        None => finding.fix(usual_fix(context, innermost)),
     };
-    let cited = [shown].into_iter().chain(origin).map(|line| context.quote(line));
+    let cited = inner.into_iter().chain([shown]).chain(origin).map(|line| context.quote(line));
     Some(finding.cite(cited).cite(context.quotes(alike)).blame(culprits))
+}
+
+/// The exception that ends the message of `ValueError: in user code:`, after frames of its own.
+fn wrapped_by_tensorflow<'a>(context: &RunContext<'a>, outer: &Event) -> Option<&'a Event> {
+    if !outer.mentions(Field::Reason, REWRAPPED) {
+        return None;
+    }
+    let is_inside = |line: &&Event| {
+        (line.at().input, line.label, line.rank) == (outer.at().input, outer.label, outer.rank)
+            && line.at() > outer.at()
+            && line.at().line.abs_diff(outer.at().line) < Event::NEAR_LINES
+            && !line.mentions(Field::Reason, REWRAPPED)
+    };
+    let inner = context.seen(MessageKind::Exception).filter(is_inside).min_by_key(|line| line.at())?;
+    // TensorFlow keeps the type, unless it cannot construct one.
+    (name_of(inner) == name_of(outer) || name_of(outer) == Some("StagingError")).then_some(inner)
 }
 
 /// The reason may hold more lines than the one that is quoted.
