@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::format::{self as stored, DocumentKind, FORMAT, Header, MAGIC, PLAIN_FORMAT, Record, TextNumber};
+use super::recording::MemberLists;
 use super::step_kind::{self, Checked, count, load_device};
 use crate::grammar::{Field, Fields, Grammar, MessageKind};
 use crate::input::Unreadable;
@@ -35,11 +36,13 @@ pub struct Contents {
 pub fn decode(reader: &mut dyn Read, merger: &mut Merger, sharing: &mut Sharing) -> io::Result<Contents> {
     let mut lines = Lines { reader: BufReader::new(reader), line: Vec::new(), number: 0 };
     let mut contents = Contents::default();
+    let mut member_lists = MemberLists::default();
     while lines.advance()? {
         let header = header(&lines)?;
         let mut reader = Reader {
             merger,
             sharing,
+            member_lists: &mut member_lists,
             contents: &mut contents,
             texts: vec![TextId::EMPTY],
             facts: Vec::new(),
@@ -88,6 +91,7 @@ fn header(lines: &Lines<impl BufRead>) -> io::Result<Header> {
 struct Reader<'a> {
     merger: &'a mut Merger,
     sharing: &'a mut Sharing,
+    member_lists: &'a mut MemberLists,
     contents: &'a mut Contents,
     texts: Vec<TextId>,
     facts: Vec<(MessageId, MessageKind)>,
@@ -154,6 +158,7 @@ impl Reader<'_> {
                 document.text_mut().lines.push(Line { number: count(number)?, text: text.into_owned() });
             }
             Record::Recording(recording) => {
+                self.member_lists.admit(&recording)?;
                 let recording = self.sharing.share(super::recording::load(*recording)?);
                 self.file()?.recordings.push(recording);
             }

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::step_kind::{Checked, count};
 use crate::types::recording::{self as live, History, HistoryStep, Party, Recorder, Span};
 use crate::types::{self, Rank};
+
+/// Of the groups of one recording, and of the distinct groups of one summary.
+const MOST_MEMBERS: u64 = 4 * Rank::LIMIT as u64;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recording {
@@ -212,6 +216,34 @@ fn store_operation(own: &types::Operation) -> Operation {
     }
 }
 
+/// The distinct lists of members in a summary. Each is held once, and a few bytes may stand for millions of ranks.
+#[derive(Debug, Default)]
+pub struct MemberLists {
+    known: FxHashSet<Vec<(u32, u32, u32)>>,
+    members: u64,
+}
+
+impl MemberLists {
+    pub fn admit(&mut self, recording: &Recording) -> Checked<()> {
+        for group in &recording.groups {
+            if !self.known.contains(&group.members) {
+                self.known.insert(group.members.clone());
+                self.members += group.size();
+            }
+        }
+        if self.members > MOST_MEMBERS {
+            return Err("the recordings' groups are too large");
+        }
+        Ok(())
+    }
+}
+
+impl Group {
+    fn size(&self) -> u64 {
+        self.members.iter().map(|&(_, _, count)| u64::from(count)).sum()
+    }
+}
+
 pub fn load(stored: Recording) -> Checked<live::Recording> {
     let groups = stored.groups.len();
     let entry = |entry: Entry| {
@@ -237,8 +269,8 @@ pub fn load(stored: Recording) -> Checked<live::Recording> {
             is_usual: entry.usual,
         })
     };
-    let listed: u64 = stored.groups.iter().flat_map(|group| &group.members).map(|run| u64::from(run.2)).sum();
-    if listed > 4 * u64::from(Rank::LIMIT) {
+    let listed: u64 = stored.groups.iter().map(Group::size).sum();
+    if listed > MOST_MEMBERS {
         return Err("its groups are too large");
     }
     let is_inspector = stored.source == Source::NcclInspector;

@@ -1,4 +1,7 @@
 //! Converts a step to its stored form and back. What comes back obeys the limits that the scanner enforces.
+//!
+//! The ranks of a ring listing, a tree's neighbours and a link's relay have no limit, since a sound summary may hold
+//! any number there that a spliced line had. They must never serve as an index or a size.
 
 use nonmax::NonMaxU32;
 

@@ -4,6 +4,7 @@ use super::decode::kind;
 use crate::grammar::Field;
 use crate::scan::{Call, CallKind, Pointer};
 use crate::summary::CallLog;
+use crate::types::Rank;
 use crate::{Analysis, Input};
 
 const HEADER: &str = r#"{"ncclscope_summary":1,"written_by":"0.1.0"}"#;
@@ -96,6 +97,25 @@ fn indices_and_sizes_are_checked() {
     ] {
         assert!(refusal(&[HEADER, FILE, PROCESS, &record, r#"{"end":3}"#]).contains(why), "{record}");
     }
+}
+
+#[test]
+fn the_members_of_all_recordings_are_limited_together() {
+    let recording = |size: u32| {
+        let group = serde_json::json!({
+            "name": "0", "description": "", "members": [[0, 0, size]], "lanes": [], "synchronized": 0,
+            "whole": true, "drift": false, "timed": false, "spans": [], "exchanges": []
+        });
+        let recording = serde_json::json!({
+            "source": "flight-recorder", "moving": false, "waited": [0, 0], "groups": [group], "entries": [],
+            "upcoming": []
+        });
+        format!(r#"{{"recording":{recording}}}"#)
+    };
+    let small = recording(1);
+    let largest = recording(4 * Rank::LIMIT);
+    let reason = refusal(&[HEADER, FILE, &small, &largest, r#"{"end":3}"#]);
+    assert!(reason.contains("line 4: the recordings' groups are too large"), "{reason}");
 }
 
 #[test]
