@@ -15,6 +15,7 @@ mod pieces;
 mod repeats;
 mod span;
 mod stems;
+mod summarized;
 mod suspects;
 
 use std::collections::BTreeSet;
@@ -91,7 +92,8 @@ pub fn survey(paths: &[PathBuf], analysis: &Analysis, options: &Options) -> anyh
     let groups = grouping::group(&pieces.files, &accounting, options.group_by.as_ref());
     let judge = |group: &Group<'_>| {
         let (loaded, span) = pieces.load(&group.files, analysis, &pool);
-        let report = analysis.report(&loaded)?;
+        let mut report = analysis.report(&loaded)?;
+        summarized::name_summaries(&mut report, &loaded.model, &group.files);
         Ok(Job::new(group, &loaded.model, report, span, options.keeps_findings))
     };
     let mut jobs: Vec<Job> =

@@ -19,6 +19,7 @@ use regex::Regex;
 use super::accounting::{self, SacctReader};
 use super::span::{Clock, Span};
 use super::stems;
+use super::summarized::{Summarized, inside};
 use crate::analysis::{Analysis, Loaded};
 use crate::ingest::{Ingest, is_own_report};
 use crate::input::{self, Input, Stream, Unreadable};
@@ -40,6 +41,8 @@ pub struct Piece {
     /// It is named after one process or one host of its job.
     pub is_partial: bool,
     pub modified: Option<Time>,
+    /// Its files, if it is a summary or a part of one.
+    pub summarized: Vec<Summarized>,
     content: Content,
 }
 
@@ -183,8 +186,26 @@ struct Found {
 
 impl Found {
     fn add(&mut self, path: &str, is_partial: bool, content: Content) {
+        self.add_summarized(path, is_partial, content, Vec::new());
+    }
+
+    fn add_summarized(
+        &mut self,
+        path: &str,
+        is_partial: bool,
+        content: Content,
+        summarized: Vec<Summarized>,
+    ) {
         let path = path.to_owned();
-        self.files.push(Piece { path, shared: 0, is_at_top: false, is_partial, modified: None, content });
+        self.files.push(Piece {
+            path,
+            shared: 0,
+            is_at_top: false,
+            is_partial,
+            modified: None,
+            summarized,
+            content,
+        });
     }
 }
 
@@ -239,7 +260,7 @@ impl Finder<'_> {
         let is_summary = store::is_summary(stream.head);
         let is_partial = stems::is_partial(name, stream.head);
         let mut ingest = self.analysis.ingest(self.pool);
-        let (span, problems) = read_timed(&mut ingest, stream);
+        let (span, mut problems) = read_timed(&mut ingest, stream);
         let gathered = ingest.finish();
         let node = HostName::from(stems::stem(name));
         let bytes = self.spool.write(&gathered, &node)?;
@@ -248,30 +269,36 @@ impl Finder<'_> {
             return Ok(());
         }
 
+        for problem in problems.iter_mut().filter(|problem| problem.path != name) {
+            problem.path = inside(name, &problem.path);
+        }
+        let summarized: Vec<_> =
+            gathered.summarized_files().map(|(file, node)| Summarized::new(name, file, node)).collect();
         let mut summary = gathered.into_summary();
         let mut logs = std::mem::take(&mut summary.input_logs);
         let count = logs.len();
-        logs.retain(|log| !take_sacct(log, found));
+        logs.retain(|log| !take_sacct(name, log, found));
         if logs.len() == count && !self.holds_several_jobs(name, &logs) {
             let mut hosts =
                 logs.iter().flat_map(|log| &log.processes).map(|process| &process.host).peekable();
             let is_partial =
                 hosts.peek().is_some() && hosts.all(|host| stems::is_named_after(name, host.as_str()));
-            found.add(name, is_partial, Content::Spooled { bytes, span, problems });
+            found.add_summarized(name, is_partial, Content::Spooled { bytes, span, problems }, summarized);
             return Ok(());
         }
-        let inside = |path: &str| format!("{name}/{}", path.trim_start_matches('/'));
         for log in logs {
-            let path = inside(&log.name);
+            let path = inside(name, &log.name);
+            let summarized = vec![Summarized::new(name, &log, &node)];
             let is_partial = log.processes.first().is_some_and(|own| stems::ends_in_pid(&path, own.pid));
             summary.input_logs = vec![log];
             let alone = LoadedSummaries::default().join(summary);
             let bytes = self.spool.write(&alone, &node)?;
-            found.add(&path, is_partial, Content::Spooled { bytes, span: None, problems: Vec::new() });
+            let content = Content::Spooled { bytes, span: None, problems: Vec::new() };
+            found.add_summarized(&path, is_partial, content, summarized);
             summary = alone.into_summary();
         }
         for problem in problems {
-            found.add(&inside(&problem.path), false, Content::Unreadable(problem));
+            found.add(&problem.path.clone(), false, Content::Unreadable(problem));
         }
         Ok(())
     }
@@ -308,7 +335,7 @@ fn read_sacct(stream: Stream<'_>, found: &mut Found) -> io::Result<()> {
 }
 
 /// Whether a summary's file is sacct's output, whose rows are then in `found`.
-fn take_sacct(log: &InputLog, found: &mut Found) -> bool {
+fn take_sacct(summary: &str, log: &InputLog, found: &mut Found) -> bool {
     let Some(Document::Host(text)) = log.document.as_ref() else { return false };
     if is_named_as_job(&log.name) {
         return false;
@@ -320,7 +347,7 @@ fn take_sacct(log: &InputLog, found: &mut Found) -> bool {
     if !text.lines.first().is_some_and(is_table) {
         return false;
     }
-    let mut reader = SacctReader::new(text.file.clone(), &mut found.sacct);
+    let mut reader = SacctReader::new(Arc::from(inside(summary, &text.file)), &mut found.sacct);
     text.lines.iter().for_each(|line| reader.line(line.number, &line.text));
     true
 }

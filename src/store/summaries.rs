@@ -58,6 +58,12 @@ impl Gathered {
         self.summary.input_logs.is_empty()
     }
 
+    /// The files that came from summaries, each with the node on which its summary was made.
+    pub fn summarized_files(&self) -> impl Iterator<Item = (&InputLog, &HostName)> {
+        let files = self.summary.input_logs.iter().zip(&self.nodes);
+        files.filter_map(|(file, node)| Some((file, node.as_ref()?)))
+    }
+
     /// Different files of one path get their nodes' names in front of it.
     pub fn into_summary(mut self) -> Summary {
         if self.nodes.iter().any(Option::is_some) {

@@ -56,6 +56,22 @@ fn a_summary_is_named_by_its_own_name_or_by_its_files() {
 }
 
 #[test]
+fn a_file_in_a_summary_is_cited_with_the_summary() {
+    let cluster = Cluster::new();
+    cluster.write("a.err", EXCEPTION).job(4243, ecc_error("n1 n2", 1));
+    std::fs::create_dir(cluster.0.path().join("kept")).unwrap();
+    cluster.run("summarize logs/a.err logs/gone -o kept/4242.ncclsum");
+    cluster.run("summarize logs/slurm-4243.out -o kept/other.ncclsum");
+    let report = cluster.run("jobs --format json kept").json();
+    let of_4243 = "kept/other.ncclsum/logs/slurm-4243.out";
+    assert_eq!(row(&report, "4242")["evidence"]["file"], "kept/4242.ncclsum/logs/a.err");
+    assert_eq!(row(&report, "4243")["evidence"]["file"], of_4243);
+    assert_eq!(row(&report, "4243")["files"][0], of_4243);
+    assert_eq!(report["drain"][0]["evidence"]["file"], of_4243);
+    assert_eq!(column(&report["unreadable"], "path"), ["kept/4242.ncclsum/logs/gone"]);
+}
+
+#[test]
 fn an_unreadable_file_costs_only_its_own_job() {
     let cluster = Cluster::new();
     cluster.job(4242, ecc_error("n1 n2", 1)).job(4243, b"\x1f\x8b\x08broken").job(4244, b"\xfd7zXZ\0");
