@@ -22,6 +22,8 @@ const BYTES_AFTER_STOP: u64 = 4 << 20;
 pub struct Followed {
     /// Its latest path.
     pub path: PathBuf,
+    /// The path that it had when it was first read whole.
+    pub read_as: Option<PathBuf>,
     pub host: Option<HostName>,
     /// Kept for some files, so that their last lines can be read after they are renamed or removed.
     pub handle: Option<File>,
@@ -37,18 +39,31 @@ pub enum State {
     Growing(Box<Source>),
     /// To be read whole once it has stopped changing; it last did at this time.
     Packed(Instant),
+    /// Packed, and read or passed over since it last changed.
+    Settled,
+    /// A rotated copy of a text that was read.
+    Copy,
     Done,
 }
 
 impl Followed {
     pub fn new(path: PathBuf, name: String, host: Option<HostName>) -> Self {
         let state = State::Growing(Box::new(Source::new(name, host.clone())));
-        Self { path, host, handle: None, state, stamp: (u64::MAX, 0, 0), offset: 0, tail: Vec::new() }
+        Self {
+            path,
+            read_as: None,
+            host,
+            handle: None,
+            state,
+            stamp: (u64::MAX, 0, 0),
+            offset: 0,
+            tail: Vec::new(),
+        }
     }
 
-    /// Whether what was read is no longer there.
+    /// Whether what was read, or the start of a copy, is no longer there.
     pub fn was_truncated(&self, file: &File) -> bool {
-        matches!(self.state, State::Growing(_))
+        matches!(self.state, State::Growing(_) | State::Copy)
             && tail_at(file, self.offset).is_none_or(|tail| tail != self.tail)
     }
 
@@ -70,7 +85,11 @@ impl Followed {
             match source.hold(&head) {
                 Start::Unclear => {}
                 Start::Text(start) if is_new(fingerprint(start)) => source.open(intake)?,
-                Start::Text(_) => self.state = State::Done,
+                Start::Text(_) => {
+                    self.state = State::Copy;
+                    self.offset = appended.at;
+                    self.tail = tail_at(file, appended.at).unwrap_or_default();
+                }
                 Start::Packed => self.state = State::Packed(Instant::now()),
             }
         }

@@ -8,16 +8,17 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::{Followed, State};
+use super::packed::PackedFiles;
 use super::source::Source;
 use super::{Intake, News};
-use crate::input::{Input, Unreadable, files_in};
+use crate::ingest::Ingest;
+use crate::input::{Unreadable, files_in};
 use crate::types::HostName;
 
 /// Well under the usual limit of 1,024 open files.
@@ -41,6 +42,7 @@ pub struct Files {
     generations: FxHashMap<PathBuf, u32>,
     /// The path and the start of each text, to know the copies that rotation makes.
     starts: FxHashSet<(PathBuf, u64)>,
+    packed: PackedFiles,
     has_looked: bool,
 }
 
@@ -55,8 +57,12 @@ impl Files {
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.files.values().filter_map(|file| match &file.state {
             State::Growing(source) => Some(&**source),
-            State::Packed(_) | State::Done => None,
+            State::Packed(_) | State::Settled | State::Copy | State::Done => None,
         })
+    }
+
+    pub fn preview_rewritten(&self, fork: &mut Ingest<'_>) {
+        self.packed.preview(fork);
     }
 
     /// Reads what is new. Returns how long it took to list the files.
@@ -96,6 +102,7 @@ impl Files {
         self.look(intake, stop, tell);
         self.read_packed(intake, Duration::ZERO);
         self.files.values_mut().for_each(|file| file.close(intake));
+        self.packed.close(intake);
         let missing = self.roots.iter().filter(|root| !root.was_seen);
         intake
             .unreadable
@@ -149,10 +156,10 @@ impl Files {
         let keeps_handle = self.files.len() <= MOST_HANDLES;
         let Some(followed) = self.files.get_mut(&inode).filter(|file| file.stamp != stamp) else { return };
         followed.stamp = stamp;
-        match &mut followed.state {
-            State::Growing(_) => {}
-            State::Packed(changed) => {
-                *changed = Instant::now();
+        match followed.state {
+            State::Growing(_) | State::Copy => {}
+            State::Packed(_) | State::Settled => {
+                followed.state = State::Packed(Instant::now());
                 return;
             }
             State::Done => return,
@@ -193,14 +200,11 @@ impl Files {
     fn read_packed(&mut self, intake: &mut Intake<'_>, settling: Duration) {
         let is_due = |file: &&mut Followed| matches!(file.state, State::Packed(changed) if changed.elapsed() >= settling);
         for file in self.files.values_mut().filter(is_due) {
-            file.state = State::Done;
+            file.state = State::Settled;
             if !(self.has_looked
                 && originals(&file.path).any(|original| self.generations.contains_key(&original)))
             {
-                let problems =
-                    intake.ingest.read(&Input::Path(file.path.clone()), file.host.as_ref(), &Arc::default());
-                intake.unreadable.extend(problems);
-                intake.has_grown = true;
+                self.packed.read(file, intake);
             }
         }
     }

@@ -3,6 +3,7 @@
 mod file;
 mod files;
 mod news;
+mod packed;
 mod pipe;
 mod source;
 pub mod tee;
@@ -38,6 +39,8 @@ pub struct Options {
 
 /// What is being read, and what of it could not be.
 struct Intake<'p> {
+    analysis: &'p Analysis,
+    pool: &'p ThreadPool,
     ingest: Ingest<'p>,
     unreadable: Vec<Unreadable>,
     has_grown: bool,
@@ -51,7 +54,13 @@ pub fn follow(
     tell: &mut dyn FnMut(News<'_>),
 ) -> Result<Loaded, AnalysisError> {
     let pool = analysis.pool()?;
-    let mut intake = Intake { ingest: analysis.ingest(&pool), unreadable: Vec::new(), has_grown: false };
+    let mut intake = Intake {
+        analysis,
+        pool: &pool,
+        ingest: analysis.ingest(&pool),
+        unreadable: Vec::new(),
+        has_grown: false,
+    };
     let mut pipes = Pipes::default();
     let mut files = Files::default();
     for (input, host) in analysis.inputs() {
@@ -73,6 +82,7 @@ pub fn follow(
                 let start = Instant::now();
                 let mut fork = intake.ingest.fork();
                 pipes.sources().chain(files.sources()).for_each(|source| source.preview(&mut fork));
+                files.preview_rewritten(&mut fork);
                 // The run that was asked for may be yet to start.
                 if let Ok(report) = analysis.report(&load(fork, &pool, Vec::new())) {
                     announcer.review(report, tell);

@@ -152,6 +152,42 @@ fn rotation_loses_no_line_and_counts_none_twice() {
     }
 }
 
+fn gzipped(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn a_compressed_log_that_is_rewritten_is_read_again_and_nothing_counts_twice() {
+    let [first, second] = two_hosts();
+    let first = bad_setting(&first) + &first;
+    let both = first.clone() + &second;
+    for (rewritten, expected) in [(&first, &first), (&both, &both), (&second, &both)] {
+        let folder = folder_of(&[]);
+        let log = folder.path().join("job.gz");
+        fs::write(&log, gzipped(&first)).unwrap();
+        let mut watcher = Watcher::start(&folder, "analyze --follow job.gz --format json");
+        watcher.await_text("[setting-invalid]");
+        fs::write(&log, gzipped(rewritten)).unwrap();
+        assert_eq!(watcher.interrupt().json()["lines"], nccl_lines(expected));
+    }
+}
+
+#[test]
+fn a_rotated_copy_that_is_rewritten_is_read_only_if_it_is_a_copy_no_longer() {
+    let [first, second] = two_hosts();
+    let first = bad_setting(&first) + &first;
+    let both = first.clone() + &second;
+    for (rewritten, expected) in [(&first, &first), (&second, &both)] {
+        let folder = folder_of(&[("logs/job.log", first.as_str()), ("logs/job.log.1", first.as_str())]);
+        let mut watcher = Watcher::start(&folder, "analyze --follow logs --format json");
+        watcher.await_text("[setting-invalid]");
+        fs::write(folder.path().join("logs/job.log.1"), rewritten).unwrap();
+        assert_eq!(watcher.interrupt().json()["lines"], nccl_lines(expected));
+    }
+}
+
 #[test]
 fn a_compressed_pipe_is_read_too() {
     let packed = fs::read("samples/captured/jobs/straggler.log.gz").unwrap();
