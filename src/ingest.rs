@@ -6,6 +6,7 @@
 mod documents;
 mod own_report;
 mod pipeline;
+mod queue;
 mod recordings;
 
 use std::io::{self, Read};

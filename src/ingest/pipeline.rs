@@ -1,15 +1,14 @@
-//! Scans and folds in batches: while one batch is folded, the next is scanned.
+//! Scans blocks on any thread, and folds them in order.
 
 use std::io;
 use std::ops::Range;
-use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::ThreadPool;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::documents::{self, Sieve};
+use super::queue::Queue;
 use crate::grammar::Grammar;
 use crate::input::PlainFile;
 use crate::job_tools::flight;
@@ -17,8 +16,8 @@ use crate::scan::Scanned;
 use crate::summary::{Fold, InputLog, OpenInput, Summary};
 use crate::types::recording::{Recording, Sharing};
 
-/// With fewer, threads wait for each other at the end of each batch. With more, blocks leave the cache unfolded.
-const BLOCKS_PER_THREAD: usize = 4;
+/// With fewer, threads run out of work while one folds. With more, blocks leave the cache unfolded.
+const BLOCKS_PER_THREAD: usize = 8;
 const MOST_SHARDS: usize = 16;
 
 /// Something to do for an input.
@@ -127,18 +126,9 @@ impl Folded {
 pub struct Pipeline<'p> {
     pool: &'p ThreadPool,
     scanning: Arc<Scanning>,
-    batch: Vec<Task>,
-    /// How many of its tasks are blocks or dumps.
-    weight: usize,
-    /// Here unless the pool has it.
+    queue: Arc<Queue<Task, Box<Folded>>>,
+    /// Here unless the queue has it.
     folded: Option<Box<Folded>>,
-    running: Option<Running>,
-}
-
-/// The way to the pool's loop over batches, which ends when `batches` is dropped.
-struct Running {
-    batches: SyncSender<Vec<Task>>,
-    result: Receiver<Box<Folded>>,
 }
 
 impl<'p> Pipeline<'p> {
@@ -146,10 +136,19 @@ impl<'p> Pipeline<'p> {
         let threads = if works_alone(pool) { 1 } else { pool.current_num_threads() };
         let shards = threads.next_power_of_two().min(MOST_SHARDS);
         let fold = Fold::new(grammar.clone(), shards);
-        let folded =
-            Folded { fold, sieves: FxHashMap::default(), sharing: Sharing::default(), failure: None };
         let scanning = Arc::new(Scanning { grammar, block_size, shards, spare: Mutex::default() });
-        Self { pool, scanning, batch: Vec::new(), weight: 0, folded: Some(Box::new(folded)), running: None }
+        Self::with(pool, scanning, fold, FxHashMap::default())
+    }
+
+    fn with(
+        pool: &'p ThreadPool,
+        scanning: Arc<Scanning>,
+        fold: Fold,
+        sieves: FxHashMap<OpenInput, Sieve>,
+    ) -> Self {
+        let folded = Folded { fold, sieves, sharing: Sharing::default(), failure: None };
+        let queue = Arc::new(Queue::new(pool.current_num_threads() * BLOCKS_PER_THREAD));
+        Self { pool, scanning, queue, folded: Some(Box::new(folded)) }
     }
 
     pub fn buffers(&self) -> Scanned {
@@ -170,47 +169,38 @@ impl<'p> Pipeline<'p> {
         {
             return folded.add(vec![self.scanning.prepare(task)], &self.scanning);
         }
-        self.weight += usize::from(matches!(task, Task::Block(..) | Task::Part(..) | Task::Dump(..)));
-        self.batch.push(task);
-        if self.weight == self.pool.current_num_threads() * BLOCKS_PER_THREAD {
-            self.send();
+        self.folded.take().into_iter().for_each(|folded| self.queue.lend(folded));
+        if matches!(task, Task::Block(..) | Task::Part(..) | Task::Dump(..)) {
+            self.spawn(task);
+        } else {
+            self.queue.push_ready(task);
         }
     }
 
-    fn send(&mut self) {
-        if let Some(folded) = self.folded.take() {
-            let (batches, incoming) = mpsc::sync_channel(1);
-            let (done, result) = mpsc::sync_channel(1);
-            let scanning = self.scanning.clone();
-            // The receiver is gone only if the reader has given up.
-            self.pool.spawn(move || _ = done.send(run(folded, &incoming, scanning)));
-            self.running = Some(Running { batches, result });
-        }
-        self.weight = 0;
-        if let Some(Running { batches, .. }) = &self.running {
-            batches.send(std::mem::take(&mut self.batch)).expect("a panic on the pool ends the program");
-        }
+    fn spawn(&self, task: Task) {
+        let ticket = self.queue.reserve();
+        let queue = self.queue.clone();
+        let scanning = self.scanning.clone();
+        self.pool.spawn(move || {
+            queue.fill(ticket, scanning.prepare(task), |folded, ready| folded.add(ready, &scanning));
+        });
     }
 
     /// Waits until every task so far is done.
     pub fn settle(&mut self) -> &mut Folded {
-        if !self.batch.is_empty() {
-            self.send();
-        }
-        let running = self.running.take().map(|running| running.result);
         self.folded.get_or_insert_with(|| {
-            running.and_then(|result| result.recv().ok()).expect("a panic on the pool ends the program")
+            let (mut folded, rest) = self.queue.take_back();
+            folded.add(rest, &self.scanning);
+            folded
         })
     }
 
     /// A copy that goes its own way.
     pub fn fork(&mut self) -> Self {
-        let Folded { fold, sieves, .. } = self.settle();
-        let folded =
-            Folded { fold: fold.clone(), sieves: sieves.clone(), sharing: Sharing::default(), failure: None };
         let pool = self.pool;
         let scanning = self.scanning.clone();
-        Self { pool, scanning, batch: Vec::new(), weight: 0, folded: Some(Box::new(folded)), running: None }
+        let Folded { fold, sieves, .. } = self.settle();
+        Self::with(pool, scanning, fold.clone(), sieves.clone())
     }
 
     pub fn finish(mut self) -> Summary {
@@ -225,14 +215,4 @@ impl<'p> Pipeline<'p> {
 /// A reader on the pool is one of many, and would wait for threads that are all as busy as itself.
 fn works_alone(pool: &ThreadPool) -> bool {
     pool.current_thread_index().is_some() || pool.current_num_threads() == 1
-}
-
-fn run(mut folded: Box<Folded>, batches: &Receiver<Vec<Task>>, scanning: Arc<Scanning>) -> Box<Folded> {
-    let mut prepared = Vec::new();
-    for batch in batches {
-        let prepare = || batch.into_par_iter().with_max_len(1).map(|task| scanning.prepare(task)).collect();
-        ((), prepared) = rayon::join(|| folded.add(prepared, &scanning), prepare);
-    }
-    folded.add(prepared, &scanning);
-    folded
 }

@@ -15,6 +15,8 @@ pub const LONGEST_LINE: usize = 16 << 20;
 pub struct Block {
     /// Stays initialized beyond `len`, so that a recycled block costs no zeroing.
     buffer: Vec<u8>,
+    /// What stands before it is the end of another block's last line.
+    start: usize,
     len: usize,
     /// Lines over [`LONGEST_LINE`] that were left out before or within this block.
     pub skipped_lines: u64,
@@ -26,18 +28,18 @@ impl Block {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.buffer[..self.len]
+        &self.buffer[self.start..self.len]
     }
 
     /// The text, and `more` bytes of no meaning after it.
     pub fn padded(&mut self, more: usize) -> &[u8] {
         self.room_for(more);
-        &self.buffer[..self.len + more]
+        &self.buffer[self.start..self.len + more]
     }
 
     /// Lets `rewrite` shorten the text in place; it returns the new length.
     pub fn shorten(&mut self, rewrite: impl FnOnce(&mut [u8]) -> usize) {
-        self.len = rewrite(&mut self.buffer[..self.len]);
+        self.len = self.start + rewrite(&mut self.buffer[self.start..self.len]);
     }
 
     /// Takes all that `reader` has, lines or not. After an error it holds what came before.
@@ -54,8 +56,13 @@ impl Block {
     }
 
     pub(super) fn clear(&mut self) {
+        self.start = 0;
         self.len = 0;
         self.skipped_lines = 0;
+    }
+
+    pub(super) fn skip(&mut self, bytes: usize) {
+        self.start += bytes;
     }
 
     /// Adds `more` bytes, if `read` can supply them.
@@ -75,6 +82,7 @@ impl Block {
     }
 
     fn set(&mut self, bytes: &[u8]) {
+        self.start = 0;
         self.len = 0;
         self.room_for(bytes.len()).copy_from_slice(bytes);
         self.len = bytes.len();

@@ -34,30 +34,29 @@ impl PlainFile {
             .map(move |first| first..end.min(first + size))
     }
 
-    /// Fills `block` with the lines that start in `part`.
+    /// Fills `block` with the lines that follow a line ending in `part`, and in the first part with the first line.
+    /// That takes one read, from where a page starts (benchmark: `collectives`).
     pub fn fill(&self, part: Range<u64>, block: &mut Block) -> io::Result<()> {
         block.clear();
         self.progress.fetch_add(part.end.saturating_sub(part.start.max(self.counted)), Ordering::Relaxed);
-        let start = match part.start {
-            first if first == self.text.start => first,
-            later => self.line_end(later - 1..part.end)? + 1,
-        };
-        if start >= part.end {
-            return Ok(());
+        self.append(part.start..self.text.end.min(part.end + USUAL_LINE as u64), block)?;
+        let mut own = (part.end - part.start) as usize;
+        if part.start > self.text.start {
+            let Some(end) = memchr2(b'\n', b'\r', &block.bytes()[..own]) else {
+                block.clear();
+                return Ok(());
+            };
+            block.skip(end + 1);
+            own -= end + 1;
         }
-        let own = (part.end - start) as usize;
-        self.append(start..self.text.end.min(part.end + USUAL_LINE as u64), block)?;
-        let length = memchr2(b'\n', b'\r', &block.bytes()[own - 1..]).map(|rest| own + rest);
+        let length = memchr2(b'\n', b'\r', &block.bytes()[own..]).map(|rest| own + rest + 1);
         if let Some(length) = length.filter(|&length| length <= LONGEST_LINE) {
             block.shorten(|_| length);
             return Ok(());
         }
         block.shorten(|_| own);
         let whole_lines = memrchr2(b'\n', b'\r', block.bytes()).map_or(0, |last| last + 1);
-        let last_start = start + whole_lines as u64;
-        if last_start == part.end {
-            return Ok(());
-        }
+        let last_start = part.end - (own - whole_lines) as u64;
         let last_end = self.line_end(part.end..self.text.end)?;
         let mut rest = part.end..self.text.end.min(last_end + 1);
         if last_end - last_start > LONGEST_LINE as u64 {
