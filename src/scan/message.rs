@@ -85,8 +85,8 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// The lines that come once for each communicator.
     #[inline(never)]
-    pub fn event(&self, kind: Structure, salvaged: bool, out: &mut Lists) -> Option<Event> {
-        Some(match kind {
+    pub fn read(&self, kind: Structure, salvaged: bool, out: &mut Lists, event: &mut Event) -> Option<()> {
+        *event = match kind {
             Structure::Routine | Structure::Link | Structure::Operation => Event::Routine,
             Structure::Lifecycle => self.lifecycle(salvaged, out)?,
             Structure::Layout => {
@@ -128,7 +128,8 @@ impl Reader<'_> {
             Structure::OthersConnected => Event::Connected { rings: false },
             Structure::TopologyHeader => Event::TopologyHeader,
             Structure::TopologyRow => Event::TopologyRow,
-        })
+        };
+        Some(())
     }
 
     fn lifecycle(&self, salvaged: bool, out: &mut Lists) -> Option<Event> {

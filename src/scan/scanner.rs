@@ -167,7 +167,7 @@ impl<'a> Scanner<'a> {
             }
             Reading::Other { kind, salvaged, ref captures } => {
                 let reader = Reader { captures, message: &self.text[message], window };
-                reader.event(kind, salvaged, lists).map(|read| *event = read)
+                reader.read(kind, salvaged, lists, event)
             }
         };
         if is_read.is_none() {

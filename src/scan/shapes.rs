@@ -182,6 +182,6 @@ impl Way {
                 excess[lane] |= first.min(second);
             }
         }
-        excess == [0; LANES]
+        excess.iter().fold(0, |any, lane| any | lane) == 0
     }
 }

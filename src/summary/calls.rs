@@ -38,26 +38,33 @@ impl CallLog {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, call: Call, line: u32, time: Option<TimeOfDay>) {
+    pub fn add(&mut self, call: &Call, line: u32, time: Option<TimeOfDay>) {
         self.totals[call.kind.index()] += 1;
         if !call.kind.is_collective() {
             return;
         }
-        let logged = LoggedCall { call, index: self.collectives, history: self.history, line, time };
-        match self.kept.get_mut(Self::slot(self.collectives)) {
-            Some(slot) => *slot = logged,
-            None => self.keep_more(logged),
+        let slot = Self::slot(self.collectives);
+        if slot >= self.kept.len() {
+            self.keep_more(call);
+        }
+        // Field by field: a copy of fields that were only just stored would wait for every store before them.
+        if let Some(logged) = self.kept.get_mut(slot) {
+            logged.call = *call;
+            logged.index = self.collectives;
+            logged.history = self.history;
+            logged.line = line;
+            logged.time = time;
         }
         self.collectives += 1;
-        self.history = extended(self.history, call);
+        self.history = extended(self.history, *call);
     }
 
     #[inline(never)]
-    fn keep_more(&mut self, logged: LoggedCall) {
+    fn keep_more(&mut self, &call: &Call) {
         if self.kept.len() == FIRST_KEPT {
             self.kept.reserve_exact(LAST_KEPT);
         }
-        self.kept.push(logged);
+        self.kept.push(LoggedCall { call, index: 0, history: 0, line: 0, time: None });
     }
 
     /// The collective with this index, if it is among those kept.

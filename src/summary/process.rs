@@ -46,7 +46,7 @@ impl ProcessFold<'_, '_> {
                 return kind.is_trouble().then_some(index);
             }
             Event::Link(ref line) => self.link(hit, line),
-            Event::Call { comm, nranks, call } => self.call(hit, comm, nranks, call),
+            Event::Call { comm, nranks, ref call } => self.call(hit, comm, nranks, call),
             _ => self.add_step(hit, lists),
         }
         None
@@ -184,7 +184,7 @@ impl ProcessFold<'_, '_> {
     }
 
     #[inline(always)]
-    fn call(&mut self, hit: &Hit, comm: Pointer, nranks: u32, call: Call) {
+    fn call(&mut self, hit: &Hit, comm: Pointer, nranks: u32, call: &Call) {
         let step = match self.state.last_call {
             Some((last, step)) if last == comm => step,
             _ => self.turn_to(hit, comm, nranks),
