@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashSet;
+
 use super::hardware::{Platform, Provider};
 use super::stated::Nics;
 use crate::grammar::{Field, MessageKind};
@@ -127,7 +129,8 @@ impl Logged {
             |(own, event): (BTreeMap<_, _>, _)| Some(cited(model, event, Nics::among(own.into_values())?));
         self.nics = speeds.into_values().filter_map(of_host).collect();
         let listed = model.seen(run, MessageKind::IbDevices).flat_map(Event::nics);
-        self.nic_names = listed.flat_map(|nic| nic.name.split('+')).map(str::to_owned).collect();
+        let names: FxHashSet<_> = listed.map(|nic| nic.name.as_str()).collect();
+        self.nic_names = names.into_iter().flat_map(|name| name.split('+')).map(str::to_owned).collect();
         if let Some(event) = model.seen(run, MessageKind::OfiProvider).next() {
             let name = event.text(Field::Name).unwrap_or_default();
             self.provider = Provider::named(name);

@@ -1,5 +1,6 @@
 //! Scans blocks on any thread, and folds them in order.
 
+use std::cell::Cell;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,6 +20,11 @@ use crate::types::recording::{Recording, Sharing};
 /// With fewer, threads run out of work while one folds. With more, blocks leave the cache unfolded.
 const BLOCKS_PER_THREAD: usize = 8;
 const MOST_SHARDS: usize = 16;
+
+thread_local! {
+    /// The buffers of the last pipeline that ran on this thread of the pool (benchmark: `real-shaped jobs`).
+    static LEFT_OVER: Cell<Vec<Scanned>> = const { Cell::new(Vec::new()) };
+}
 
 /// Something to do for an input.
 pub enum Task {
@@ -49,6 +55,10 @@ impl Scanning {
 
     fn recycle(&self, buffers: impl IntoIterator<Item = Scanned>) {
         self.spare.lock().unwrap_or_else(PoisonError::into_inner).extend(buffers);
+    }
+
+    fn take_spare(&self) -> Vec<Scanned> {
+        std::mem::take(&mut self.spare.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn prepare(&self, task: Task) -> Task {
@@ -136,7 +146,8 @@ impl<'p> Pipeline<'p> {
         let threads = if works_alone(pool) { 1 } else { pool.current_num_threads() };
         let shards = threads.next_power_of_two().min(MOST_SHARDS);
         let fold = Fold::new(grammar.clone(), shards);
-        let scanning = Arc::new(Scanning { grammar, block_size, shards, spare: Mutex::default() });
+        let spare = Mutex::new(if shards == 1 { LEFT_OVER.take() } else { Vec::new() });
+        let scanning = Arc::new(Scanning { grammar, block_size, shards, spare });
         Self::with(pool, scanning, fold, FxHashMap::default())
     }
 
@@ -206,6 +217,9 @@ impl<'p> Pipeline<'p> {
     pub fn finish(mut self) -> Summary {
         self.settle();
         let Folded { mut fold, sieves, .. } = *self.folded.expect("it has settled");
+        if self.scanning.shards == 1 && self.pool.current_thread_index().is_some() {
+            LEFT_OVER.set(self.scanning.take_spare());
+        }
         drop(self.scanning);
         sieves.into_iter().for_each(|(input, sieve)| sieve.finish(fold.log_mut(input)));
         fold.finish()

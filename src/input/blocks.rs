@@ -176,6 +176,15 @@ impl Cutter {
     }
 }
 
+/// The lines of `text`, each with its line feed.
+pub fn lines_with_ends(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let line;
+        (line, text) = text.split_at(memchr::memchr(b'\n', text).map_or(text.len(), |end| end + 1));
+        (!line.is_empty()).then_some(line)
+    })
+}
+
 /// The pieces of `text` between line feeds.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let ends = memchr::memchr_iter(b'\n', text).chain([text.len()]);

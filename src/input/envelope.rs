@@ -89,7 +89,7 @@ impl Envelope {
             return None;
         }
         let mut text = Vec::with_capacity(lines.len());
-        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+        for line in blocks::lines_with_ends(lines) {
             self.strip_line(line, &mut text);
         }
         if last {

@@ -132,6 +132,10 @@ pub fn append_notebook_output(line: &[u8], text: &mut Vec<u8>) {
     if let [b'"', inside @ .., b'"'] = alone.strip_suffix(b",").unwrap_or(alone)
         && memchr(b'"', inside).is_none()
     {
+        let bare = inside.strip_suffix(b"\\n").unwrap_or(inside);
+        if memchr(b'\\', bare).is_none() {
+            return text.extend_from_slice(bare);
+        }
         return append_lines([&alone[..inside.len() + 2]].into_iter(), true, text);
     }
     let is_text = |value: &Value<'_>| value.key.is_none_or(|key| key == b"text");

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-pub use blocks::{Block, Cutter, lines};
+pub use blocks::{Block, Cutter, lines, lines_with_ends};
 pub use plain_file::PlainFile;
 pub use unpack::{BYTE_ORDER_MARK, HEAD_BYTES, is_plain_text};
 pub use walk::{files_in, size_on_disk, twin_of};

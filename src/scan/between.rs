@@ -1,8 +1,11 @@
 //! Reads the text between NCCL's messages.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::Arc;
 
 use memchr::{memchr_iter, memchr2, memrchr2};
+use rustc_hash::FxBuildHasher;
 
 use super::{Label, Scanner, Span};
 use crate::grammar::ForeignMatch;
@@ -29,7 +32,7 @@ pub struct ForeignLine {
     /// What stands before the pattern's match, from the start of the line.
     pub lead: Span,
     pub label: Label,
-    pub found: ForeignMatch,
+    pub found: Arc<ForeignMatch>,
 }
 
 impl Scanner<'_> {
@@ -80,12 +83,16 @@ impl Scanner<'_> {
         if is_own_quotation(&self.text[line_start..end]) {
             return;
         }
-        let needles = needles.iter().take_while(|one| one.start < end).map(|one| one.needle);
+        let needles = &needles[..needles.partition_point(|one| one.start < end)];
+        let message = &self.text[start..end];
+        let meanings = self.scratch.meanings.get_or(FxBuildHasher.hash_one((message, needles.len())), || {
+            let needles = needles.iter().map(|one| one.needle);
+            self.grammar.foreign.read_with(message, needles).into_iter().map(Arc::new).collect()
+        });
         let mut label = None;
-        for found in self.grammar.foreign.read_with(&self.text[start..end], needles) {
-            let label = label
-                .get_or_insert_with(|| Label::read(&self.text[line_start..end], &self.text[start..end]))
-                .clone();
+        for found in meanings {
+            let label =
+                label.get_or_insert_with(|| Label::read(&self.text[line_start..end], message)).clone();
             let text = Span::new(start + quotation_start(&self.text[start..start + found.start])..end);
             let lead = Span::new(line_start..start + found.start);
             self.out.foreign.push(ForeignLine { line: self.out.line_feeds, text, lead, label, found });

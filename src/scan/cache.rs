@@ -3,10 +3,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::route::Routes;
 use super::shapes::Shapes;
-use crate::grammar::Grammar;
+use crate::grammar::{ForeignMatch, Grammar};
 use crate::types::needles::{Found, Needles};
+use crate::types::recent::Recent;
 
 /// Literals that mark a line as one for some tool's reader.
 pub type Markers = fn() -> Vec<&'static str>;
@@ -22,6 +25,8 @@ pub(super) struct Scratch {
     /// The grammar's needles, then the markers.
     pub search: Needles,
     pub found: Vec<Found>,
+    /// What other programs' lines meant. Every rank prints the same traceback (benchmark: `real-shaped`).
+    pub meanings: Recent<SmallVec<[Arc<ForeignMatch>; 2]>>,
 }
 
 impl Cache {
@@ -38,7 +43,8 @@ impl Cache {
     fn new(grammar: &Arc<Grammar>, markers: Markers) -> Self {
         let texts = grammar.foreign.needles.texts().chain(markers().into_iter().map(|text| text.as_bytes()));
         let search = Needles::new(texts).expect("the grammar's needles were built once, and markers are few");
-        let scratch = Scratch { routes: Routes::default(), search, found: Vec::new() };
+        let scratch =
+            Scratch { routes: Routes::default(), search, found: Vec::new(), meanings: Recent::default() };
         Self { grammar: grammar.clone(), shapes: Shapes::default(), scratch }
     }
 }

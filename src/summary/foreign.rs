@@ -128,7 +128,13 @@ impl ForeignIndex {
         }
         let at = sink.start.after(line, span.start);
         let whole_line = &sink.text[lead.start as usize..span.end as usize];
-        let mut fields = found.fields;
+        if found.kind == MessageKind::Frame {
+            if self.tracebacks.frame(&label, at.line, &found.fields) {
+                self.awaited.expect(Wanted::Exception, &label, quotable(lead.of(sink.text)), at.line);
+            }
+            return;
+        }
+        let mut fields = found.fields.clone();
         match found.kind {
             MessageKind::Traceback => return self.tracebacks.begin(&label, at.line),
             MessageKind::ExceptionIgnored => {
@@ -136,12 +142,6 @@ impl ForeignIndex {
             }
             MessageKind::ExceptionFatal => {
                 return self.tracebacks.announce(&label, at.line, Handling::Uncaught, fields);
-            }
-            MessageKind::Frame => {
-                if self.tracebacks.frame(&label, at.line, &fields) {
-                    self.awaited.expect(Wanted::Exception, &label, quotable(lead.of(sink.text)), at.line);
-                }
-                return;
             }
             MessageKind::Chained => {
                 if let Some(previous) = self.tracebacks.chain(&label, at.line) {
@@ -194,7 +194,7 @@ impl ForeignIndex {
             fields,
             message: TextId::EMPTY,
             location: TextId::EMPTY,
-            harmless: found.harmless,
+            harmless: found.harmless.clone(),
         };
         self.foreign_message(sink, &label, at, (whole_line, span.of(sink.text)), message);
     }

@@ -9,6 +9,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::Position;
 use crate::grammar::{Grammar, MessageKind, Outcome};
+use crate::input::lines_with_ends;
 
 /// Few pastes are longer.
 const TAIL_BYTES: usize = 32 << 10;
@@ -45,13 +46,12 @@ impl Tail {
         let text = &self.0[cut..];
         let line = end.line.saturating_sub(memchr_iter(b'\n', text).count() as u32);
         let mut next = Position { line, offset: end.offset - text.len() as u64, ..end };
-        let place = |line: &[u8]| {
+        let with_place = |line| {
             let at = next;
-            next = next.after(1, line.len() as u32);
-            at
+            next = next.after(1, <[u8]>::len(line) as u32);
+            (at, line)
         };
-        let lines = text.split_inclusive(|&byte| byte == b'\n');
-        lines.clone().map(place).zip(lines).collect()
+        lines_with_ends(text).map(with_place).collect()
     }
 }
 

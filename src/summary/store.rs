@@ -10,11 +10,10 @@ use super::{Message, MessageId, TextId, Texts};
 use crate::grammar::{Captures, Field, Fields, Grammar, MessageKind};
 use crate::scan::{Level, fingerprint};
 use crate::types::HostName;
+use crate::types::recent::Recent;
 use crate::types::words::lossy;
 
 const LONGEST_QUOTE: usize = 2048;
-/// Ranks print in step, so a text that comes again does so soon.
-const RECENT: usize = 1024;
 
 pub(super) fn quotable(text: &[u8]) -> &[u8] {
     &text[..text.len().min(LONGEST_QUOTE)]
@@ -93,28 +92,6 @@ pub(super) struct OwnTexts {
     interned: Recent<TextId>,
     messages: Recent<(MessageId, TextId)>,
     hosts: Recent<HostName>,
-}
-
-/// Values by a 64-bit hash.
-#[derive(Debug, Clone)]
-struct Recent<T>(FxHashMap<u64, T>);
-
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        Self(FxHashMap::default())
-    }
-}
-
-impl<T: Clone> Recent<T> {
-    #[inline]
-    fn get_or(&mut self, hash: u64, look_up: impl FnOnce() -> T) -> T {
-        if let Some(known) = self.0.get(&hash) {
-            return known.clone();
-        } else if self.0.len() == RECENT {
-            self.0.clear();
-        }
-        self.0.entry(hash).or_insert(look_up()).clone()
-    }
 }
 
 /// What the shards use at once.

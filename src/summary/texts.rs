@@ -14,6 +14,8 @@ const CHUNK_BYTES: usize = 32 << 10;
 const HEADER_BYTES: usize = size_of::<u32>();
 /// A place in a variant fits a byte.
 const LONGEST_VARIANT: usize = 255;
+/// Lines drift away from their pattern as the ranks rise, so a new one is taken after so many differences.
+const MOST_DIFFERENCES: usize = 256;
 
 /// An entry's chunk, above its place in that.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -69,7 +71,15 @@ pub struct TextWriter {
     /// Each with the number that [`Texts::reserve`] gave it.
     chunks: Vec<(usize, Vec<u8>)>,
     /// For each length, the text that others of that length are compared with.
-    patterns: Vec<Option<(TextId, Box<[u8]>)>>,
+    patterns: Vec<Option<Pattern>>,
+}
+
+#[derive(Debug, Clone)]
+struct Pattern {
+    id: TextId,
+    text: Box<[u8]>,
+    /// In how many places its variants have differed from it.
+    differences: usize,
 }
 
 impl TextWriter {
@@ -83,16 +93,19 @@ impl TextWriter {
             return self.add(bytes, reserve);
         }
         self.patterns.resize(LONGEST_VARIANT + 1, None);
-        if let Some((id, pattern)) = &self.patterns[bytes.len()] {
+        if let Some(pattern) = &mut self.patterns[bytes.len()]
+            && pattern.differences < MOST_DIFFERENCES
+        {
             let mut variant = [0; HEADER_BYTES + LONGEST_VARIANT / 2];
-            variant[..HEADER_BYTES].copy_from_slice(&id.0.get().to_le_bytes());
+            variant[..HEADER_BYTES].copy_from_slice(&pattern.id.0.get().to_le_bytes());
             let room = &mut variant[HEADER_BYTES..HEADER_BYTES + bytes.len() / 2];
-            if let Some(count) = differences(pattern, bytes, room.as_chunks_mut().0) {
+            if let Some(count) = differences(&pattern.text, bytes, room.as_chunks_mut().0) {
+                pattern.differences += count;
                 return self.push(true, &variant[..HEADER_BYTES + 2 * count], reserve);
             }
         }
         let id = self.push(false, bytes, reserve);
-        self.patterns[bytes.len()] = Some((id, bytes.into()));
+        self.patterns[bytes.len()] = Some(Pattern { id, text: bytes.into(), differences: 0 });
         id
     }
 
@@ -232,7 +245,7 @@ mod tests {
         let ids: Vec<_> =
             lines.iter().map(|line| writer.add_variant(line.as_bytes(), || texts.reserve())).collect();
         texts.adopt(writer);
-        assert!(ids.iter().filter(|&&id| texts.entry(id).0).count() > 39_000);
+        assert!(ids.iter().filter(|&&id| texts.entry(id).0).count() > 38_000);
         assert!(ids.iter().zip(&lines).all(|(&id, line)| texts.quoted(id) == *line));
     }
 }

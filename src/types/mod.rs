@@ -10,6 +10,7 @@ mod kind;
 pub(crate) mod needles;
 mod operation;
 mod rank;
+pub(crate) mod recent;
 pub mod recording;
 mod signal;
 mod source;

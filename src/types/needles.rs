@@ -5,7 +5,10 @@
 //! go to it. A long one is found by looking at every fourth place in the text: wherever it starts, one of
 //! its four pieces stands on such a place.
 
+use std::ops::Range;
+
 use aho_corasick::{AhoCorasick, BuildError, Input, MatchKind};
+use memchr::memmem::Finder;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -22,9 +25,13 @@ pub struct Needles {
     texts: Vec<Box<[u8]>>,
     /// 1 for each hash that some piece has.
     filter: Box<[u8; 1 << FILTER_BITS]>,
+    /// A bit for each second hash, which spares most places that pass by chance the look at `pieces`.
+    second_filter: Box<[u64; (1 << FILTER_BITS) / 64]>,
+    /// One that lacks its last byte has a zero there.
     pieces: FxHashMap<u32, SmallVec<[Piece; 1]>>,
-    /// Searches for the short needles, each with their indices.
-    short: Vec<(AhoCorasick, Vec<usize>)>,
+    /// The search for the short needles, and their indices.
+    short: Option<(AhoCorasick, Vec<usize>)>,
+    shortest: Vec<(Finder<'static>, usize)>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -46,32 +53,37 @@ impl Needles {
     pub fn new<'t>(texts: impl IntoIterator<Item = &'t [u8]>) -> Result<Self, BuildError> {
         let texts: Vec<Box<[u8]>> = texts.into_iter().map(Box::from).collect();
         let mut filter = Box::new([0; 1 << FILTER_BITS]);
+        let mut second_filter = Box::new([0; (1 << FILTER_BITS) / 64]);
         let mut pieces = FxHashMap::<_, SmallVec<_>>::default();
+        let mut uses = FxHashMap::<&[u8], u32>::default();
+        texts
+            .iter()
+            .flat_map(|text| text.windows(PIECE))
+            .for_each(|bytes| *uses.entry(bytes).or_default() += 1);
         for (needle, text) in (0..).zip(&texts) {
-            let Some(&start) = text.first_chunk() else { continue };
-            let cut_short = text
-                .last_chunk()
-                .filter(|_| text.len() == SHORTEST_LONG)
-                .into_iter()
-                .flat_map(|&[a, b, c]| (0..=u8::MAX).map(move |any| (PIECE as u32 - 1, [a, b, c, any])));
-            for (offset, bytes) in (0..PIECE).filter_map(|phase| rarest_piece(text, phase)).chain(cut_short) {
+            let Some(&start) = text.first_chunk::<SHORTEST_LONG>() else { continue };
+            for phase in 0..PIECE {
+                let (offset, bytes) = rarest_piece(text, phase, &uses).unwrap_or_else(|| {
+                    let [.., a, b, c] = start;
+                    (0..=u8::MAX).for_each(|any| filter[place([a, b, c, any])] = 1);
+                    (phase as u32, [a, b, c, 0])
+                });
+                let key = u32::from_le_bytes(bytes);
                 filter[place(bytes)] = 1;
-                pieces.entry(u32::from_le_bytes(bytes)).or_default().push(Piece { needle, offset, start });
+                second_filter[second_place(key) / 64] |= 1 << (second_place(key) % 64);
+                pieces.entry(key).or_default().push(Piece { needle, offset, start });
             }
         }
-        let mut short = Vec::new();
-        for lengths in [1..SHORTEST_VECTORIZED, SHORTEST_VECTORIZED..SHORTEST_LONG] {
-            let own: Vec<_> =
-                (0..texts.len()).filter(|&index| lengths.contains(&texts[index].len())).collect();
-            if !own.is_empty() {
-                let literals = own.iter().map(|&index| &texts[index]);
-                short.push((
-                    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals)?,
-                    own,
-                ));
-            }
-        }
-        Ok(Self { texts, filter, pieces, short })
+        let of_lengths = |lengths: Range<usize>| -> Vec<_> {
+            (0..texts.len()).filter(|&index| lengths.contains(&texts[index].len())).collect()
+        };
+        let own = of_lengths(SHORTEST_VECTORIZED..SHORTEST_LONG);
+        let literals = own.iter().map(|&index| &texts[index]);
+        let search = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals)?;
+        let short = (!own.is_empty()).then_some((search, own));
+        let finder = |index: usize| (Finder::new(&texts[index]).into_owned(), index);
+        let shortest = of_lengths(1..SHORTEST_VECTORIZED).into_iter().map(finder).collect();
+        Ok(Self { texts, filter, second_filter, pieces, short, shortest })
     }
 
     pub fn texts(&self) -> impl ExactSizeIterator<Item = &[u8]> {
@@ -82,11 +94,18 @@ impl Needles {
     pub fn find_all(&self, text: &[u8], found: &mut Vec<Found>) {
         found.clear();
         self.find_long(text, found);
-        for (search, own) in &self.short {
+        if let Some((search, own)) = &self.short {
             let mut from = 0;
             while let Some(start) = search.find(Input::new(text).range(from..)).map(|first| first.start()) {
                 let here = own.iter().filter(|&&needle| self.stands_at(needle, text, start));
                 found.extend(here.map(|&needle| Found { start, needle }));
+                from = start + 1;
+            }
+        }
+        for (finder, needle) in &self.shortest {
+            let mut from = 0;
+            while let Some(start) = finder.find(&text[from..]).map(|further| from + further) {
+                found.push(Found { start, needle: *needle });
                 from = start + 1;
             }
         }
@@ -119,7 +138,7 @@ impl Needles {
         let first = batches.len() * BATCH;
         self.verify(text, first, filter(rest), found);
         if let [a, b, c] = *text.as_chunks::<PIECE>().1 {
-            self.verify_piece(text, first + rest.len(), [a, b, c, 0], found);
+            self.verify_piece(text, first + rest.len(), u32::from_le_bytes([a, b, c, 0]), found);
         }
     }
 
@@ -129,13 +148,25 @@ impl Needles {
         while passed != 0 {
             let index = first + passed.trailing_zeros() as usize;
             passed &= passed - 1;
-            self.verify_piece(text, index, text.as_chunks().0[index], found);
+            let whole = u32::from_le_bytes(text.as_chunks().0[index]);
+            let cut_short = whole & u32::MAX >> 8;
+            if self.may_have(whole) && whole != cut_short {
+                self.verify_piece(text, index, whole, found);
+            }
+            if self.may_have(cut_short) {
+                self.verify_piece(text, index, cut_short, found);
+            }
         }
     }
 
     #[inline(always)]
-    fn verify_piece(&self, text: &[u8], index: usize, bytes: [u8; PIECE], found: &mut Vec<Found>) {
-        for piece in self.pieces.get(&u32::from_le_bytes(bytes)).into_iter().flatten() {
+    fn may_have(&self, key: u32) -> bool {
+        self.second_filter[second_place(key) / 64] >> (second_place(key) % 64) & 1 == 1
+    }
+
+    #[inline(never)]
+    fn verify_piece(&self, text: &[u8], index: usize, key: u32, found: &mut Vec<Found>) {
+        for piece in self.pieces.get(&key).into_iter().flatten() {
             let Some(start) = (index * PIECE).checked_sub(piece.offset as usize) else { continue };
             let needle = piece.needle as usize;
             if text[start..].first_chunk() == Some(&piece.start)
@@ -154,8 +185,14 @@ fn place(bytes: [u8; PIECE]) -> usize {
     (u32::from_le_bytes(bytes).wrapping_mul(0x9e37_79b0) >> (u32::BITS - FILTER_BITS)) as usize
 }
 
-/// Of the pieces whose offset leaves this remainder, the one that other text is least likely to hold.
-fn rarest_piece(text: &[u8], phase: usize) -> Option<(u32, [u8; PIECE])> {
+#[inline(always)]
+fn second_place(key: u32) -> usize {
+    (key.wrapping_mul(0x85eb_ca6b) >> (u32::BITS - FILTER_BITS)) as usize
+}
+
+/// Of the pieces whose offset leaves this remainder, the one that other text is least likely to hold. What many
+/// needles use, such as `NCCL`, is common in that text too.
+fn rarest_piece(text: &[u8], phase: usize, uses: &FxHashMap<&[u8], u32>) -> Option<(u32, [u8; PIECE])> {
     let commonness = |byte: &u8| match byte {
         b' ' | b'0'..=b'9' => 5,
         b'e' | b't' | b'a' | b'o' | b'i' | b'n' | b's' | b'r' => 4,
@@ -165,7 +202,7 @@ fn rarest_piece(text: &[u8], phase: usize) -> Option<(u32, [u8; PIECE])> {
     };
     let offsets = (phase as u32..).step_by(PIECE);
     let pieces = offsets.zip(text[phase..].as_chunks().0.iter().copied());
-    pieces.min_by_key(|(_, bytes)| bytes.iter().map(commonness).sum::<u32>())
+    pieces.min_by_key(|(_, bytes)| bytes.iter().map(commonness).sum::<u32>() + uses[&bytes[..]])
 }
 
 #[cfg(test)]
@@ -182,7 +219,13 @@ mod tests {
         })]
 
         #[test]
-        fn finds_what_a_plain_search_finds(texts in prop::collection::vec("[ab]{1,11}", 1..20), text in "[ab]{0,600}") {
+        fn finds_what_a_plain_search_finds(
+            texts in prop::collection::vec("[ab]{1,11}", 1..20),
+            text in "[ab]{0,600}",
+            b in "[b\0]",
+        ) {
+            let text = text.replace('b', &b);
+            let texts: Vec<_> = texts.iter().map(|text| text.replace('b', &b)).collect();
             let mut found = Vec::new();
             Needles::new(texts.iter().map(String::as_bytes)).unwrap().find_all(text.as_bytes(), &mut found);
             let all = (0..text.len()).flat_map(|start| (0..texts.len()).map(move |needle| Found { start, needle }));

@@ -10,6 +10,8 @@ use super::{ParseError, serde_as_text, stamp};
 
 /// Stands for a year that is not printed. It is a leap year, so every date exists in it.
 const NO_YEAR: i16 = 2000;
+/// Of the hour, the minute and the second.
+const CLOCK_BITS: u32 = 17;
 
 /// Packed into 32 bits, since every kept line has one: years since 2000, month, day, hour, minute, second.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -64,6 +66,12 @@ impl Time {
 
     /// Negative if this is the earlier one. Where a year is not printed, the nearer reading is taken.
     pub fn seconds_after(self, other: Self) -> i64 {
+        let (own, others) = (self.0.get(), other.0.get());
+        if own >> CLOCK_BITS == others >> CLOCK_BITS {
+            let seconds =
+                |bits: u32| i64::from((bits >> 12 & 31) * 3600 + (bits >> 6 & 63) * 60 + (bits & 63));
+            return seconds(own) - seconds(others);
+        }
         let between =
             |own: i16, others: i16| Some(self.in_year(own)?.duration_since(other.in_year(others)?).as_secs());
         let known = self.year().or(other.year()).unwrap_or(NO_YEAR);
