@@ -47,7 +47,7 @@ impl<T, C> Queue<T, C> {
     pub fn reserve(&self) -> Ticket {
         let mut state = self.lock();
         if state.reserved == self.most_reserved {
-            state = self.wait(state, self.most_reserved * 3 / 4);
+            state = self.wait(state, self.most_reserved / 2);
         }
         state.reserved += 1;
         state.places.push_back((None, true));

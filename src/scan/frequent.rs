@@ -53,17 +53,18 @@ impl LinkFields {
     #[inline(always)]
     pub fn read(&self, message: &Window, offset: u32, routes: &mut Routes, out: &mut Event) -> Option<()> {
         let route = routes.parse(message, self.route.start.into()..self.route.end.into())?;
-        *out = Event::Link(LinkLine::BLANK);
+        static BLANK: Event = Event::Link(LinkLine::BLANK);
+        *out = BLANK;
         let Event::Link(line) = out else { return None };
         let connection = &mut line.connection;
         connection.own = rank(self.own.decimal(message))?;
         connection.peer = rank(self.peer.decimal(message))?;
         connection.end = self.end;
-        if let Some(tag) = self.peer_tag {
+        if let Some(tag) = &self.peer_tag {
             connection.peer_tag = NonMaxU32::new(tag.hexadecimal(message) as u32);
         }
         connection.point_to_point =
-            route.shared || matches!(self.connector, Some(index) if index.decimal(message) > 0);
+            route.shared || matches!(&self.connector, Some(index) if index.decimal(message) > 0);
         connection.transport = route.transport;
         connection.nic = route.nic;
         connection.relay = route.relay;
@@ -109,8 +110,8 @@ impl CallFields {
             kind: self.kind,
             count: self.count.decimal(message),
             datatype: self.datatype.decimal(message).try_into().ok()?,
-            reduction: decimal_or_max(self.reduction, message).min(u8::MAX.into()) as u8,
-            root: decimal_or_max(self.root, message).min(u32::MAX.into()) as u32,
+            reduction: decimal_or_max(&self.reduction, message).min(u8::MAX.into()) as u8,
+            root: decimal_or_max(&self.root, message).min(u32::MAX.into()) as u32,
         };
         let nranks = rank(self.nranks.decimal(message).wrapping_sub(1))?.0 + 1;
         *out = Event::Call { comm: Pointer(self.comm.hexadecimal(message)), nranks, call };
@@ -119,7 +120,7 @@ impl CallFields {
 }
 
 #[inline(always)]
-fn decimal_or_max(digits: Option<Digits>, message: &Window) -> u64 {
+fn decimal_or_max(digits: &Option<Digits>, message: &Window) -> u64 {
     match digits {
         Some(digits) => digits.decimal(message),
         None => u64::MAX,

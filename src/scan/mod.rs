@@ -18,6 +18,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crossbeam_utils::CachePadded;
 use rustc_hash::FxBuildHasher;
 
 use crate::grammar::Grammar;
@@ -56,8 +57,9 @@ impl Span {
 #[derive(Debug, Default)]
 pub struct Scanned {
     pub block: Block,
-    /// One list for each shard of the hosts. Their number is a power of two.
-    pub hits: Vec<Vec<Hit>>,
+    /// One list for each shard of the hosts. Their number is a power of two. Each length changes with every line, so
+    /// it must not share a cache line with another block's (benchmark: `collectives`).
+    pub hits: Vec<CachePadded<Vec<Hit>>>,
     /// Those whose prefix is lost.
     pub nameless: Vec<Hit>,
     pub unread: Vec<Unread>,
@@ -76,19 +78,19 @@ impl Scanned {
         let bytes = block_size + block_size / 8;
         Self {
             block: Block::with_capacity(bytes),
-            hits: (0..shards).map(|_| Vec::with_capacity(bytes / shards / size_of::<Hit>())).collect(),
+            hits: (0..shards).map(|_| Vec::with_capacity(bytes / shards / size_of::<Hit>()).into()).collect(),
             ..Self::default()
         }
     }
 
     pub fn nccl_lines(&self) -> usize {
-        self.hits.iter().map(Vec::len).sum::<usize>() + self.nameless.len()
+        self.hits.iter().map(|hits| hits.len()).sum::<usize>() + self.nameless.len()
     }
 
     /// Scans `self.block`, replacing the results of any earlier scan.
     pub fn scan(&mut self, grammar: &Arc<Grammar>, markers: Markers) {
         let mut block = std::mem::take(&mut self.block);
-        self.hits.iter_mut().for_each(Vec::clear);
+        self.hits.iter_mut().for_each(|hits| hits.clear());
         self.nameless.clear();
         self.unread.clear();
         self.lists.lifecycles.clear();

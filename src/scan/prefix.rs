@@ -81,12 +81,12 @@ impl Ids {
 
     #[inline(always)]
     pub fn thread(&self, prefix: &Window) -> u32 {
-        self.thread.map_or(0, |digits| digits.decimal(prefix) as u32)
+        self.thread.as_ref().map_or(0, |digits| digits.decimal(prefix) as u32)
     }
 
     #[inline(always)]
     pub fn device(&self, prefix: &Window) -> Option<Device> {
-        Device::new(self.device?.decimal(prefix) as u32)
+        Device::new(self.device.as_ref()?.decimal(prefix) as u32)
     }
 }
 

@@ -146,7 +146,7 @@ impl<'a> Scanner<'a> {
             Some(ids) => {
                 let (host, process) = ids.host_and_process(prefix);
                 let shard = (host >> 32) as usize & (hits.len() - 1);
-                (&mut hits[shard], process, ids.thread(prefix), ids.device(prefix))
+                (&mut *hits[shard], process, ids.thread(prefix), ids.device(prefix))
             }
             None => (nameless, 0, 0, None),
         };

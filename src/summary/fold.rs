@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crossbeam_utils::CachePadded;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,7 +28,7 @@ pub struct OpenInput(pub u32);
 pub struct Fold {
     grammar: Arc<Grammar>,
     store: Mutex<Store>,
-    shards: Vec<Shard>,
+    shards: Vec<CachePadded<Shard>>,
     input_logs: Vec<InputLog>,
     open: FxHashMap<u32, InputState>,
 }
@@ -60,7 +61,7 @@ impl Fold {
         Self {
             store: Mutex::new(Store::new(grammar.clone())),
             grammar,
-            shards: (0..shards).map(Shard::new).collect(),
+            shards: (0..shards).map(|number| Shard::new(number).into()).collect(),
             input_logs: Vec::new(),
             open: FxHashMap::default(),
         }
@@ -172,7 +173,7 @@ impl Fold {
         open.into_iter().for_each(|input| self.close(OpenInput(input)));
         let Store { mut texts, messages, .. } =
             self.store.into_inner().unwrap_or_else(PoisonError::into_inner);
-        self.shards.into_iter().for_each(|shard| texts.adopt(shard.texts.writer));
+        self.shards.into_iter().for_each(|shard| texts.adopt(shard.into_inner().texts.writer));
         Summary { texts, messages, input_logs: self.input_logs }
     }
 }

@@ -6,7 +6,7 @@ use super::prints::OpenPrints;
 use super::store::{NcclMessage, Writer, quotable};
 use super::{CallLog, Occurrence, Position, ProcessLog, Quote, Step, StepKind, TextId};
 use crate::grammar::MessageKind;
-use crate::scan::{Call, Channels, Device, Event, Hit, Level, Lists, Pointer, Stage, fingerprint};
+use crate::scan::{Channels, Device, Event, Hit, Level, Lists, Pointer, Stage, fingerprint};
 use crate::types::{Time, TimeOfDay};
 
 /// How many of a process's latest steps a line may be merged into. A ring or a tree has few peers, and send
@@ -46,7 +46,10 @@ impl ProcessFold<'_, '_> {
                 return kind.is_trouble().then_some(index);
             }
             Event::Link(ref line) => self.link(hit, line),
-            Event::Call { comm, nranks, ref call } => self.call(hit, comm, nranks, call),
+            Event::Call { comm, nranks, .. } => {
+                self.turn_to(hit, comm, nranks);
+                self.log.add_call(self.state, hit, self.at.line, self.text);
+            }
             _ => self.add_step(hit, lists),
         }
         None
@@ -183,25 +186,9 @@ impl ProcessFold<'_, '_> {
         false
     }
 
-    #[inline(always)]
-    fn call(&mut self, hit: &Hit, comm: Pointer, nranks: u32, call: &Call) {
-        let step = match self.state.last_call {
-            Some((last, step)) if last == comm => step,
-            _ => self.turn_to(hit, comm, nranks),
-        };
-        if let Some(Step { what: StepKind::Calls(log), .. }) = self.log.steps.get_mut(step as usize) {
-            let time = if hit.extent.follows_blank {
-                TimeOfDay::ending(&self.text[..hit.start as usize])
-            } else {
-                None
-            };
-            log.add(call, self.at.line, time);
-        }
-    }
-
-    /// Returns the step that gathers the calls on `comm`.
+    /// Finds the step that gathers the calls on `comm`.
     #[inline(never)]
-    fn turn_to(&mut self, hit: &Hit, comm: Pointer, nranks: u32) -> u32 {
+    fn turn_to(&mut self, hit: &Hit, comm: Pointer, nranks: u32) {
         let step = self.call_steps.get(&(self.process, comm)).copied().unwrap_or_else(|| {
             let step =
                 self.push(hit, TextId::EMPTY, StepKind::Calls(Box::new(CallLog::new(comm, nranks)))) as u32;
@@ -209,7 +196,6 @@ impl ProcessFold<'_, '_> {
             step
         });
         self.state.last_call = Some((comm, step));
-        step
     }
 
     /// The pointer now names a new communicator.
@@ -257,6 +243,19 @@ impl ProcessFold<'_, '_> {
 }
 
 impl ProcessLog {
+    /// Adds a hit if it is a call on the communicator last called, and says whether it is.
+    #[inline(always)]
+    pub(super) fn add_call(&mut self, state: &ProcessState, hit: &Hit, line: u32, text: &[u8]) -> bool {
+        let Event::Call { comm, ref call, .. } = hit.event else { return false };
+        let Some((_, step)) = state.last_call.filter(|&(last, _)| last == comm) else { return false };
+        if let Some(Step { what: StepKind::Calls(log), .. }) = self.steps.get_mut(step as usize) {
+            let time =
+                if hit.extent.follows_blank { TimeOfDay::ending(&text[..hit.start as usize]) } else { None };
+            log.add(call, line, time);
+        }
+        true
+    }
+
     /// Returns its index, which is beyond the list if that is full.
     #[inline(always)]
     pub(super) fn add_step(&mut self, step: Step) -> usize {

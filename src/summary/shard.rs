@@ -120,7 +120,8 @@ impl Shard {
                 }
                 let log = &mut processes.logs[process as usize];
                 log.lines += 1;
-                if let Event::Routine = hit.event {
+                let state = &mut processes.states[process as usize];
+                if matches!(hit.event, Event::Routine) || log.add_call(state, hit, at.line, text) {
                     continue;
                 }
                 let mut fold = ProcessFold {
@@ -128,7 +129,7 @@ impl Shard {
                     call_steps: &mut processes.call_steps,
                     prints: &mut processes.prints,
                     log,
-                    state: &mut processes.states[process as usize],
+                    state,
                     process,
                     at,
                     text,

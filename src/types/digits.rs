@@ -41,7 +41,7 @@ impl Digits {
 
     /// For 1 to 19 decimal digits.
     #[inline(always)]
-    pub fn decimal(self, window: &Window) -> u64 {
+    pub fn decimal(&self, window: &Window) -> u64 {
         let last = word(window, self.at.into());
         if self.spare == 56 {
             return last & 0xf;
@@ -57,7 +57,7 @@ impl Digits {
 
     /// For 1 to 16 lower-case hexadecimal digits.
     #[inline(always)]
-    pub fn hexadecimal(self, window: &Window) -> u64 {
+    pub fn hexadecimal(&self, window: &Window) -> u64 {
         let last = eight_nibbles(word(window, self.at.into()).wrapping_shl(self.spare.into()));
         if self.more == 0 {
             return last;
