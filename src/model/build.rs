@@ -16,7 +16,7 @@ use crate::host::{Readings, merge_by_host};
 use crate::summary::{ForeignRecord, InputLog, ProcessLog, Summary, TextId};
 use crate::types::{HostName, InputKind, Line, Text};
 
-const MESSAGES_AT_ONCE: usize = 4096;
+const MESSAGES_AT_ONCE: usize = 1024;
 
 impl Model {
     /// A large job is built on the current pool.
@@ -26,6 +26,7 @@ impl Model {
         let messages: Vec<_> = messages
             .into_par_iter()
             .with_min_len(MESSAGES_AT_ONCE)
+            .with_max_len(2 * MESSAGES_AT_ONCE)
             .map(|message| Arc::new(ParsedMessage::new(message)))
             .collect();
         let mut model = Self {

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::attribution::JobKey;
 use super::chunked_vec::ChunkedVec;
-use super::{CommId, CommRank, CommRankId, Communicator, End, Process};
+use super::{CommId, CommRank, CommRankId, Communicator, End, Position, Process};
 use crate::scan::CommOrigin;
 use crate::types::{Rank, Transport};
 
 /// How many communicators with a vacant rank are weighed for a member whose id is lost.
 const VACANCIES_WEIGHED: usize = 64;
-/// In a loop of their own, members are fetched from memory side by side (benchmark: `most ranks`).
-const FETCHED_AT_ONCE: usize = 256;
+/// In a loop of their own, the members of so many processes are fetched from memory side by side (benchmark: `most ranks`).
+const FETCHED_AT_ONCE: usize = 64;
 /// More look-alikes than this for one link are not worth telling apart.
 const LOOK_ALIKES_WEIGHED: usize = 64;
 
@@ -24,12 +25,28 @@ enum Key {
     Split { parent: Option<CommId>, count: u32, color: u32 },
 }
 
+/// What joining by a key needs of a member.
+#[derive(Clone, Copy)]
+struct Candidate {
+    index: usize,
+    rank: Rank,
+    nranks: Option<u32>,
+    first: Position,
+    job: JobKey,
+}
+
+impl Candidate {
+    fn new(index: usize, member: &CommRank, process: &Process) -> Self {
+        Self { index, rank: member.rank, nranks: member.nranks, first: member.quote.at, job: process.job }
+    }
+}
+
 struct Grouper<'a> {
     processes: &'a [Process],
     members: &'a mut ChunkedVec<CommRank>,
     comms: Vec<Communicator>,
     /// An id may be used again, so each key has its instances in order.
-    instances: FxHashMap<(Key, Option<u32>, JobKey), Vec<CommId>>,
+    instances: FxHashMap<(Key, Option<u32>, JobKey), SmallVec<[CommId; 2]>>,
     /// For a first instance, one bit for each rank that it has.
     ranks: FxHashMap<(CommId, u32), u64>,
     /// For a first instance and a rank, how many further instances have that rank.
@@ -43,15 +60,20 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
     let (comms, instances, ranks, repeats, unstated) = Default::default();
     let mut grouper = Grouper { processes, members, comms, instances, ranks, repeats, unstated };
     let mut splits = Vec::new();
-    let mut origins = Vec::new();
-    for first in (0..grouper.members.len()).step_by(FETCHED_AT_ONCE) {
-        let indices = first..grouper.members.len().min(first + FETCHED_AT_ONCE);
-        origins.extend(indices.map(|index| (index, grouper.members[index].origin)));
-        for (index, origin) in origins.drain(..) {
+    let mut fetched = Vec::new();
+    for part in processes.chunks(FETCHED_AT_ONCE) {
+        for process in part {
+            let members = process.members.clone().zip(grouper.members.group(&process.members));
+            fetched.extend(
+                members
+                    .map(|(index, member)| (Candidate::new(index as usize, member, process), member.origin)),
+            );
+        }
+        for (candidate, origin) in fetched.drain(..) {
             match origin {
-                CommOrigin::Id(id) => grouper.join_by_key(index, Key::Id(id)),
-                CommOrigin::Split { count, color, .. } => splits.push((index, count, color)),
-                CommOrigin::Unstated => grouper.unstated.push(index),
+                CommOrigin::Id(id) => grouper.join_by_key(candidate, Key::Id(id)),
+                CommOrigin::Split { count, color, .. } => splits.push((candidate.index, count, color)),
+                CommOrigin::Unstated => grouper.unstated.push(candidate.index),
             }
         }
     }
@@ -60,7 +82,9 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
     for (index, count, color) in splits {
         let parent = grouper.parent_of(index).map(|parent| grouper.members[parent].comm);
         let parent = parent.filter(|comm| comm.index() < grouper.comms.len());
-        grouper.join_by_key(index, Key::Split { parent, count, color });
+        let member = &grouper.members[index];
+        let candidate = Candidate::new(index, member, &processes[member.process.index()]);
+        grouper.join_by_key(candidate, Key::Split { parent, count, color });
     }
     grouper.fill_vacancies(|_| true);
     grouper.group_without_ids();
@@ -86,10 +110,8 @@ impl Grouper<'_> {
             .collect()
     }
 
-    fn join_by_key(&mut self, index: usize, key: Key) {
-        let CommRank { rank, nranks, .. } = self.members[index];
+    fn join_by_key(&mut self, Candidate { index, rank, nranks, first: at, job }: Candidate, key: Key) {
         let next = CommId::new(self.comms.len());
-        let job = self.job_of(index);
         let instances = self.instances.entry((key, nranks, job)).or_default();
         let first = instances.first().copied().unwrap_or(next);
         let ranks = self.ranks.entry((first, rank.0 / 64)).or_default();
@@ -117,7 +139,7 @@ impl Grouper<'_> {
                 nranks,
                 parent,
                 ambiguous: false,
-                first: self.members[index].quote.at,
+                first: at,
                 members: Vec::new(),
             });
         }

@@ -11,9 +11,8 @@ use super::parsed_message::ParsedMessage;
 use super::replay::Replayer;
 use super::{CommRank, CommRankId, Event, Home, HostId, Model, PrintId, Process, ProcessId, gaps, grouping};
 use crate::summary::{MessageId, Occurrence, ProcessLog, TextId};
-use crate::types::HostName;
 
-/// So many processes are one thread's work at a time.
+/// At most so many processes are one thread's work at a time.
 const PART: usize = 256;
 /// Threads that all count references to one message wait for each other, so a part copies a message that is in
 /// such wide use.
@@ -27,9 +26,8 @@ pub(super) struct Shared<'a> {
     pub jobs: &'a [JobKey],
 }
 
-/// A process whose members and events have no place in the model yet.
-struct Replay {
-    process: Process,
+/// What a process has that has no place in the model yet.
+struct Belongings {
     members: Box<[CommRank]>,
     events: Box<[Event]>,
     late: Option<Box<Late>>,
@@ -39,22 +37,26 @@ impl Model {
     pub(super) fn add_processes(&mut self, mut logs: Vec<ProcessLog>, shared: &Shared<'_>) {
         let names = self.hosts.iter().map(|host| &host.name);
         let hosts: FxHashMap<_, _> = names.zip((0..).map(HostId::new)).collect();
-        let replay = |(number, logs)| replay(number * PART, logs, &hosts, shared);
-        let parts: Vec<_> = logs.par_chunks_mut(PART).with_max_len(1).enumerate().map(replay).collect();
-        let count = logs.len();
+        let parts = logs.par_iter_mut().enumerate().with_min_len(PART / 2).with_max_len(PART);
+        let belongings: Vec<_>;
+        (self.processes, belongings) = parts
+            .map_init(
+                || Part::new(shared),
+                |part, (index, log)| part.replay(ProcessId::new(index), hosts[&log.host], log),
+            )
+            .unzip();
         drop(logs);
-        self.processes.reserve_exact(count);
-        self.members.reserve(count, parts.iter().flatten().map(|one| one.members.len()).sum());
-        self.events.reserve(count, parts.iter().flatten().map(|one| one.events.len()).sum());
+        self.members.reserve(belongings.len(), belongings.iter().map(|one| one.members.len()).sum());
+        self.events.reserve(belongings.len(), belongings.iter().map(|one| one.events.len()).sum());
         let mut late = Vec::new();
-        for Replay { mut process, members, events, late: own } in parts.into_iter().flatten() {
+        for (process, Belongings { members, events, late: own }) in self.processes.iter_mut().zip(belongings)
+        {
             process.members = self.members.add_group(members);
             process.events = self.events.add_group(events);
             for calls in &mut process.calls {
                 calls.member =
                     calls.member.map(|own| CommRankId::new(own.index() + process.members.start as usize));
             }
-            self.processes.push(process);
             late.extend(own.map(|own| *own));
         }
         self.communicators = grouping::group(&self.processes, &mut self.members);
@@ -71,23 +73,27 @@ impl Model {
     }
 }
 
-fn replay(
-    first: usize,
-    logs: &mut [ProcessLog],
-    hosts: &FxHashMap<&HostName, HostId>,
-    shared: &Shared<'_>,
-) -> Vec<Replay> {
-    let mut replayer = Replayer::new(shared.prints);
-    let mut copies = FxHashMap::<MessageId, Arc<ParsedMessage>>::default();
-    let mut message = |id: MessageId| {
-        let original = &shared.messages[id.0 as usize];
-        if Arc::strong_count(original) < WIDELY_USED {
-            return original.clone();
-        }
-        copies.entry(id).or_insert_with(|| Arc::new(ParsedMessage::clone(original))).clone()
-    };
-    let replay = |(log, id): (&mut ProcessLog, ProcessId)| {
-        let host = hosts[&log.host];
+/// What a thread keeps from one process to the next.
+struct Part<'a> {
+    shared: &'a Shared<'a>,
+    replayer: Replayer<'a>,
+    copies: FxHashMap<MessageId, Arc<ParsedMessage>>,
+}
+
+impl<'a> Part<'a> {
+    fn new(shared: &'a Shared<'a>) -> Self {
+        Self { shared, replayer: Replayer::new(shared.prints), copies: FxHashMap::default() }
+    }
+
+    fn replay(&mut self, id: ProcessId, host: HostId, log: &mut ProcessLog) -> (Process, Belongings) {
+        let Self { shared, replayer, copies } = self;
+        let mut message = |id: MessageId| {
+            let original = &shared.messages[id.0 as usize];
+            if Arc::strong_count(original) < WIDELY_USED {
+                return original.clone();
+            }
+            copies.entry(id).or_insert_with(|| Arc::new(ParsedMessage::clone(original))).clone()
+        };
         let last = log.last();
         let replayed = replayer.replay(std::mem::take(&mut log.steps));
         let late = late_links::attribute_plain_ones(id, replayed).map(Box::new);
@@ -122,7 +128,6 @@ fn replay(
             events: 0..0,
             world_ranks: Default::default(),
         };
-        Replay { process, members: members.into(), events, late }
-    };
-    logs.iter_mut().zip((first..).map(ProcessId::new)).map(replay).collect()
+        (process, Belongings { members: members.into(), events, late })
+    }
 }

@@ -54,15 +54,22 @@ impl<'a> Matches<'a> {
         let is_wanted =
             |kind| is_looked_at(kind) || signatures.all.iter().any(|one| one.line.events.contains(&kind));
         let kinds = context.model.kinds(context.run).filter(|&kind| is_wanted(kind));
-        let mut events: Vec<_> = kinds.flat_map(|kind| context.seen(kind)).collect();
+        // Every rank of a healthy job prints some harmless lines.
+        let may_fit = |event: &&Event| {
+            let text = event.quote.message;
+            let places =
+                candidates.entry(text).or_insert_with(|| signatures.matching(context.model.text(text)));
+            event.level().is_none()
+                || places.iter().any(|&place| has_kind(&signatures.all[place].line, event.kind))
+        };
+        let mut events: Vec<_> = kinds.flat_map(|kind| context.seen(kind)).filter(may_fit).collect();
         // NCCL's own line has a location, which its repetition lacks.
         events.sort_by_key(|event| (event.level().is_none(), event.at()));
         let mut chosen = FxHashMap::<TextId, usize>::default();
         let mut leads = BTreeMap::<usize, &Event>::new();
         for event in events {
             let text = event.quote.message;
-            let places =
-                candidates.entry(text).or_insert_with(|| signatures.matching(context.model.text(text)));
+            let places = &candidates[&text];
             let mut fits = |&place: &usize| {
                 let signature = &signatures.all[place];
                 counts(context, signature, event)

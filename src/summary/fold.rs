@@ -152,6 +152,9 @@ impl Fold {
     pub fn close(&mut self, OpenInput(input): OpenInput) {
         let Some(mut state) = self.open.remove(&input) else { return };
         let log = &mut self.input_logs[input as usize];
+        if self.shards.len() > 1 {
+            log.processes.reserve_exact(self.shards.iter().map(|shard| shard.processes_in(input)).sum());
+        }
         for shard in &mut self.shards {
             shard.close(
                 input,

@@ -146,6 +146,10 @@ impl Shard {
         }
     }
 
+    pub fn processes_in(&self, input: u32) -> usize {
+        self.inputs.get(&input).map_or(0, |processes| processes.logs.len())
+    }
+
     /// Hands an input's processes and prints over to its log.
     pub fn close(&mut self, input: u32, aftermath: &Aftermath, shared: Shared<'_>, log: &mut InputLog) {
         let Some(Processes { mut logs, prints, .. }) = self.inputs.remove(&input) else { return };
@@ -153,7 +157,7 @@ impl Shard {
         for (kept, lines) in aftermath.of_processes().filter(|(kept, _)| kept.shard == self.number) {
             logs[kept.process as usize].occurrences[kept.occurrence].work_after = lines;
         }
-        if log.processes.is_empty() {
+        if log.processes.capacity() == 0 {
             log.processes = logs;
         } else {
             log.processes.append(&mut logs);
