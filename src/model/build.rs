@@ -10,7 +10,7 @@ use super::attribution::{self, Material};
 use super::documents::{Contents, Unnamed};
 use super::parsed_message::ParsedMessage;
 use super::processes::Shared;
-use super::{Documents, Event, Host, InputInfo, LineCounts, Model, PrintId, host_repair};
+use super::{Documents, Event, Host, InputInfo, LineCounts, Model, PrintId, ProcessId, host_repair};
 use crate::grammar::{Field, MessageKind};
 use crate::host::{Readings, merge_by_host};
 use crate::summary::{ForeignRecord, InputLog, ProcessLog, Summary, TextId};
@@ -191,7 +191,7 @@ impl Model {
             let lines = run.events.get(&MessageKind::Version).map_or(&[][..], Vec::as_slice);
             let stated = |&index: &u32| {
                 let event = &self.events[index as usize];
-                Some((event.version()?, event.process))
+                Some((event.version()?, event.process.filter(|&id| self[id].version.is_none())))
             };
             let stated: Vec<_> = lines.par_iter().with_min_len(MESSAGES_AT_ONCE).filter_map(stated).collect();
             for (version, process) in stated {
@@ -201,10 +201,10 @@ impl Model {
                 }
             }
             run.version = votes.into_iter().max_by_key(|&(_, count)| count).map(|(version, _)| version);
-            for id in &run.processes {
-                let process = &mut self.processes[id.index()];
-                process.version = process.version.or(run.version);
-            }
+            let lacks_version = |&&id: &&ProcessId| self[id].version.is_none();
+            let lacking: Vec<_> =
+                run.processes.par_iter().with_min_len(MESSAGES_AT_ONCE).filter(lacks_version).collect();
+            lacking.into_iter().for_each(|id| self.processes[id.index()].version = run.version);
             self.find_gaps(run);
             self.find_ending(run);
         }

@@ -1,10 +1,14 @@
 //! Finds why a run's log may lack lines that were printed, so that their absence proves nothing.
 
-use super::{CommRank, Event, Model, Process, ProcessId, Quote, Run};
+use rayon::prelude::*;
+
+use super::{CommRank, CommRankId, Event, Model, Process, ProcessId, Quote, Run};
 use crate::grammar::MessageKind;
+use crate::types::Rank;
 
 /// More than one damaged or lost line in so many is a mangled log, not a spliced one.
 const DAMAGED_ONE_IN: u64 = 4;
+const MEMBERS_AT_ONCE: usize = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gap {
@@ -72,13 +76,20 @@ impl Model {
             |member| member.channels.is_some(),
             |member| !member.trees.is_empty(),
         ];
-        let mut finished = self.members_of(&self[run.world?]).filter(|member| member.complete.is_some());
-        let mut all = 0;
-        let mut having = [0; 4];
-        for member in finished.clone() {
-            all += 1;
-            having.iter_mut().zip(kinds).for_each(|(count, has)| *count += u64::from(has(member)));
-        }
+        let world = &self[run.world?];
+        let count_in = |part: &[(Rank, CommRankId)]| {
+            let mut counts = (0, [0; 4]);
+            for member in part.iter().map(|&(_, id)| &self[id]).filter(|member| member.complete.is_some()) {
+                counts.0 += 1;
+                counts.1.iter_mut().zip(kinds).for_each(|(count, has)| *count += u64::from(has(member)));
+            }
+            counts
+        };
+        let sum = |a: (u64, [u64; 4]), b: (u64, [u64; 4])| {
+            (a.0 + b.0, std::array::from_fn(|kind| a.1[kind] + b.1[kind]))
+        };
+        let (all, having) = world.members.par_chunks(MEMBERS_AT_ONCE).map(count_in).reduce_with(sum)?;
+        let mut finished = self.members_of(world).filter(|member| member.complete.is_some());
         let expected = || having.into_iter().zip(kinds).filter(|&(count, _)| count > 0);
         let count = Some(expected().map(|(count, _)| all - count).sum()).filter(|&count| count > 0)?;
         let first = finished.find(|member| expected().any(|(_, has)| !has(member)))?.complete?;

@@ -65,30 +65,45 @@ pub fn list(context: &RunContext<'_>, findings: &[Finding]) -> Vec<Harmless> {
             && cited.contains(&(&*context.model.inputs[event.at().input as usize].path, number))
     };
     let uses_tcp = !context.links().with(|links| links.tcp).is_empty();
-    let mut groups = BTreeMap::<&str, (&Event, u64)>::new();
-    for kind in context.model.kinds(context.run) {
+    let of_kind = |kind: MessageKind| {
         let may_matter =
             matches!(kind, MessageKind::PluginBroken | MessageKind::VerbsMissing | MessageKind::NoIbDevice)
                 && (uses_tcp || !context.came_up());
         let first = context.seen(kind).next().and_then(|event| reason(context, event));
-        if may_matter
-            || (first.is_none() && !kind.is_trouble())
-            || (kind != MessageKind::Harmless && context.seen(kind).any(is_cited))
-        {
-            continue;
+        let mut groups = Groups::default();
+        if may_matter || (first.is_none() && !kind.is_trouble()) {
+            return groups;
         }
-        let uncited = context.seen(kind).filter(|event| !is_cited(event));
-        for (event, why) in uncited.filter_map(|event| Some((event, reason(context, event)?))) {
-            let (shown, count) = groups.entry(why).or_insert((event, 0));
-            *count += u64::from(event.count);
-            if is_warning(event) && !is_warning(shown) {
-                *shown = event;
+        for event in context.seen(kind) {
+            if !is_cited(event) {
+                reason(context, event).inspect(|why| groups.add(why, event, event.count.into()));
+            } else if kind != MessageKind::Harmless {
+                return Groups::default();
             }
         }
+        groups
+    };
+    let mut all = Groups::default();
+    for (why, (event, count)) in context.model.kinds(context.run).flat_map(|kind| of_kind(kind).0) {
+        all.add(why, event, count);
     }
-    let mut groups: Vec<_> = groups.into_iter().collect();
+    let mut groups: Vec<_> = all.0.into_iter().collect();
     groups.sort_by_key(|(_, (event, _))| (Reverse(is_warning(event)), event.at()));
     groups.into_iter().map(|(why, (event, count))| Harmless::new(context, event, why, count)).collect()
+}
+
+/// For each reason, the line that is shown and how many there are.
+#[derive(Default)]
+struct Groups<'a>(BTreeMap<&'a str, (&'a Event, u64)>);
+
+impl<'a> Groups<'a> {
+    fn add(&mut self, why: &'a str, event: &'a Event, lines: u64) {
+        let (shown, count) = self.0.entry(why).or_insert((event, 0));
+        *count += lines;
+        if is_warning(event) && !is_warning(shown) {
+            *shown = event;
+        }
+    }
 }
 
 fn is_warning(event: &Event) -> bool {
