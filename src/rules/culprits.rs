@@ -16,15 +16,21 @@ const LONGEST_LIST: usize = 60;
 pub struct Culprits {
     hosts: Vec<HostName>,
     ranks: BTreeSet<Rank>,
+    /// The ranks that are known to be on `hosts`, if the others may be elsewhere.
+    placed: Option<BTreeSet<Rank>>,
 }
 
 impl Culprits {
     fn new(context: &RunContext<'_>, each: impl IntoIterator<Item = (Option<HostId>, Option<Rank>)>) -> Self {
-        let (hosts, ranks): (Vec<_>, Vec<_>) = each.into_iter().unzip();
-        let hosts: BTreeSet<_> = hosts.into_iter().flatten().collect();
+        let each: Vec<_> = each.into_iter().collect();
+        let hosts: BTreeSet<_> = each.iter().filter_map(|&(host, _)| host).collect();
+        let ranks: BTreeSet<_> = each.iter().filter_map(|&(_, rank)| rank).collect();
+        let placed: BTreeSet<_> = each.iter().filter_map(|&(host, rank)| host.and(rank)).collect();
+        let may_be_elsewhere = placed.len() < ranks.len() && hosts.len() < context.run.all_hosts.len();
         Self {
             hosts: hosts.into_iter().map(|host| context.model[host].name.clone()).collect(),
-            ranks: ranks.into_iter().flatten().collect(),
+            ranks,
+            placed: Some(placed).filter(|placed| may_be_elsewhere && !placed.is_empty()),
         }
     }
 
@@ -62,12 +68,12 @@ impl Culprits {
         hosts: impl IntoIterator<Item = HostName>,
     ) -> Self {
         let hosts: BTreeSet<_> = hosts.into_iter().collect();
-        Self { hosts: hosts.into_iter().collect(), ranks: ranks.into_iter().collect() }
+        Self { hosts: hosts.into_iter().collect(), ranks: ranks.into_iter().collect(), placed: None }
     }
 
     /// For a fault of the host, whichever ranks met it.
     pub fn hosts_only(self) -> Self {
-        Self { ranks: BTreeSet::new(), ..self }
+        Self { ranks: BTreeSet::new(), placed: None, ..self }
     }
 
     /// As the subject of what a process does: `a process on node02` if no rank is known, `the job` if no host is.
@@ -98,16 +104,22 @@ impl Culprits {
     }
 }
 
-/// `rank 3 on node02`, `ranks 0-15 on gpu[01-02]`, `gpu[01-02]`, or `an unnamed host` if nothing is known.
+/// `rank 3 on node02`, `ranks 0-15 on gpu[01-02]`, `ranks 0-15 (rank 8 on gpu02)`, `gpu[01-02]`, or `an unnamed host`
+/// if nothing is known.
 impl fmt::Display for Culprits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let short = |list: String, count, noun| {
             if list.len() > LONGEST_LIST && count > 1 { counted(count, noun) } else { list }
         };
         let hosts = short(host_list(&self.hosts), self.hosts.len(), "host");
-        let noun = if self.ranks.len() == 1 { "rank" } else { "ranks" };
-        let ranks =
-            short(format!("{noun} {}", rank_list(self.ranks.iter().copied())), self.ranks.len(), "rank");
+        let named = |ranks: &BTreeSet<Rank>| {
+            let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
+            short(format!("{noun} {}", rank_list(ranks.iter().copied())), ranks.len(), "rank")
+        };
+        let ranks = named(&self.ranks);
+        if let Some(placed) = &self.placed {
+            return write!(f, "{ranks} ({} on {hosts})", named(placed));
+        }
         match (self.ranks.is_empty(), self.hosts.is_empty()) {
             (true, true) => f.write_str("an unnamed host"),
             (true, false) => f.write_str(&hosts),

@@ -124,7 +124,7 @@ fn the_hash_of_calls_never_changes() {
     let names = "AllReduce AllGather ReduceScatter Broadcast Reduce AlltoAll AllToAll Gather Scatter Send";
     for (count, name) in (1000..).zip(names.split(' ')) {
         log.add(
-            Call { kind: CallKind::named(name.as_bytes()), count, datatype: 7, reduction: 1, root: 3 },
+            &Call { kind: CallKind::named(name.as_bytes()), count, datatype: 7, reduction: 1, root: 3 },
             1,
             None,
         );

@@ -116,8 +116,8 @@ fn may_be_rest(text: &[u8]) -> bool {
         .chain(&["File \"", "During handling", "The above"])
         .any(|start| text.starts_with(start.as_bytes()));
     // Another process may print the same exception between the two lines.
-    let is_exception = exception_name(text).is_some_and(|name| name.ends_with("Error"));
-    text.iter().any(u8::is_ascii_alphabetic) && !is_other && !is_exception
+    let is_same_again = exception_name(text).is_some() && is_unfinished(&String::from_utf8_lossy(text));
+    text.iter().any(u8::is_ascii_alphabetic) && !is_other && !is_same_again
 }
 
 /// `Empty` of `queue.Empty`, or `BadZip` of `BadZip: truncated`.

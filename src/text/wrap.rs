@@ -70,7 +70,13 @@ pub fn leading_clauses(sentence: &str, width: usize) -> String {
     let ends = CLAUSE_ENDS.iter().flat_map(|end| sentence.match_indices(end)).map(|(at, _)| at);
     let clauses = ends.filter(|at| (width / 2..=width).contains(at)).map(|at| &sentence[..at]);
     let is_whole = |start: &&str| {
-        start.matches('`').count().is_multiple_of(2) && start.split(' ').count() >= FEWEST_WORDS
+        let count = |mark| start.matches(mark).count();
+        // An exception's colons end no clause.
+        let quotes_an_exception = start.contains(" raised ");
+        count('`').is_multiple_of(2)
+            && count('(') == count(')')
+            && !quotes_an_exception
+            && start.split(' ').count() >= FEWEST_WORDS
     };
     match clauses.filter(is_whole).max_by_key(|start| start.len()) {
         Some(start) => start.to_owned(),
@@ -118,5 +124,7 @@ mod tests {
             "rank 1 on node02 vanished"
         );
         assert_eq!(leading_clauses("n1: the driver offers nothing at all", 30), "n1: the driver offers ...");
+        let raised = "rank 1 on n2 raised KeyError: no such key here";
+        assert_eq!(leading_clauses(raised, 40), "rank 1 on n2 raised KeyError: no ...");
     }
 }

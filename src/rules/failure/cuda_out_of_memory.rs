@@ -58,8 +58,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
         "give each process its own GPU, by its local rank; if each is rank 0 of 1, they never joined one job"
             .to_owned()
     } else if memory.is_much_held_by_others() {
+        // They may be left over from another job, or be this one's.
         finding =
-            finding.retry(Retry::Unknown).confirm(context.by_vendor(
+            finding.owner(Owner::Unknown).retry(Retry::Unknown).confirm(context.by_vendor(
                 "`nvidia-smi` on that host lists them",
                 "`amd-smi process` on that host lists them",
             ));
