@@ -25,7 +25,7 @@ pub(super) enum Wanted {
     /// The line that ends a traceback, whatever the exception is called.
     Exception,
     /// The next line of an exception whose first says too little.
-    RestOf(MessageId),
+    RestOf { id: MessageId, has_words: bool },
 }
 
 #[derive(Debug, Clone)]
@@ -77,7 +77,9 @@ impl Awaited {
                 Wanted::NcclMessage => message_in(grammar, text, true)
                     .or((number == wait.line + 1 && may_be_message(own)).then_some(text)),
                 Wanted::Exception => exception_name(own).map(|_| text),
-                Wanted::RestOf(_) => (number <= wait.line + REST_WITHIN && may_be_rest(text)).then_some(text),
+                Wanted::RestOf { has_words, .. } => {
+                    (number <= wait.line + REST_WITHIN && may_be_rest(text, has_words)).then_some(text)
+                }
             };
             Some((place, found?))
         })?;
@@ -110,13 +112,15 @@ pub(super) fn is_unfinished(message: &str) -> bool {
     END.is_match(message)
 }
 
-fn may_be_rest(text: &[u8]) -> bool {
+/// Only an exception that `has_words` of its own can announce another.
+fn may_be_rest(text: &[u8], has_words: bool) -> bool {
     let is_other = NO_MESSAGES
         .iter()
         .chain(&["File \"", "During handling", "The above"])
         .any(|start| text.starts_with(start.as_bytes()));
     // Another process may print the same exception between the two lines.
-    let is_same_again = exception_name(text).is_some() && is_unfinished(&String::from_utf8_lossy(text));
+    let is_same_again = exception_name(text).is_some_and(|name| name.ends_with("Error"))
+        && (!has_words || is_unfinished(&String::from_utf8_lossy(text)));
     text.iter().any(u8::is_ascii_alphabetic) && !is_other && !is_same_again
 }
 

@@ -102,14 +102,14 @@ impl ForeignIndex {
                     self.nccl_message(sink, &label, at, bare, message)
                 }
                 Some((Wanted::Exception, label, own)) => self.unlisted_exception(sink, &label, at, bare, own),
-                Some((Wanted::RestOf(id), label, rest)) => {
+                Some((Wanted::RestOf { id, .. }, label, rest)) => {
                     let fields = &mut sink.store.messages[id.0 as usize].fields;
                     let start = fields.text(Field::Reason).unwrap_or_default();
                     let whole = format!("{start} {}", String::from_utf8_lossy(rest));
                     fields.set(Field::Reason, whole.trim());
                     if is_unfinished(&whole) {
                         let lead = &bare[..memmem::rfind(bare, rest).unwrap_or(0)];
-                        self.awaited.expect(Wanted::RestOf(id), &label, lead, at.line);
+                        self.awaited.expect(Wanted::RestOf { id, has_words: true }, &label, lead, at.line);
                     }
                 }
                 None => {}
@@ -281,7 +281,8 @@ impl ForeignIndex {
 
     fn await_rest(&mut self, sink: &Sink<'_>, label: &Label, at: Position, line: &[u8], id: MessageId) {
         let fields = &sink.store.messages[id.0 as usize].fields;
-        let goes_on = match fields.text(Field::Reason).filter(|reason| !reason.is_empty()) {
+        let reason = fields.text(Field::Reason).filter(|reason| !reason.is_empty());
+        let goes_on = match reason {
             Some(reason) => is_unfinished(reason),
             None => line.trim_ascii_end().ends_with(b":"),
         };
@@ -289,7 +290,12 @@ impl ForeignIndex {
         if goes_on && let Some(name) = name {
             let is_path = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
             let module = line[..name].iter().rev().take_while(is_path).count();
-            self.awaited.expect(Wanted::RestOf(id), label, &line[..name - module], at.line);
+            self.awaited.expect(
+                Wanted::RestOf { id, has_words: reason.is_some() },
+                label,
+                &line[..name - module],
+                at.line,
+            );
         }
     }
 }
