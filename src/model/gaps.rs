@@ -1,10 +1,9 @@
 //! Finds why a run's log may lack lines that were printed, so that their absence proves nothing.
 
-use rayon::prelude::*;
-
 use super::{CommRank, CommRankId, Event, Model, Process, ProcessId, Quote, Run};
 use crate::grammar::MessageKind;
 use crate::types::Rank;
+use crate::types::parts::in_parts;
 
 /// More than one damaged or lost line in so many is a mangled log, not a spliced one.
 const DAMAGED_ONE_IN: u64 = 4;
@@ -88,7 +87,7 @@ impl Model {
         let sum = |a: (u64, [u64; 4]), b: (u64, [u64; 4])| {
             (a.0 + b.0, std::array::from_fn(|kind| a.1[kind] + b.1[kind]))
         };
-        let (all, having) = world.members.par_chunks(MEMBERS_AT_ONCE).map(count_in).reduce_with(sum)?;
+        let (all, having) = in_parts(&world.members, MEMBERS_AT_ONCE, count_in).into_iter().reduce(sum)?;
         let mut finished = self.members_of(world).filter(|member| member.complete.is_some());
         let expected = || having.into_iter().zip(kinds).filter(|&(count, _)| count > 0);
         let count = Some(expected().map(|(count, _)| all - count).sum()).filter(|&count| count > 0)?;

@@ -10,12 +10,13 @@ use super::attribution::JobKey;
 use super::chunked_vec::ChunkedVec;
 use super::{CommId, CommRank, CommRankId, Communicator, End, Position, Process};
 use crate::scan::CommOrigin;
+use crate::types::parts::in_parts;
 use crate::types::{Rank, Transport};
 
 /// How many communicators with a vacant rank are weighed for a member whose id is lost.
 const VACANCIES_WEIGHED: usize = 64;
-/// In a loop of their own, the members of so many processes are fetched from memory side by side (benchmark: `most ranks`).
-const FETCHED_AT_ONCE: usize = 64;
+/// One thread at a time fetches the members of so many processes from memory (benchmark: `most ranks`).
+const FETCHED_AT_ONCE: usize = 256;
 /// More look-alikes than this for one link are not worth telling apart.
 const LOOK_ALIKES_WEIGHED: usize = 64;
 
@@ -60,16 +61,19 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
     let (comms, instances, ranks, repeats, unstated) = Default::default();
     let mut grouper = Grouper { processes, members, comms, instances, ranks, repeats, unstated };
     let mut splits = Vec::new();
-    let mut fetched = Vec::new();
-    for part in processes.chunks(FETCHED_AT_ONCE) {
-        for process in part {
-            let members = process.members.clone().zip(grouper.members.group(&process.members));
-            fetched.extend(
-                members
-                    .map(|(index, member)| (Candidate::new(index as usize, member, process), member.origin)),
-            );
-        }
-        for (candidate, origin) in fetched.drain(..) {
+    for part in processes.chunks(16 * FETCHED_AT_ONCE) {
+        let fetch =
+            |processes: &[Process]| {
+                let mut fetched = Vec::new();
+                for process in processes {
+                    let members = process.members.clone().zip(grouper.members.group(&process.members));
+                    fetched.extend(members.map(|(index, member)| {
+                        (Candidate::new(index as usize, member, process), member.origin)
+                    }));
+                }
+                fetched
+            };
+        for (candidate, origin) in in_parts(part, FETCHED_AT_ONCE, fetch).into_iter().flatten() {
             match origin {
                 CommOrigin::Id(id) => grouper.join_by_key(candidate, Key::Id(id)),
                 CommOrigin::Split { count, color, .. } => splits.push((candidate.index, count, color)),
@@ -144,15 +148,19 @@ impl Grouper<'_> {
             });
         }
         let comm = instances[instance];
-        self.join(index, comm);
+        self.place(index, rank, at, comm);
     }
 
     fn join(&mut self, index: usize, id: CommId) {
-        let member = &mut self.members[index];
+        let CommRank { rank, quote, .. } = self.members[index];
+        self.place(index, rank, quote.at, id);
+    }
+
+    fn place(&mut self, index: usize, rank: Rank, first: Position, id: CommId) {
+        self.members[index].comm = id;
         let comm = &mut self.comms[id.index()];
-        member.comm = id;
-        comm.first = comm.first.min(member.quote.at);
-        comm.members.push((member.rank, CommRankId::new(index)));
+        comm.first = comm.first.min(first);
+        comm.members.push((rank, CommRankId::new(index)));
     }
 
     /// A member whose line lost its id takes the nearest vacant place that fits it.

@@ -6,6 +6,7 @@
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attribution::JobKey;
@@ -18,6 +19,7 @@ use crate::types::HostName;
 const RARITY_WITH_SAME_PID: u64 = 3;
 const RARITY_WITH_ANOTHER_PID: u64 = 20;
 const STRAY_LINES: u64 = 2;
+const LOGS_AT_ONCE: usize = 2048;
 
 /// Where a process's lines stand in one input, even if they are a copy of those in another.
 #[derive(Debug, Clone, Copy)]
@@ -53,6 +55,7 @@ pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool, jobs: &[JobKey]) -> R
         .filter(|(_, is_phantom)| **is_phantom)
         .map(|(log, _)| log.lines)
         .sum::<u64>();
+    let lasts: Vec<_> = logs.par_iter().with_min_len(LOGS_AT_ONCE).map(|log| log.last().offset).collect();
     let mut by_identity = HashTable::<u32>::with_capacity(logs.len());
     let identity = |log: &ProcessLog| FxBuildHasher.hash_one((&log.host, log.pid));
     // Those that stay move to the front.
@@ -60,7 +63,7 @@ pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool, jobs: &[JobKey]) -> R
     for place in (0..logs.len()).filter(|&place| !phantoms[place]) {
         let (merged, [log, ..]) = logs.split_at_mut(place) else { break };
         let first = log.first;
-        let last = log.last().offset;
+        let last = lasts[place];
         let is_same = |&index: &u32| {
             let known = &merged[index as usize];
             (known.pid, &known.host, jobs[known.first.input as usize])

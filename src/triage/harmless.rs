@@ -10,8 +10,9 @@ use serde::Serialize;
 use crate::finding::{Finding, Severity};
 use crate::grammar::MessageKind;
 use crate::model::{Event, Fate, Level};
-use crate::rules::RunContext;
+use crate::rules::{LARGE_JOB, RunContext};
 use crate::types::Evidence;
+use crate::types::parts::in_parts;
 
 /// Lines that look alarming for one harmless reason.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -54,7 +55,7 @@ impl Harmless {
 }
 
 /// One entry for each reason, those with warnings first.
-pub fn list(context: &RunContext<'_>, findings: &[Finding]) -> Vec<Harmless> {
+pub fn list<'a>(context: &RunContext<'a>, findings: &[Finding]) -> Vec<Harmless> {
     let loud = findings.iter().filter(|finding| finding.severity > Severity::Note);
     let cited: FxHashSet<_> =
         loud.flat_map(|finding| &finding.evidence).map(|line| (&*line.file, line.line)).collect();
@@ -70,21 +71,25 @@ pub fn list(context: &RunContext<'_>, findings: &[Finding]) -> Vec<Harmless> {
             matches!(kind, MessageKind::PluginBroken | MessageKind::VerbsMissing | MessageKind::NoIbDevice)
                 && (uses_tcp || !context.came_up());
         let first = context.seen(kind).next().and_then(|event| reason(context, event));
-        let mut groups = Groups::default();
         if may_matter || (first.is_none() && !kind.is_trouble()) {
-            return groups;
+            return Vec::new();
         }
-        for event in context.seen(kind) {
-            if !is_cited(event) {
-                reason(context, event).inspect(|why| groups.add(why, event, event.count.into()));
-            } else if kind != MessageKind::Harmless {
-                return Groups::default();
+        let of_part = |events: &[&'a Event]| {
+            let mut groups = Groups::default();
+            for event in events {
+                if !is_cited(event) {
+                    reason(context, event).inspect(|why| groups.add(why, event, event.count.into()));
+                } else if kind != MessageKind::Harmless {
+                    return None;
+                }
             }
-        }
-        groups
+            Some(groups)
+        };
+        let events: Vec<_> = context.seen(kind).collect();
+        in_parts(&events, LARGE_JOB, of_part).into_iter().collect::<Option<Vec<_>>>().unwrap_or_default()
     };
     let mut all = Groups::default();
-    for (why, (event, count)) in context.model.kinds(context.run).flat_map(|kind| of_kind(kind).0) {
+    for (why, (event, count)) in context.model.kinds(context.run).flat_map(of_kind).flat_map(|part| part.0) {
         all.add(why, event, count);
     }
     let mut groups: Vec<_> = all.0.into_iter().collect();

@@ -9,6 +9,7 @@ mod job_id;
 mod kind;
 pub(crate) mod needles;
 mod operation;
+pub(crate) mod parts;
 mod rank;
 pub(crate) mod recent;
 pub mod recording;

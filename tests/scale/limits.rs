@@ -118,3 +118,11 @@ fn archives_nest_only_so_deep() {
     let run = analyze((0..7).fold(init(0, 1).into(), gzip));
     assert!(run.status == 2 && run.stderr.contains("nested more than 6 deep"), "{}", run.stderr);
 }
+
+#[test]
+fn a_small_job_does_not_start_a_thread_for_every_core() {
+    let log = init(0, 1) + PREFIX + " NET/Plugin: Could not find: libnccl-net.so\n";
+    let report = ncclscope::Analysis::new().input(ncclscope::Input::bytes("job.log", log)).run().unwrap();
+    assert_eq!(report.harmless.len(), 1);
+    assert!(rayon::ThreadPoolBuilder::new().num_threads(1).build_global().is_ok());
+}

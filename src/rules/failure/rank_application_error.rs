@@ -74,7 +74,7 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     // Ranks that print at once tear each other's lines.
     let is_whole = |line: &&Event| {
         line.text(Field::Name) == name
-            && line.text(Field::Reason).is_some_and(|reason| !reason.starts_with(':'))
+            && line.text(Field::Reason).is_some_and(|reason| !reason.is_empty() && !reason.starts_with(':'))
     };
     let shown = [first].into_iter().chain(alike.iter().copied()).find(is_whole).unwrap_or(first);
 

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
-
 use crate::model::{CommRank, End, HostId, Link, Model, ProcessId};
 use crate::rules::{LARGE_JOB, RunContext};
+use crate::types::parts::in_parts;
 use crate::types::{Evidence, Transport};
 
 pub type LoggedLink<'a> = (&'a CommRank, &'a Link);
@@ -39,8 +38,7 @@ pub struct LinkSurvey<'a> {
 impl<'a> LinkSurvey<'a> {
     /// A large job's is made on the current pool.
     pub fn new(context: &RunContext<'a>) -> Self {
-        let parts = context.run.processes.par_chunks(LARGE_JOB);
-        let parts: Vec<_> = parts.map(|processes| Self::of(context.model, processes).hosts).collect();
+        let parts = in_parts(&context.run.processes, LARGE_JOB, |part| Self::of(context.model, part).hosts);
         let mut hosts = BTreeMap::<HostId, HostLinks<'a>>::new();
         for (host, later) in parts.into_iter().flatten() {
             hosts.entry(host).and_modify(|first| first.fill_from(later)).or_insert(later);
