@@ -66,6 +66,7 @@ impl Model {
         model.attribute(&repaired.sightings, materials);
         model.finish_runs();
         model.place_recordings();
+        model.read_prints_if_many();
         model
     }
 

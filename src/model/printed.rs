@@ -104,6 +104,14 @@ fn shape(print: &Text) -> u64 {
 }
 
 impl Model {
+    /// Many prints are read on the pool. A rule must not start that, since its thread could take up another rule
+    /// meanwhile, and so wait for itself.
+    pub(super) fn read_prints_if_many(&self) {
+        if self.prints.len() > MOST_READ_SINGLY {
+            self.printed();
+        }
+    }
+
     fn printed(&self) -> &Printed {
         self.documents.printed.get_or_init(|| Printed::new(self))
     }
