@@ -2,6 +2,10 @@
 
 use std::ops::{Index, IndexMut, Range};
 
+use rayon::prelude::*;
+
+const GROUPS_AT_ONCE: usize = 2048;
+
 /// Items are added in groups, and a group stays in one piece.
 #[derive(Debug)]
 pub struct ChunkedVec<T> {
@@ -33,6 +37,16 @@ impl<T> ChunkedVec<T> {
     pub fn reserve(&mut self, groups: usize, items: usize) {
         self.groups.reserve_exact(groups);
         self.group_of.reserve_exact(items);
+    }
+
+    /// On the current pool. `change` gets each item with its index.
+    pub fn change_all(&mut self, change: impl Fn(usize, &mut T) + Sync)
+    where
+        T: Send,
+    {
+        self.groups.par_iter_mut().with_min_len(GROUPS_AT_ONCE).for_each(|(first, group)| {
+            (*first as usize..).zip(group).for_each(|(index, item)| change(index, item));
+        });
     }
 
     /// `indices` are those that [`ChunkedVec::add_group`] returned.

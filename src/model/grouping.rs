@@ -44,7 +44,9 @@ impl Candidate {
 
 struct Grouper<'a> {
     processes: &'a [Process],
-    members: &'a mut ChunkedVec<CommRank>,
+    members: &'a ChunkedVec<CommRank>,
+    /// For each member. All threads write them into the members at the end.
+    places: Vec<Option<CommId>>,
     comms: Vec<Communicator>,
     /// An id may be used again, so each key has its instances in order.
     instances: FxHashMap<(Key, Option<u32>, JobKey), SmallVec<[CommId; 2]>>,
@@ -59,7 +61,16 @@ struct Grouper<'a> {
 /// Sets each member's `comm`. `members` are in the order of their processes' first lines.
 pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<Communicator> {
     let (comms, instances, ranks, repeats, unstated) = Default::default();
-    let mut grouper = Grouper { processes, members, comms, instances, ranks, repeats, unstated };
+    let mut grouper = Grouper {
+        processes,
+        members,
+        places: vec![None; members.len()],
+        comms,
+        instances,
+        ranks,
+        repeats,
+        unstated,
+    };
     let mut splits = Vec::new();
     for part in processes.chunks(16 * FETCHED_AT_ONCE) {
         let fetch =
@@ -84,16 +95,17 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
     let parents: FxHashSet<_> = splits.iter().filter_map(|&(index, ..)| grouper.parent_of(index)).collect();
     grouper.fill_vacancies(|index| parents.contains(&index));
     for (index, count, color) in splits {
-        let parent = grouper.parent_of(index).map(|parent| grouper.members[parent].comm);
-        let parent = parent.filter(|comm| comm.index() < grouper.comms.len());
+        let parent = grouper.parent_of(index).and_then(|parent| grouper.places[parent]);
         let member = &grouper.members[index];
         let candidate = Candidate::new(index, member, &processes[member.process.index()]);
         grouper.join_by_key(candidate, Key::Split { parent, count, color });
     }
     grouper.fill_vacancies(|_| true);
     grouper.group_without_ids();
-    grouper.comms.iter_mut().for_each(|comm| comm.members.sort_unstable());
-    grouper.comms
+    let Grouper { mut comms, places, .. } = grouper;
+    members.change_all(|index, member| member.comm = places[index].unwrap_or(member.comm));
+    comms.iter_mut().for_each(|comm| comm.members.sort_unstable());
+    comms
 }
 
 impl Grouper<'_> {
@@ -107,11 +119,7 @@ impl Grouper<'_> {
     }
 
     fn ungrouped(&self) -> Vec<usize> {
-        self.unstated
-            .iter()
-            .copied()
-            .filter(|&index| self.members[index].comm.index() >= self.comms.len())
-            .collect()
+        self.unstated.iter().copied().filter(|&index| self.places[index].is_none()).collect()
     }
 
     fn join_by_key(&mut self, Candidate { index, rank, nranks, first: at, job }: Candidate, key: Key) {
@@ -157,7 +165,7 @@ impl Grouper<'_> {
     }
 
     fn place(&mut self, index: usize, rank: Rank, first: Position, id: CommId) {
-        self.members[index].comm = id;
+        self.places[index] = Some(id);
         let comm = &mut self.comms[id.index()];
         comm.first = comm.first.min(first);
         comm.members.push((rank, CommRankId::new(index)));

@@ -19,9 +19,12 @@ use super::{Event, Home, InputInfo, Model, ProcessId, Run};
 use crate::grammar::{Field, MessageKind};
 use crate::job_tools::JobOutput;
 use crate::summary::InputLog;
+use crate::types::parts::in_parts;
 use crate::types::{HostName, InputKind, JobId, Time};
 use attempts::Attempt;
 use families::Families;
+
+const PROCESSES_AT_ONCE: usize = 2048;
 
 /// What an input holds besides NCCL's own lines.
 #[derive(Debug)]
@@ -119,10 +122,15 @@ impl Model {
         run.inputs.dedup();
         run.job = run.inputs.iter().find_map(|&input| self.inputs[input as usize].job.clone());
         run.processes.sort_unstable();
-        run.hosts = sorted(run.processes.iter().map(|&id| self[id].host));
-        let members = run.processes.iter().flat_map(|&id| self[id].members.clone());
-        let communicators: FxHashSet<_> = members.map(|index| self.homes[index as usize].comm).collect();
-        run.communicators = communicators.into_iter().collect();
+        let places_of = |part: &[ProcessId]| {
+            let members = part.iter().flat_map(|&id| self[id].members.clone());
+            let communicators: FxHashSet<_> = members.map(|index| self.homes[index as usize].comm).collect();
+            (sorted(part.iter().map(|&id| self[id].host)), communicators)
+        };
+        let (hosts, communicators): (Vec<_>, Vec<_>) =
+            in_parts(&run.processes, PROCESSES_AT_ONCE, places_of).into_iter().unzip();
+        run.hosts = sorted(hosts.into_iter().flatten());
+        run.communicators = sorted(communicators.into_iter().flatten());
         run.communicators.sort_unstable_by_key(|&id| (self[id].first, id));
         run.world = self.largest(run.communicators.iter().copied());
         for (rank, member) in run.world.iter().flat_map(|id| &self.communicators[id.index()].members) {
@@ -146,25 +154,37 @@ impl Model {
 
     /// Lists the events of a run's processes by kind, and gives them their ranks.
     fn index_events(&mut self, run: &mut Run) {
-        let mut by_kind = Vec::<(MessageKind, Vec<u32>)>::new();
-        let mut places = [u8::MAX; 256];
-        for process in run.processes.iter().map(|id| &self.processes[id.index()]) {
-            for (index, &kind) in process.events.clone().zip(&process.kinds) {
-                let place = &mut places[kind as usize];
-                if *place == u8::MAX {
-                    *place = by_kind.len() as u8;
-                    by_kind.push((kind, Vec::new()));
+        let of_part = |part: &[ProcessId]| {
+            let mut by_kind = Vec::<(MessageKind, Vec<u32>)>::new();
+            let mut places = [u8::MAX; 256];
+            let mut misranked = Vec::new();
+            for &id in part {
+                let process = &self[id];
+                for (index, &kind) in process.events.clone().zip(&process.kinds) {
+                    let place = &mut places[kind as usize];
+                    if *place == u8::MAX {
+                        *place = by_kind.len() as u8;
+                        by_kind.push((kind, Vec::new()));
+                    }
+                    by_kind[usize::from(*place)].1.push(index);
                 }
-                by_kind[usize::from(*place)].1.push(index);
+                if process.world_ranks.len() > 1 || process.ranks().next() != process.likely_rank {
+                    misranked.push(id);
+                }
             }
-            if process.world_ranks.len() > 1 || process.ranks().next() != process.likely_rank {
+            (by_kind, misranked)
+        };
+        for (by_kind, misranked) in in_parts(&run.processes, PROCESSES_AT_ONCE, of_part) {
+            by_kind
+                .into_iter()
+                .for_each(|(kind, indices)| run.events.entry(kind).or_default().extend(indices));
+            for process in misranked.into_iter().map(|id| &self.processes[id.index()]) {
                 for index in process.events.clone() {
                     let event = &mut self.events[index as usize];
                     event.rank = process.world_rank(event.device);
                 }
             }
         }
-        run.events.extend(by_kind);
     }
 
     fn add_event(&mut self, run: &mut Run, event: Event) {
