@@ -13,6 +13,9 @@ use super::remedy::{Launcher, Network, Releases, Remedy, Vendor};
 use crate::finding::{Confidence, Depth, Owner, Retry, Severity};
 use crate::types::needles::Needles;
 
+/// Compiling so many expressions takes less time than preparing the search for all signatures' words.
+const MOST_TRIED_BLINDLY: usize = 2;
+
 /// A regular expression that is compiled at first use, since a healthy job needs none of them.
 #[derive(Debug)]
 pub struct Expression {
@@ -272,15 +275,17 @@ impl Search {
 }
 
 impl Signatures {
-    /// The places of those whose message matches, and of those that have none.
-    pub fn matching(&self, message: &str) -> Vec<usize> {
-        let search = self.search.get_or_init(|| Search::new(&self.all));
-        let mut found = Vec::new();
-        search.literals.find_all(message.as_bytes(), &mut found);
-        let mut places = search.without_literals.clone();
-        places.extend(found.iter().map(|literal| search.places[literal.needle]));
-        places.sort_unstable();
-        places.dedup();
+    /// The places of the `wanted` ones whose message matches, or that have none.
+    pub fn matching(&self, message: &str, wanted: impl Fn(&Signature) -> bool) -> Vec<usize> {
+        let mut places: Vec<_> = (0..self.all.len()).filter(|&place| wanted(&self.all[place])).collect();
+        if places.len() > MOST_TRIED_BLINDLY {
+            let search = self.search.get_or_init(|| Search::new(&self.all));
+            let mut found = Vec::new();
+            search.literals.find_all(message.as_bytes(), &mut found);
+            let has_literal =
+                |place: &usize| found.iter().any(|literal| search.places[literal.needle] == *place);
+            places.retain(|place| search.without_literals.contains(place) || has_literal(place));
+        }
         places.retain(|&place| self.all[place].line.message.as_ref().is_none_or(|own| own.is_match(message)));
         places
     }

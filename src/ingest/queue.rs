@@ -6,6 +6,9 @@
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
+/// A full queue's producer waits for so many. Each waking takes a core from a worker, and each wait lets work run low.
+const PLACES_AWAITED: usize = 8;
+
 pub struct Queue<T, C> {
     state: Mutex<State<T, C>>,
     progress: Condvar,
@@ -43,11 +46,10 @@ impl<T, C> Queue<T, C> {
         self.lock().places.push_back((Some(item), false));
     }
 
-    /// In a full queue it waits for several places, since each waking takes a core from a worker.
     pub fn reserve(&self) -> Ticket {
         let mut state = self.lock();
         if state.reserved == self.most_reserved {
-            state = self.wait(state, self.most_reserved / 2);
+            state = self.wait(state, self.most_reserved.saturating_sub(PLACES_AWAITED));
         }
         state.reserved += 1;
         state.places.push_back((None, true));

@@ -49,7 +49,7 @@ impl<'a> Matches<'a> {
     pub fn new(context: &RunContext<'a>) -> Self {
         let signatures = &context.grammar.signatures;
         let mut matches = Self::default();
-        let mut candidates = FxHashMap::<TextId, Vec<usize>>::default();
+        let mut candidates = FxHashMap::<(TextId, MessageKind), Vec<usize>>::default();
         let mut companions = FxHashMap::<usize, Option<Vec<&Event>>>::default();
         let is_wanted =
             |kind| is_looked_at(kind) || signatures.all.iter().any(|one| one.line.events.contains(&kind));
@@ -57,10 +57,10 @@ impl<'a> Matches<'a> {
         // Every rank of a healthy job prints some harmless lines.
         let may_fit = |event: &&Event| {
             let text = event.quote.message;
-            let places =
-                candidates.entry(text).or_insert_with(|| signatures.matching(context.model.text(text)));
-            event.level().is_none()
-                || places.iter().any(|&place| has_kind(&signatures.all[place].line, event.kind))
+            let is_for_it = |signature: &Signature| has_kind(&signature.line, event.kind);
+            let matching = || signatures.matching(context.model.text(text), is_for_it);
+            !candidates.entry((text, event.kind)).or_insert_with(matching).is_empty()
+                || event.level().is_none()
         };
         let mut events: Vec<_> = kinds.flat_map(|kind| context.seen(kind)).filter(may_fit).collect();
         // NCCL's own line has a location, which its repetition lacks.
@@ -69,7 +69,7 @@ impl<'a> Matches<'a> {
         let mut leads = BTreeMap::<usize, &Event>::new();
         for event in events {
             let text = event.quote.message;
-            let places = &candidates[&text];
+            let places = &candidates[&(text, event.kind)];
             let mut fits = |&place: &usize| {
                 let signature = &signatures.all[place];
                 counts(context, signature, event)

@@ -72,11 +72,12 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     };
     let alike: Vec<_> = errors.iter().copied().filter(is_alike).collect();
     // Ranks that print at once tear each other's lines.
-    let is_whole = |line: &&Event| {
-        line.text(Field::Name) == name
-            && line.text(Field::Reason).is_some_and(|reason| !reason.is_empty() && !reason.starts_with(':'))
+    let tornness = |line: &&Event| match line.text(Field::Reason).filter(|_| line.text(Field::Name) == name) {
+        Some("") => 1,
+        Some(reason) if !reason.starts_with(':') => 0,
+        _ => 2,
     };
-    let shown = [first].into_iter().chain(alike.iter().copied()).find(is_whole).unwrap_or(first);
+    let shown = [first].into_iter().chain(alike.iter().copied()).min_by_key(tornness).unwrap_or(first);
 
     let culprits = Culprits::of_events(context, alike.iter().copied());
     let inner = wrapped_by_tensorflow(context, shown);
