@@ -7,7 +7,8 @@ use crate::types::parts::in_parts;
 
 /// More than one damaged or lost line in so many is a mangled log, not a spliced one.
 const DAMAGED_ONE_IN: u64 = 4;
-const MEMBERS_AT_ONCE: usize = 4096;
+/// So many processes or members are one thread's work at a time.
+const AT_ONCE: usize = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gap {
@@ -58,7 +59,10 @@ impl Model {
     /// A line that is out of order, if half of these processes have one.
     pub(super) fn disorder(&self, processes: impl ExactSizeIterator<Item = ProcessId>) -> Option<Quote> {
         let count = processes.len();
-        let mut late = processes.filter(|&id| self[id].has_late_line);
+        let late_in = |part: &[ProcessId]| {
+            part.iter().copied().filter(|&id| self[id].has_late_line).collect::<Vec<_>>()
+        };
+        let mut late = in_parts(&Vec::from_iter(processes), AT_ONCE, late_in).into_iter().flatten();
         let first = late.next()?;
         self.late_line(&self[first]).filter(|_| (late.count() + 1) * 2 >= count)
     }
@@ -87,7 +91,7 @@ impl Model {
         let sum = |a: (u64, [u64; 4]), b: (u64, [u64; 4])| {
             (a.0 + b.0, std::array::from_fn(|kind| a.1[kind] + b.1[kind]))
         };
-        let (all, having) = in_parts(&world.members, MEMBERS_AT_ONCE, count_in).into_iter().reduce(sum)?;
+        let (all, having) = in_parts(&world.members, AT_ONCE, count_in).into_iter().reduce(sum)?;
         let mut finished = self.members_of(world).filter(|member| member.complete.is_some());
         let expected = || having.into_iter().zip(kinds).filter(|&(count, _)| count > 0);
         let count = Some(expected().map(|(count, _)| all - count).sum()).filter(|&count| count > 0)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use petgraph::unionfind::UnionFind;
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -73,17 +74,18 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
     };
     let mut splits = Vec::new();
     for part in processes.chunks(16 * FETCHED_AT_ONCE) {
-        let fetch =
-            |processes: &[Process]| {
-                let mut fetched = Vec::new();
-                for process in processes {
-                    let members = process.members.clone().zip(grouper.members.group(&process.members));
-                    fetched.extend(members.map(|(index, member)| {
+        let fetch = |processes: &[Process]| {
+            let mut fetched = Vec::with_capacity(processes.iter().map(|process| process.members.len()).sum());
+            for process in processes {
+                let members = process.members.clone().zip(grouper.members.group(&process.members));
+                fetched.extend(
+                    members.map(|(index, member)| {
                         (Candidate::new(index as usize, member, process), member.origin)
-                    }));
-                }
-                fetched
-            };
+                    }),
+                );
+            }
+            fetched
+        };
         for (candidate, origin) in in_parts(part, FETCHED_AT_ONCE, fetch).into_iter().flatten() {
             match origin {
                 CommOrigin::Id(id) => grouper.join_by_key(candidate, Key::Id(id)),
@@ -104,7 +106,7 @@ pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<C
     grouper.group_without_ids();
     let Grouper { mut comms, places, .. } = grouper;
     members.change_all(|index, member| member.comm = places[index].unwrap_or(member.comm));
-    comms.iter_mut().for_each(|comm| comm.members.sort_unstable());
+    comms.par_iter_mut().with_min_len(FETCHED_AT_ONCE).for_each(|comm| comm.members.sort_unstable());
     comms
 }
 

@@ -55,21 +55,22 @@ pub fn repair(mut logs: Vec<ProcessLog>, has_damage: bool, jobs: &[JobKey]) -> R
         .filter(|(_, is_phantom)| **is_phantom)
         .map(|(log, _)| log.lines)
         .sum::<u64>();
-    let lasts: Vec<_> = logs.par_iter().with_min_len(LOGS_AT_ONCE).map(|log| log.last().offset).collect();
-    let mut by_identity = HashTable::<u32>::with_capacity(logs.len());
     let identity = |log: &ProcessLog| FxBuildHasher.hash_one((&log.host, log.pid));
+    let fetched: Vec<_> =
+        logs.par_iter().with_min_len(LOGS_AT_ONCE).map(|log| (identity(log), log.last().offset)).collect();
+    let mut by_identity = HashTable::<u32>::with_capacity(logs.len());
     // Those that stay move to the front.
     let mut kept = 0;
     for place in (0..logs.len()).filter(|&place| !phantoms[place]) {
         let (merged, [log, ..]) = logs.split_at_mut(place) else { break };
         let first = log.first;
-        let last = lasts[place];
+        let (hash, last) = fetched[place];
         let is_same = |&index: &u32| {
             let known = &merged[index as usize];
             (known.pid, &known.host, jobs[known.first.input as usize])
                 == (log.pid, &log.host, jobs[first.input as usize])
         };
-        let entry = by_identity.entry(identity(log), is_same, |&index| identity(&merged[index as usize]));
+        let entry = by_identity.entry(hash, is_same, |&index| identity(&merged[index as usize]));
         let index = entry.or_insert(kept).into_mut();
         match merged[..kept as usize].get_mut(*index as usize) {
             Some(known) if was_renamed[place] || !both_started(known, log) => absorb(known, log),

@@ -16,10 +16,15 @@ pub(super) struct Families {
 impl Families {
     pub fn new(model: &Model) -> Self {
         let mut joined = UnionFind::new(model.processes.len());
+        let mut parts = model.processes.len();
         for comm in &model.communicators {
+            // A large job's first communicator joins them all.
+            if parts == 1 {
+                break;
+            }
             let mut processes = comm.members.iter().map(|(_, id)| model.homes[id.index()].process.index());
             let first = processes.next().unwrap_or_default();
-            processes.for_each(|other| _ = joined.union(first, other));
+            parts -= processes.filter(|&other| joined.union(first, other)).count();
         }
         let roots = joined.into_labeling();
         let mut communicators = FxHashMap::<usize, Vec<CommId>>::default();

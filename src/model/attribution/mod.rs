@@ -101,7 +101,8 @@ impl Model {
         self.sort_runs();
         for (place, run) in self.runs.iter_mut().enumerate() {
             run.previous = place.checked_sub(1);
-            run.processes.iter().for_each(|id| self.processes[id.index()].run = place);
+            // All start in the first.
+            run.processes.iter().filter(|_| place > 0).for_each(|id| self.processes[id.index()].run = place);
         }
         self.place_evidence(about_hosts, materials);
     }
@@ -194,7 +195,9 @@ impl Model {
     fn times_of(&self, run: &Run) -> Option<(Time, Time)> {
         let kinds = self.kinds(run).filter(|kind| !kind.is_everyday());
         let of_events = kinds.flat_map(|kind| self.seen(run, kind)).filter_map(|event| event.time);
-        let mut times = run.processes.iter().filter_map(|&id| self[id].time).chain(of_events);
+        let of_part = |part: &[ProcessId]| part.iter().filter_map(|&id| self[id].time).collect::<Vec<_>>();
+        let mut times =
+            in_parts(&run.processes, PROCESSES_AT_ONCE, of_part).into_iter().flatten().chain(of_events);
         let first = times.next()?;
         Some(times.fold((first, first), |(earliest, latest), time| {
             (
