@@ -1,6 +1,6 @@
 //! Times `ncclscope analyze` beside `rg -c 'NCCL INFO'`, and then each stage alone.
 //!
-//! `cargo bench --features stage-timings -- [WORKLOAD...]`. Needs ripgrep, GNU time, gzip and zstd.
+//! `cargo bench --bench throughput --features stage-timings -- [WORKLOAD...]`. Needs ripgrep, GNU time, gzip and zstd.
 
 mod generate;
 mod mixed;
