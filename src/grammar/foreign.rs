@@ -23,6 +23,13 @@ pub struct ForeignMatch {
     pub start: usize,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Work {
+    pub lines: u8,
+    /// Lines such as `retrying`, which only say that something was handled.
+    pub remarks: u8,
+}
+
 #[derive(Debug)]
 struct Form {
     kind: MessageKind,
@@ -111,16 +118,23 @@ impl ForeignForms {
         found
     }
 
-    /// How many lines of `text`, up to `most`, show the job at work.
-    pub fn count_work(&self, text: &[u8], most: usize) -> usize {
-        let mut count = 0;
+    /// The lines of `text` that show the job going on, as far as the `most`th line of work.
+    pub fn count_work(&self, text: &[u8], most: u8) -> Work {
+        let mut count = Work::default();
         let mut rest = text;
-        while count < most
+        while count.lines < most
             && let Some(found) = self.work_needles.find(rest).map(|found| found.start())
         {
             let start = memrchr2(b'\n', b'\r', &rest[..found]).map_or(0, |end| end + 1);
             let end = memchr2(b'\n', b'\r', &rest[found..]).map_or(rest.len(), |end| found + end);
-            count += usize::from(self.work.iter().any(|form| form.matches(&rest[start..end])));
+            let patterns = self.work.iter().filter_map(|form| form.matching(&rest[start..end]));
+            let is_remark =
+                |pattern: &Pattern| pattern.fields().iter().any(|&(_, field)| field == Field::Reason);
+            match patterns.map(is_remark).min() {
+                Some(false) => count.lines += 1,
+                Some(true) => count.remarks = count.remarks.saturating_add(1),
+                None => {}
+            }
             rest = rest.get(end + 1..).unwrap_or_default();
         }
         count
@@ -135,9 +149,9 @@ impl Form {
             .is_some_and(|except| except.is_match(line))
     }
 
-    fn matches(&self, line: &[u8]) -> bool {
-        let mut regexes = self.patterns.iter().filter_map(|pattern| pattern.regex_for(line));
-        regexes.any(|regex| regex.is_match(line)) && !self.is_excepted(line)
+    fn matching(&self, line: &[u8]) -> Option<&Pattern> {
+        let matches = |pattern: &&Pattern| pattern.regex_for(line).is_some_and(|regex| regex.is_match(line));
+        self.patterns.iter().find(matches).filter(|_| !self.is_excepted(line))
     }
 
     fn read(&self, line: &[u8], found: &mut Vec<ForeignMatch>) {

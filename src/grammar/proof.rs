@@ -55,7 +55,7 @@ fn prove_aside(entry: &ForeignEntry) -> Result<(), String> {
     entry.samples.iter().try_for_each(|sample| {
         if entry.event == MessageKind::Work {
             let counted = foreign.count_work(sample.text.as_bytes(), 1);
-            return if counted == 1 { Ok(()) } else { Err(matches_nothing(sample)) };
+            return if counted.lines + counted.remarks == 1 { Ok(()) } else { Err(matches_nothing(sample)) };
         }
         compare(
             sample,

@@ -1,6 +1,6 @@
 //! Counts the lines of work that follow a line of trouble, which tell a handled error from a last word.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
@@ -9,6 +9,8 @@ use crate::grammar::Grammar;
 
 /// More lines than this prove no more.
 const ENOUGH: u8 = 8;
+/// So many show that a printed exception was handled. The stages of a script that follow a crash may print any number.
+const MOST_REMARKS: u8 = 3;
 /// In a flood of errors, only the latest matter.
 const MOST_WATCHED: usize = 4096;
 
@@ -29,7 +31,8 @@ pub(super) struct OfProcess {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Aftermath {
-    watched: BTreeSet<Kept>,
+    /// Each with how many remarks were counted for it.
+    watched: BTreeMap<Kept, u8>,
     /// The shards get these counts at the input's end.
     of_processes: FxHashMap<OfProcess, u8>,
 }
@@ -41,7 +44,7 @@ impl Aftermath {
 
     pub fn watch(&mut self, kept: Kept) {
         if self.watched.len() < MOST_WATCHED {
-            self.watched.insert(kept);
+            self.watched.insert(kept, 0);
         }
     }
 
@@ -64,15 +67,19 @@ impl Aftermath {
 
     /// `text` is whole lines that NCCL did not print.
     pub fn read(&mut self, grammar: &Grammar, log: &mut InputLog, text: &[u8]) {
-        let lines =
-            if self.is_watching() { grammar.foreign.count_work(text, ENOUGH.into()) as u8 } else { 0 };
-        if lines > 0 {
-            self.watched.retain(|kept| {
+        if !self.is_watching() {
+            return;
+        }
+        let work = grammar.foreign.count_work(text, ENOUGH);
+        if work.lines > 0 || work.remarks > 0 {
+            self.watched.retain(|kept, counted| {
+                let remarks = work.remarks.min(MOST_REMARKS - *counted);
+                *counted += remarks;
                 let count = match *kept {
                     Kept::Foreign(index) => &mut log.foreign[index].occurrence.work_after,
                     Kept::OfProcess(kept) => self.of_processes.entry(kept).or_default(),
                 };
-                *count = ENOUGH.min(*count + lines);
+                *count = ENOUGH.min(*count + work.lines + remarks);
                 *count < ENOUGH
             });
         }

@@ -199,7 +199,10 @@ fn other_processes_are_blamed_only_for_a_known_share_of_the_gpu() {
             "[rank0]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.{capacity} Process 77 \
              has {held} memory in use. Including non-PyTorch memory, this process has 38.00 GiB memory in use.\n"
         ));
-        finding(&report, "cuda-out-of-memory").fix.contains("other processes")
+        let found = finding(&report, "cuda-out-of-memory");
+        let blames_others = found.fix.contains("other processes");
+        assert_eq!(found.owner, if blames_others { Owner::Unknown } else { Owner::Application });
+        blames_others
     };
     let capacity = " GPU 0 has a total capacity of 79.11 GiB of which 1.00 GiB is free.";
     assert!(blames_others(capacity, "40.00 GiB"));
