@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::chunked_vec::ChunkedVec;
@@ -19,8 +20,10 @@ const OLDEST_WEIGHED: usize = 8;
 const NEWEST_WEIGHED: usize = 24;
 /// A peer's channels are connected together, so only a member's latest links can show that it has them.
 const LINKS_WEIGHED: usize = 256;
+const PROCESSES_AT_ONCE: usize = 64;
 
-type Test<'a> = &'a dyn Fn(&CommRank, &Communicator) -> bool;
+/// It gets a member, its index and its communicator.
+type Test<'a> = &'a dyn Fn(&CommRank, usize, &Communicator) -> bool;
 
 /// One process's connections that were made after init.
 #[derive(Debug)]
@@ -57,7 +60,7 @@ pub fn attribute_plain_ones(process: ProcessId, replayed: &mut Replayed) -> Opti
     None
 }
 
-/// Gives each process's late links to its members.
+/// Gives each process's late links to its members, on the current pool.
 pub fn attribute(
     late: Vec<Late>,
     processes: &[Process],
@@ -65,6 +68,7 @@ pub fn attribute(
     comms: &[Communicator],
 ) {
     let mut hosts_by_rank = FxHashMap::<usize, Vec<Option<HostId>>>::default();
+    let mut undecided = Vec::with_capacity(late.len());
     for Late { process, mut links, peer_links } in late {
         let process = &processes[process.index()];
         let own = process.members.start as usize..process.members.end as usize;
@@ -83,9 +87,11 @@ pub fn attribute(
             list.take_examples(|peer| hosts.get(peer.index()) == Some(&Some(process.host)), &mut links);
             members[index].extras_mut().further_links.get_or_insert_default().lists.push(list);
         }
-        links.sort_by_key(|(_, quote)| quote.at);
-        attribute_each(links, own, members, comms);
+        undecided.push((links, own));
     }
+    let weigh = |(links, own)| attribute_each(links, own, members, comms);
+    let decided: Vec<_> = undecided.into_par_iter().with_min_len(PROCESSES_AT_ONCE).map(weigh).collect();
+    decided.into_iter().flatten().for_each(|(index, links)| members[index].links = links);
 }
 
 /// The member that all these links are for, if no other could have any of them.
@@ -98,13 +104,15 @@ fn only_candidate(list: &PeerLinks, own: Range<usize>, members: &ChunkedVec<Comm
     candidates.next().filter(|_| candidates.next().is_none())
 }
 
-/// `own` are the process's among `members`.
+/// `own` are the process's among `members`. Returns all the links of each that gets one.
 fn attribute_each(
-    links: Vec<(LinkRecord, Quote)>,
+    mut links: Vec<(LinkRecord, Quote)>,
     own: Range<usize>,
-    members: &mut ChunkedVec<CommRank>,
+    members: &ChunkedVec<CommRank>,
     comms: &[Communicator],
-) {
+) -> FxHashMap<usize, Vec<Link>> {
+    links.sort_by_key(|(_, quote)| quote.at);
+    let mut changed = FxHashMap::<usize, Vec<Link>>::default();
     let mut by_rank = FxHashMap::<Rank, Vec<usize>>::default();
     if own.len() > OLDEST_WEIGHED {
         own.clone().for_each(|index| by_rank.entry(members[index].rank).or_default().push(index));
@@ -122,41 +130,47 @@ fn attribute_each(
             None => candidates.extend(own.clone().filter(|&index| members[index].rank == link.own)),
         }
         let tests: [Test<'_>; 7] = [
-            &|_, comm| comm.nranks.is_none_or(|size| link.peer.0 < size),
-            &|member, _| member.quote.at <= quote.at && member.end().is_none_or(|(_, end)| end.at > quote.at),
-            &|_, comm| {
+            &|_, _, comm| comm.nranks.is_none_or(|size| link.peer.0 < size),
+            &|member, _, _| member.quote.at <= quote.at && member.end().is_none_or(|(_, end)| end.at > quote.at),
+            &|_, _, comm| {
                 comm.member(link.peer)
                     .zip(link.peer_tag)
                     .is_none_or(|(peer, tag)| members[peer.index()].answers_to(tag.get()))
             },
-            &|member, _| !is_connected(member, &link),
-            &|member, _| {
+            &|member, index, _| !is_connected(changed.get(&index).unwrap_or(&member.links), &link),
+            &|member, _, _| {
                 link.point_to_point
                     || member
                         .channels
                         .is_none_or(|(counts, _)| link.channels.end() <= counts.collective.into())
             },
-            &|member, comm| link.point_to_point || may_be_neighbour(member, comm, members, &link),
-            &|member, _| member.pointer == record.hint,
+            &|member, _, comm| link.point_to_point || may_be_neighbour(member, comm, members, &link),
+            &|member, _, _| member.pointer == record.hint,
         ];
         for test in tests {
-            let passes = |&index: &usize| test(&members[index], &comms[members[index].comm.index()]);
-            if candidates.len() > 1 && candidates.iter().any(passes) {
-                candidates.retain(passes);
+            if candidates.len() < 2 {
+                break;
+            }
+            let passes = |&index: &usize| test(&members[index], index, &comms[members[index].comm.index()]);
+            if let Some(first) = candidates.iter().position(passes) {
+                let sure = candidates[first];
+                candidates.drain(..first);
+                candidates.retain(|index| *index == sure || passes(index));
             }
         }
         link.ambiguous = candidates.len() > 1;
         if let Some(&index) = candidates.last() {
-            members[index].add_link(link);
+            changed.entry(index).or_insert_with(|| members[index].links.clone()).push(link);
         }
     }
+    changed.values_mut().for_each(Vec::shrink_to_fit);
+    changed
 }
 
-fn is_connected(member: &CommRank, link: &Link) -> bool {
+fn is_connected(links: &[Link], link: &Link) -> bool {
     let is_same =
         |old: &Link| (old.peer, old.end, old.point_to_point) == (link.peer, link.end, link.point_to_point);
-    member
-        .links
+    links
         .iter()
         .rev()
         .take(LINKS_WEIGHED)

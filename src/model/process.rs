@@ -132,13 +132,13 @@ impl Model {
 
     /// Whether a NET link is plain TCP, through NCCL's own sockets or libfabric's.
     pub fn is_tcp(&self, member: &CommRank, link: &Link) -> bool {
-        let name = self.text(link.name);
+        let name = self.texts.get_bytes(link.name);
         let over_libfabric = || {
             let mut providers = self.said(&self[member.process], MessageKind::OfiProvider);
             providers.any(|event| matches!(event.text(Field::Name), Some("tcp" | "sockets")))
         };
         link.transport == Transport::Net
-            && (name == "Socket" || (name.ends_with("Libfabric") && over_libfabric()))
+            && (name == b"Socket" || (name.ends_with(b"Libfabric") && over_libfabric()))
     }
 
     /// The latest affinity that a member's process logged for the member's GPU.

@@ -58,6 +58,11 @@ impl Plan {
     pub fn is_routine(&self) -> bool {
         matches!(self.reading, Reading::Routine)
     }
+
+    /// Whether its message is never read.
+    pub fn is_trace(&self) -> bool {
+        matches!(self.extent.level, Level::Trace | Level::Call)
+    }
 }
 
 /// Reads lines from `at` on while their shapes are known, and returns the first that needs more.
@@ -210,9 +215,10 @@ impl<'a> Scanner<'a> {
             message: start..end,
             reading: Reading::Routine,
         };
-        if matches!(mark.level, Level::Trace | Level::Call) {
+        if plan.is_trace() {
             self.add_slowly(line_start, &plan);
-            return None;
+            self.captures = Captures::default();
+            return (!cut).then_some(plan);
         }
         let form = self.grammar.lines.find(&line[start..], message.len(), cut, &mut self.captures);
         let reading = Reading::new(self.grammar, message, form, &self.captures, mark.level, cut);

@@ -106,6 +106,9 @@ impl Shapes {
             host.clone().find(|&at| !line[at].is_ascii_digit()).map_or(host.end, |at| at + 1)..host.end,
             26,
         );
+        if plan.is_trace() {
+            widen(message.clone(), 26);
+        }
         // A line that says nothing may have any address in it, also where its template has only skipped text.
         let routine_text = if plan.is_routine() { &line[..message.end] } else { &[] };
         for at in

@@ -110,6 +110,12 @@ impl Texts {
         str::from_utf8(self.whole(id)).unwrap_or_default()
     }
 
+    /// The same unchecked, which is enough to compare it.
+    #[inline]
+    pub fn get_bytes(&self, id: TextId) -> &[u8] {
+        self.whole(id)
+    }
+
     /// Any text, also one from [`TextWriter::add_variant`].
     pub fn quoted(&self, id: TextId) -> Cow<'_, str> {
         match self.bytes(id) {
