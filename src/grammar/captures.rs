@@ -25,6 +25,34 @@ pub(super) struct Progress {
     skips: usize,
 }
 
+/// Where a match's decimal and hexadecimal fields have their digits.
+#[derive(Debug)]
+pub struct Numbers([Number; FIELDS]);
+
+#[derive(Debug, Clone, Copy)]
+enum Number {
+    Absent,
+    Nil,
+    Decimal(Digits),
+    Negative(Digits),
+    Hexadecimal(Digits),
+}
+
+impl Numbers {
+    /// A field's value, if it is there and fits `T`. `(nil)` is 0, and a negative number wraps.
+    #[inline(always)]
+    pub fn get<T: TryFrom<u64>>(&self, field: Field, message: &Window) -> Option<T> {
+        let value = match (field.shape(), &self.0[field as usize]) {
+            (Shape::Decimal, Number::Decimal(digits)) => digits.decimal(message),
+            (Shape::Decimal, Number::Negative(digits)) => digits.decimal(message).wrapping_neg(),
+            (Shape::Hex, Number::Hexadecimal(digits)) => digits.hexadecimal(message),
+            (Shape::Hex, Number::Nil) => 0,
+            _ => return None,
+        };
+        T::try_from(value).ok()
+    }
+}
+
 impl Default for Captures {
     fn default() -> Self {
         Self {
@@ -52,17 +80,20 @@ impl Captures {
         }
     }
 
-    /// The value of such a field, if it is there and fits `T`. `(nil)` is 0, and a negative number wraps.
-    #[inline(always)]
-    pub fn number<T: TryFrom<u64>>(&self, field: Field, message: &Window) -> Option<T> {
-        let Range { start, end } = self.span(field)?;
-        let value = match (field.shape(), *message.get(start)?) {
-            (Shape::Hex, b'(') => 0,
-            (Shape::Hex, _) => self.digits(field, message)?.hexadecimal(message),
-            (_, b'-') => Digits::at(start + 1..end)?.decimal(message).wrapping_neg(),
-            _ => Digits::at(start..end)?.decimal(message),
+    pub fn numbers(&self, message: &[u8]) -> Numbers {
+        let number = |field: Field| {
+            let Range { start, end } = self.span(field)?;
+            Some(match (field.shape(), *message.get(start)?) {
+                (Shape::Hex, b'(') => Number::Nil,
+                (Shape::Hex, _) => Number::Hexadecimal(self.digits(field, message)?),
+                (Shape::Decimal, b'-') => Number::Negative(Digits::at(start + 1..end)?),
+                (Shape::Decimal, _) => Number::Decimal(Digits::at(start..end)?),
+                _ => Number::Absent,
+            })
         };
-        T::try_from(value).ok()
+        let mut numbers = [Number::Absent; FIELDS];
+        self.present().for_each(|field| numbers[field as usize] = number(field).unwrap_or(Number::Absent));
+        Numbers(numbers)
     }
 
     pub fn to_fields(&self, message: &[u8]) -> Fields {

@@ -18,7 +18,7 @@ pub mod xids;
 
 use std::sync::{Arc, LazyLock};
 
-pub use captures::Captures;
+pub use captures::{Captures, Numbers};
 pub use catalogue::{Catalogue, KnownException, Outcome, Warning};
 pub use field::{Field, Fields};
 pub use foreign::{ForeignForms, ForeignMatch};

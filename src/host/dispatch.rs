@@ -34,9 +34,9 @@ static SEARCH: LazyLock<Formats<Readings>> = LazyLock::new(|| Formats::new(&FORM
 /// Evidence from further hosts in one input is skipped.
 const MOST_HOSTS: usize = 16_384;
 
-/// A line that starts a tool's output, or says whose output follows, holds one of these.
+/// A line that starts a tool's output, or says whose output follows, holds one of these, unless it is a prompt.
 pub fn markers() -> impl Iterator<Item = &'static str> {
-    FORMATS.iter().flat_map(|format| format.markers).copied().chain(origin::MARKERS)
+    FORMATS.iter().flat_map(|format| format.markers).copied().chain([origin::RULE])
 }
 
 #[derive(Default)]

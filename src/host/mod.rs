@@ -32,7 +32,7 @@ pub use facts::{Limit, key};
 pub use ib_ports::{IbPort, PortState};
 pub use kernel::KernelEvent;
 pub use nvlink::GpuLinks;
-pub use origin::{Outcome, Probe, is_stray_marker};
+pub use origin::{Outcome, Probe, prompts};
 pub use partitions::Partition;
 pub use pci::{PciClass, PciDevice};
 pub use platform::{Iommu, Platform};

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use memchr::{memchr, memchr2, memrchr2};
+
 use crate::reader::row::{Row, after, leading, word_after};
 use crate::types::HostName;
 use crate::types::words::printable;
@@ -11,9 +13,8 @@ pub const COLLECT_FORMAT: u32 = 1;
 
 pub(super) const HEADER: &str = "# ncclscope collect format ";
 
-/// A prompt has the first, and `clush -b` and `dshbak` put the second around the names of hosts.
-pub(super) const MARKERS: [&str; 2] = ["@", RULE];
-const RULE: &str = "---------------";
+/// `clush -b` and `dshbak` put it around the names of hosts.
+pub(super) const RULE: &str = "---------------";
 
 /// How one of `collect`'s commands or files turned out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -161,10 +162,18 @@ pub(super) fn journal_host(text: &str) -> Option<HostName> {
     if stamped && is_program && host.chars().all(is_name_char) { named(host) } else { None }
 }
 
-/// Whether the marker that `text` starts with is an `@` on a line that is no prompt, such as `Acc@1`.
-pub fn is_stray_marker(text: &[u8]) -> bool {
-    const LONGEST_PROMPT: usize = 512;
-    let rest = &text[..text.len().min(LONGEST_PROMPT)];
-    let line = || &rest[..memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len())];
-    text.starts_with(b"@") && memchr::memchr2(b'$', b'#', line()).is_none()
+/// A place in each line of `text` that may be a prompt. An `@` alone is no marker, since metrics such as `Acc@1` have it.
+pub fn prompts(text: &[u8]) -> impl Iterator<Item = usize> {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let at = from + memchr(b'@', &text[from..])?;
+            let sign = at + memchr2(b'$', b'#', &text[at..])?;
+            let ending = memrchr2(b'\n', b'\r', &text[at..sign]);
+            from = ending.map_or(sign, |ending| at + ending);
+            if ending.is_none() {
+                return Some(at);
+            }
+        }
+    })
 }

@@ -17,9 +17,12 @@ pub fn markers() -> Vec<&'static str> {
 }
 
 /// It needs no other block, so it is done on the pool.
-pub fn drop_stray_markers(scanned: &mut Scanned) {
-    let text = scanned.block.bytes();
-    scanned.markers.retain(|&marker| !host::is_stray_marker(&text[marker as usize..]));
+pub fn mark_prompts(scanned: &mut Scanned) {
+    for gap in &scanned.gaps {
+        let places = host::prompts(gap.text.of(scanned.block.bytes()));
+        scanned.markers.extend(places.map(|at| gap.text.start + at as u32));
+    }
+    scanned.markers.sort();
 }
 
 /// A table that breaks off has no footer. It is given up after so many lines of other programs' output.

@@ -67,7 +67,7 @@ impl Scanning {
         match task {
             Task::Block(input, mut scanned) => {
                 scanned.scan(&self.grammar, documents::markers);
-                documents::drop_stray_markers(&mut scanned);
+                documents::mark_prompts(&mut scanned);
                 Task::Block(input, scanned)
             }
             Task::Part(input, file, part) => {

@@ -131,7 +131,9 @@ fn attribute_each(
         }
         let tests: [Test<'_>; 7] = [
             &|_, _, comm| comm.nranks.is_none_or(|size| link.peer.0 < size),
-            &|member, _, _| member.quote.at <= quote.at && member.end().is_none_or(|(_, end)| end.at > quote.at),
+            &|member, _, _| {
+                member.quote.at <= quote.at && member.end().is_none_or(|(_, end)| end.at > quote.at)
+            },
             &|_, _, comm| {
                 comm.member(link.peer)
                     .zip(link.peer_tag)
@@ -170,11 +172,7 @@ fn attribute_each(
 fn is_connected(links: &[Link], link: &Link) -> bool {
     let is_same =
         |old: &Link| (old.peer, old.end, old.point_to_point) == (link.peer, link.end, link.point_to_point);
-    links
-        .iter()
-        .rev()
-        .take(LINKS_WEIGHED)
-        .any(|old| is_same(old) && old.channels.overlaps(link.channels))
+    links.iter().rev().take(LINKS_WEIGHED).any(|old| is_same(old) && old.channels.overlaps(link.channels))
 }
 
 /// Whether the link fits what is known of the member's rings or trees.

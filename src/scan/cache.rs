@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::route::Routes;
+use super::frequent::Routes;
 use super::shapes::Shapes;
 use crate::grammar::{ForeignMatch, Grammar};
 use crate::types::needles::{Found, Needles};

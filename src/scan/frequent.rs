@@ -3,15 +3,13 @@
 //! Each writes its event in place, field by field. Copying an event just after its fields were stored stalls the
 //! processor for a third of a line's time (benchmarks: `collectives`, `all-to-all`).
 
-use std::ops::Range;
-
 use nonmax::{NonMaxU16, NonMaxU32};
 
-use super::route::Routes;
-use super::{Call, CallKind, End, Event, LinkLine, Lists, Pointer};
+use super::route::Route;
+use super::{Call, CallKind, Connection, End, Event, LinkLine, Lists, Pointer};
 use crate::grammar::{Captures, Field};
 use crate::types::Rank;
-use crate::types::digits::{Digits, Window};
+use crate::types::digits::{Digits, Name, Window};
 
 /// Where a `via` line has its values.
 #[derive(Debug)]
@@ -22,7 +20,52 @@ pub struct LinkFields {
     own: Digits,
     peer: Digits,
     peer_tag: Option<Digits>,
-    route: Range<u16>,
+    route: Name,
+    end_of_route: u16,
+}
+
+/// Recent routes. A job has few, and each is on thousands of lines.
+#[derive(Debug)]
+pub struct Routes(Box<[KnownRoute; ROUTE_SLOTS]>);
+
+const ROUTE_SLOTS: usize = 512;
+
+#[derive(Debug, Clone, Copy)]
+#[repr(align(64))]
+struct KnownRoute {
+    /// Of its text.
+    hash: u64,
+    /// A link with all that the route tells. Its name's place counts from the route's.
+    link: LinkLine,
+    comm: Pointer,
+}
+
+impl Default for Routes {
+    fn default() -> Self {
+        Self(Box::new([KnownRoute { hash: 0, link: LinkLine::BLANK, comm: Pointer::NIL }; ROUTE_SLOTS]))
+    }
+}
+
+impl KnownRoute {
+    #[inline(never)]
+    fn new(hash: u64, text: &[u8]) -> Option<Self> {
+        let Route { transport, name, nic, relay, gdr, shared, comm } = Route::parse(text)?;
+        let link = LinkLine {
+            connection: Connection {
+                transport,
+                relay,
+                gdr,
+                point_to_point: shared,
+                ..LinkLine::BLANK.connection
+            },
+            nic,
+            name_start: name.start as u16,
+            name_length: (name.end - name.start).try_into().ok()?,
+            route: hash as u32,
+            ..LinkLine::BLANK
+        };
+        Some(Self { hash, link, comm: comm.unwrap_or(Pointer::NIL) })
+    }
 }
 
 impl LinkFields {
@@ -44,7 +87,8 @@ impl LinkFields {
             own,
             peer,
             peer_tag: digits(tag),
-            route: route.start as u16..route.end as u16,
+            end_of_route: route.end as u16,
+            route: Name::at(route),
         })
     }
 
@@ -56,9 +100,13 @@ impl LinkFields {
         lists: &mut Lists,
         out: &mut Event,
     ) -> Option<()> {
-        let route = routes.parse(message, self.route.start.into()..self.route.end.into())?;
-        static BLANK: Event = Event::Link(LinkLine::BLANK);
-        *out = BLANK;
+        let hash = self.route.hash(0, message);
+        let route = &mut routes.0[hash as usize % ROUTE_SLOTS];
+        if route.hash != hash {
+            *route =
+                KnownRoute::new(hash, message.get(self.route.start().into()..self.end_of_route.into())?)?;
+        }
+        *out = Event::Link(route.link);
         let Event::Link(line) = out else { return None };
         let connection = &mut line.connection;
         connection.own = rank(self.own.decimal(message))?;
@@ -67,19 +115,14 @@ impl LinkFields {
         if let Some(tag) = &self.peer_tag {
             connection.peer_tag = NonMaxU32::new(tag.hexadecimal(message) as u32);
         }
-        connection.point_to_point =
-            route.shared || matches!(&self.connector, Some(index) if index.decimal(message) > 0);
-        connection.transport = route.transport;
-        connection.relay = route.relay;
-        connection.gdr = route.gdr;
+        if matches!(&self.connector, Some(index) if index.small_decimal(message) > 0) {
+            connection.point_to_point = true;
+        }
         line.channel = u16::try_from(self.channel.decimal(message)).ok()?.min(u8::MAX.into()) as u8;
-        line.nic = route.nic;
-        line.name_start = self.route.start + route.name.start as u16;
-        line.name_length = (route.name.end - route.name.start).try_into().ok()?;
-        line.route = route.hash;
-        if let Some(comm) = route.comm.filter(|&comm| comm != Pointer::NIL) {
+        line.name_start += self.route.start();
+        if route.comm != Pointer::NIL {
             line.comm = lists.comms.len().try_into().ok().and_then(NonMaxU16::new);
-            lists.comms.push(comm);
+            lists.comms.push(route.comm);
         }
         Some(())
     }
@@ -116,7 +159,7 @@ impl CallFields {
         let call = Call {
             kind: self.kind,
             count: self.count.decimal(message),
-            datatype: self.datatype.decimal(message).try_into().ok()?,
+            datatype: self.datatype.small_decimal(message).try_into().ok()?,
             reduction: decimal_or_max(&self.reduction, message).min(u8::MAX.into()) as u8,
             root: decimal_or_max(&self.root, message).min(u32::MAX.into()) as u32,
         };
@@ -129,7 +172,7 @@ impl CallFields {
 #[inline(always)]
 fn decimal_or_max(digits: &Option<Digits>, message: &Window) -> u64 {
     match digits {
-        Some(digits) => digits.decimal(message),
+        Some(digits) => digits.small_decimal(message),
         None => u64::MAX,
     }
 }

@@ -3,6 +3,10 @@
 use super::{Channels, Timings, TreePlace};
 use crate::types::Rank;
 
+/// So many fit 32 bits.
+const MOST_DIGITS: usize = 9;
+const SCALES: [f32; MOST_DIGITS + 1] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
+
 /// What is still unread of a list. Every rank prints these lists for every communicator, which makes them worth
 /// reading without a parser library (benchmark: `ranks`).
 #[derive(Clone, Copy)]
@@ -18,11 +22,12 @@ impl Rest<'_> {
 
     #[inline(always)]
     fn number(&mut self) -> Option<u32> {
-        let mut value = u64::from(self.digit()?);
+        let length = self.0.len();
+        let mut value = u32::from(self.digit()?);
         while let Some(digit) = self.digit() {
-            value = (value * 10 + u64::from(digit)).min(u64::from(u32::MAX) + 1);
+            value = value.wrapping_mul(10).wrapping_add(digit.into());
         }
-        value.try_into().ok()
+        (length - self.0.len() <= MOST_DIGITS).then_some(value)
     }
 
     #[inline(always)]
@@ -91,13 +96,17 @@ impl Rest<'_> {
     fn seconds(&mut self) -> Option<f32> {
         let whole = self.number()?;
         self.skip(b".")?;
-        let mut fraction = f32::from(self.digit()?);
-        let mut scale = 10.0;
-        while let Some(digit) = self.digit() {
-            fraction = fraction * 10.0 + f32::from(digit);
-            scale *= 10.0;
-        }
-        Some(whole as f32 + fraction / scale).filter(|seconds| seconds.is_finite())
+        let length = self.0.len();
+        let fraction = self.number()?;
+        Some(whole as f32 + fraction as f32 / SCALES[length - self.0.len()])
+    }
+
+    /// What follows a phase's name.
+    #[inline(always)]
+    fn phase(&mut self) -> Option<f32> {
+        self.skip(b" ")?;
+        let spent = self.seconds()?;
+        self.skip(b", ").or_else(|| self.skip(b")")).map(|()| spent)
     }
 }
 
@@ -126,39 +135,39 @@ pub fn trees(list: &[u8], places: &mut Vec<TreePlace>) -> Option<Rank> {
     let mut own = None;
     // NCCL cuts the line at 1,023 bytes, perhaps inside the last number.
     let whole = list.len() < 900;
-    // Most channels repeat the one before, which then needs no parsing.
-    let mut previous: Option<(&[u8], usize)> = None;
     let mut rest = Rest(list);
-    while let Some(channel) = rest.channel() {
+    let mut next_channel = rest.channel();
+    while let Some(channel) = next_channel {
         let body = rest.0;
-        let repeated =
-            previous.filter(|(text, _)| body.get(text.len()) == Some(&b' ') && starts_with(body, text));
-        let index = match repeated {
-            Some((text, index)) => {
-                rest.0 = &body[text.len()..];
-                index
+        let Some((rank, neighbours)) = rest.tree() else { break };
+        if *own.get_or_insert(rank) != rank || rest.skip(b" ").is_none() && !(whole && rest.0.is_empty()) {
+            break;
+        }
+        let body = &body[..body.len() - rest.0.len()];
+        let mut channels = Channels::one(channel);
+        // Most channels repeat the one before, which then needs no parsing.
+        loop {
+            if !rest.0.starts_with(b"[") {
+                rest.0 = rest.0.trim_ascii_start();
             }
-            None => {
-                let Some((rank, neighbours)) = rest.tree() else { break };
-                if *own.get_or_insert(rank) != rank || rest.0.first().map_or(!whole, |&next| next != b' ') {
-                    break;
+            next_channel = rest.channel();
+            match next_channel {
+                Some(channel) if rest.0.len() >= body.len() && starts_with(rest.0, body) => {
+                    channels.insert(channel);
+                    rest.0 = &rest.0[body.len()..];
                 }
-                let known = places[start..].iter().position(|place| place.neighbours == neighbours);
-                let index = known.map_or(places.len(), |known| start + known);
-                if known.is_none() {
-                    places.push(TreePlace { channels: Channels::default(), neighbours });
-                }
-                previous = Some((&body[..body.len() - rest.0.len()], index));
-                index
+                _ => break,
             }
-        };
-        places[index].channels.add(Channels::one(channel));
-        rest.0 = rest.0.trim_ascii_start();
+        }
+        match places[start..].iter_mut().find(|place| place.neighbours == neighbours) {
+            Some(known) => known.channels.add(channels),
+            None => places.push(TreePlace { channels, neighbours }),
+        }
     }
     own.filter(|&rank| rank < Rank::LIMIT).map(Rank)
 }
 
-/// Spares a call for the usual lengths. `text` is longer than `start`.
+/// Spares a call for the usual lengths. `text` is no shorter than `start`.
 #[inline(always)]
 fn starts_with(text: &[u8], start: &[u8]) -> bool {
     let text = &text[..start.len()];
@@ -182,24 +191,19 @@ pub fn timings(list: &[u8]) -> Option<Timings> {
     rest.skip(b"total ")?;
     let mut timings = Timings { total: rest.seconds()?, ..Timings::default() };
     rest.skip(b" (")?;
-    let mut expected = 0;
+    // First those in the usual order.
+    for (spent, name) in timings.phases.iter_mut().zip(Timings::PHASES) {
+        if rest.0.get(name.len()) == Some(&b' ') && starts_with(rest.0, name.as_bytes()) {
+            rest.0 = &rest.0[name.len()..];
+            *spent = rest.phase()?;
+        }
+    }
     while !rest.0.is_empty() {
-        let is_next =
-            |phase: &&str| rest.0.get(phase.len()) == Some(&b' ') && starts_with(rest.0, phase.as_bytes());
-        let (length, index) = match Timings::PHASES.get(expected).copied().filter(is_next) {
-            Some(phase) => (phase.len(), Some(expected)),
-            None => {
-                let length = rest.0.iter().position(|byte| !byte.is_ascii_alphabetic())?;
-                (length, Timings::PHASES.iter().position(|phase| *phase.as_bytes() == rest.0[..length]))
-            }
-        };
-        rest.0 = &rest.0[length..];
-        rest.skip(b" ")?;
-        let spent = rest.seconds()?;
-        rest.skip(b", ").or_else(|| rest.skip(b")"))?;
-        if let Some(index) = index {
+        let name;
+        (name, rest.0) = rest.0.split_at(rest.0.iter().position(|byte| !byte.is_ascii_alphabetic())?);
+        let spent = rest.phase()?;
+        if let Some(index) = Timings::PHASES.iter().position(|phase| phase.as_bytes() == name) {
             timings.phases[index] = spent;
-            expected = index + 1;
         }
     }
     Some(timings)

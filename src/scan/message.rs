@@ -8,7 +8,7 @@ use super::{
     ChannelCounts, Channels, CommHash, CommOrigin, Device, Event, Layout, Lifecycle, Lists, Pointer,
     RingPlace, Span, Stage, lists,
 };
-use crate::grammar::{Captures, Field, Grammar, Meaning, MessageKind, Structure, Warning};
+use crate::grammar::{Captures, Field, Grammar, Meaning, MessageKind, Numbers, Structure, Warning};
 use crate::types::digits::Window;
 use crate::types::{BusId, Rank};
 
@@ -32,13 +32,14 @@ pub fn trim_end(message: &[u8]) -> &[u8] {
 
 /// How a message becomes an event. It holds places, not values, so it fits any line of the same shape.
 #[derive(Debug)]
+#[repr(u8)]
 pub enum Reading {
     Routine,
     Unrecognised,
     Occurrence { kind: MessageKind, form: Option<u32>, cut: bool, is_known: bool },
     Link(LinkFields),
     Call(CallFields),
-    Other { kind: Structure, salvaged: bool, captures: Box<Captures> },
+    Other { kind: Structure, salvaged: bool, fields: Box<(Captures, Numbers)> },
 }
 
 impl Reading {
@@ -65,9 +66,11 @@ impl Reading {
             Some((Meaning::Structure(Structure::Operation), _)) => {
                 Self::Call(CallFields::new(captures, message)?)
             }
-            Some((Meaning::Structure(kind), salvaged)) => {
-                Self::Other { kind, salvaged, captures: Box::new(captures.clone()) }
-            }
+            Some((Meaning::Structure(kind), salvaged)) => Self::Other {
+                kind,
+                salvaged,
+                fields: Box::new((captures.clone(), captures.numbers(message))),
+            },
             None if cut || grammar.lines.is_broken_structure(message) => return None,
             None => Self::Unrecognised,
         })
@@ -77,6 +80,7 @@ impl Reading {
 /// A message, and where its template found the fields.
 pub struct Reader<'a> {
     pub captures: &'a Captures,
+    pub numbers: &'a Numbers,
     pub message: &'a [u8],
     /// From the message's start.
     pub window: &'a Window,
@@ -156,20 +160,20 @@ impl Reader<'_> {
             _ => CommOrigin::Unstated,
         };
         let (rank, nranks) = self.position()?;
-        let device = |field| self.number(field).and_then(Device::new);
         out.lifecycles.push(Lifecycle {
             stage,
             comm: self.pointer(Field::Comm)?,
             rank,
             nranks,
-            device: device(Field::Device),
-            nvml: device(Field::Nvml),
+            device: self.number(Field::Device).and_then(Device::new),
+            nvml: self.number(Field::Nvml).and_then(Device::new),
             bus: self.number(Field::Bus).filter(|_| whole).map(BusId::from_packed),
             origin,
         });
         Some(Event::Lifecycle(out.lifecycles.len() - 1))
     }
 
+    #[inline(always)]
     fn position(&self) -> Option<(Rank, u32)> {
         Some((self.rank(Field::Rank)?, self.nranks()?)).filter(|(rank, nranks)| rank.0 < *nranks)
     }
@@ -191,7 +195,7 @@ impl Reader<'_> {
 
     #[inline(always)]
     fn number<T: TryFrom<u64>>(&self, field: Field) -> Option<T> {
-        self.captures.number(field, self.window)
+        self.numbers.get(field, self.window)
     }
 
     #[inline(always)]

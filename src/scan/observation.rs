@@ -91,6 +91,18 @@ impl Channels {
         *self = Self::from_bits(self.bits() | more.bits());
     }
 
+    /// Says whether it is new. One that is not tracked always is.
+    #[inline]
+    pub fn insert(&mut self, channel: u32) -> bool {
+        if channel >= Self::LIMIT {
+            return true;
+        }
+        let (half, bit) = ((channel / u64::BITS) as usize, 1 << (channel % u64::BITS));
+        let is_new = self.0[half] & bit == 0;
+        self.0[half] |= bit;
+        is_new
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.bits() & other.bits() != 0
     }

@@ -4,7 +4,7 @@ use memchr::{memmem, memrchr_iter};
 use serde::{Deserialize, Serialize};
 
 use super::{Device, Span, ThreadId};
-use crate::types::digits::{self, Digits, Window};
+use crate::types::digits::{Digits, Name, Window};
 
 /// The longest name that NCCL prints is shorter.
 const LONGEST_HOST: usize = 255;
@@ -65,8 +65,8 @@ pub struct Prefix {
 /// Where a prefix has its numbers, counted from the start of its host.
 #[derive(Debug, Clone, Copy)]
 pub struct Ids {
-    end_of_host: u16,
-    end_of_pid: u16,
+    host: Name,
+    pid: Name,
     thread: Option<Digits>,
     device: Option<Digits>,
 }
@@ -75,8 +75,8 @@ impl Ids {
     /// Hashes of `host` and of `host:pid`.
     #[inline(always)]
     pub fn host_and_process(&self, prefix: &Window) -> (u64, u64) {
-        let host = digits::hash(0, prefix, 0..self.end_of_host.into());
-        (host, digits::hash(host, prefix, usize::from(self.end_of_host) + 1..self.end_of_pid.into()))
+        let host = self.host.hash(0, prefix);
+        (host, self.pid.hash(host, prefix))
     }
 
     #[inline(always)]
@@ -86,7 +86,7 @@ impl Ids {
 
     #[inline(always)]
     pub fn device(&self, prefix: &Window) -> Option<Device> {
-        Device::new(self.device.as_ref()?.decimal(prefix) as u32)
+        Device::new(self.device.as_ref()?.small_decimal(prefix) as u32)
     }
 }
 
@@ -97,8 +97,8 @@ impl Prefix {
             Digits::at((span.start as usize).checked_sub(self.start)?..span.end as usize - self.start)
         };
         (self.pid.start < self.pid.end).then(|| Ids {
-            end_of_host: (self.host_end - self.start) as u16,
-            end_of_pid: (self.pid.end as usize - self.start) as u16,
+            host: Name::at(0..self.host_end - self.start),
+            pid: Name::at(self.pid.start as usize - self.start..self.pid.end as usize - self.start),
             thread: digits(self.thread),
             device: digits(self.device),
         })
@@ -235,7 +235,7 @@ mod tests {
         let prefix = Prefix::read(text, 0, Mark::find(&memmem::Finder::new("NCCL "), text, 0).unwrap());
         let (host, location) =
             (&line[prefix.start..prefix.host_end], String::from_utf8_lossy(prefix.location.of(text)));
-        let (ids, window) = (prefix.ids(), digits::window_of(&text[prefix.start..]));
+        let (ids, window) = (prefix.ids(), crate::types::digits::window_of(&text[prefix.start..]));
         format!(
             "{host} {:?} {} {:?} {location}",
             str::from_utf8(prefix.pid.of(text)).unwrap().parse::<u32>().ok(),

@@ -1,7 +1,5 @@
 //! Reads what follows `via`.
 
-use std::ops::Range;
-
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while1};
 use nom::character::complete::{alphanumeric1, char, hex_digit1, u8, u32};
@@ -12,14 +10,11 @@ use nonmax::NonMaxU32;
 
 use super::{Pointer, Span};
 use crate::types::Transport;
-use crate::types::digits::{self, Window};
 
 type Parsed<'a, T> = IResult<&'a [u8], T, ()>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Route {
-    /// Of its text.
-    pub hash: u32,
     pub transport: Transport,
     /// Where the text has the network's name, or the mechanism: `IB`, `CUMEM/read`, `direct/direct`.
     pub name: Span,
@@ -32,34 +27,9 @@ pub struct Route {
     pub comm: Option<Pointer>,
 }
 
-/// Recent routes. A job has few, and each is on thousands of lines.
-#[derive(Debug)]
-pub struct Routes(Box<[Option<(u64, Route)>; SLOTS]>);
-
-const SLOTS: usize = 512;
-
-impl Default for Routes {
-    fn default() -> Self {
-        Self(Box::new([None; SLOTS]))
-    }
-}
-
-impl Routes {
-    #[inline(always)]
-    pub fn parse(&mut self, message: &Window, span: Range<usize>) -> Option<&Route> {
-        let hash = digits::hash(0, message, span.clone());
-        let slot = &mut self.0[hash as usize % SLOTS];
-        if slot.as_ref().is_none_or(|(known, _)| *known != hash) {
-            *slot = Some((hash, Route { hash: hash as u32, ..Route::parse(message.get(span)?)? }));
-        }
-        slot.as_ref().map(|(_, route)| route)
-    }
-}
-
 impl Route {
     /// Nothing unless all of `text` is a route, since a spliced line must not lose its `/GDRDMA`.
-    #[inline(never)]
-    fn parse(text: &[u8]) -> Option<Self> {
+    pub fn parse(text: &[u8]) -> Option<Self> {
         let (_, ((route, name), comm)) =
             all_consuming((alt((p2p, network, shm)), opt(rccl_tail))).parse(text).ok()?;
         let start = text.offset(name);
@@ -68,7 +38,6 @@ impl Route {
 
     fn new(transport: Transport) -> Self {
         Self {
-            hash: 0,
             transport,
             name: Span::default(),
             nic: None,

@@ -11,11 +11,11 @@ use super::cache::Scratch;
 use super::hit::Extent;
 use super::message::{Reader, Reading, trim_end};
 use super::prefix::{Ids, Mark, Prefix};
-use super::shapes::{LONGEST, Shapes};
+use super::shapes::{LONGEST, Line, Shapes};
 use super::{Event, Hit, Level, Scanned, ThreadId, Unread, fingerprint};
 use crate::grammar::{Captures, Grammar};
 use crate::input::Block;
-use crate::types::digits::{WINDOW, Window};
+use crate::types::digits::Window;
 
 /// Text next to an NCCL message is searched for other programs' messages only if it could hold one.
 const SHORTEST_GLUED_TEXT: usize = 48;
@@ -26,7 +26,7 @@ static NCCL: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder
 
 pub(super) struct Scanner<'a> {
     pub text: &'a [u8],
-    /// The same, with room for a shape or a window after any place in it.
+    /// The same, with room for a [`Line`] after any place in it.
     padded: &'a [u8],
     pub grammar: &'a Grammar,
     pub scratch: &'a mut Scratch,
@@ -68,33 +68,46 @@ impl Plan {
 /// Reads lines from `at` on while their shapes are known, and returns the first that needs more.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn known_lines(scanner: &mut Scanner<'_>, shapes: &mut Shapes, mut at: usize) -> Range<usize> {
-    let text = scanner.text;
-    let mut length = 0;
+    let (text, padded) = (scanner.text, scanner.padded);
+    let line_at = |at: usize| -> &Line { padded[at..].first_chunk().expect("the text is padded") };
+    let mut last = None;
     while at < text.len() {
-        // Ranks print in step, so a line is often as long as the last. No shape admits a line ending.
-        let ends_after = |length: usize| text.get(at + length) == Some(&b'\n');
-        let mut guess = if ends_after(length) {
-            Some(length)
-        } else {
-            shapes.after(length).filter(|&next| ends_after(next))
-        };
+        let length = memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at);
+        if length == 0 {
+            scanner.out.line_feeds += u32::from(text[at] == b'\n');
+            at += 1;
+            continue;
+        }
+        let mut line = line_at(at);
+        let Some(mut id) = shapes.find(line, length) else { return at..at + length };
+        last.inspect(|&last| shapes.note_succession(last, id));
+        let mut shape = shapes.get(id);
         loop {
-            let own = guess.unwrap_or_else(|| memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at));
-            let is_read = own == 0
-                || match shapes.find(&scanner.padded[at..], own) {
-                    Some(plan) => scanner.add(at, plan),
-                    None => false,
-                };
-            if is_read {
-                shapes.note_succession(length, own);
-                length = own;
+            let Plan { host, message, .. } = &shape.plan;
+            let window = |at: usize| line[at % LONGEST..].first_chunk().expect("a line has room for it");
+            if !scanner.add(at, &shape.plan, window(host.start), window(message.start)) {
+                return at..at + shape.length;
+            }
+            let ending = line[shape.length % LONGEST];
+            at += shape.length + 1;
+            if at > text.len() {
+                return at..at;
+            }
+            scanner.out.line_feeds += u32::from(ending == b'\n');
+            line = line_at(at);
+            // Ranks print in step, so a line is often like the last, or like the one that followed that before.
+            if !shape.is_line(line) {
+                last = Some(id);
+                id = shape.successor;
+                shape = shapes.get(id);
+                if !shape.is_line(line) {
+                    break;
+                }
+            }
+            if at + shape.length >= text.len() {
                 break;
-            } else if guess.take().is_none() {
-                return at..at + own;
             }
         }
-        scanner.out.line_feeds += u32::from(text.get(at + length) == Some(&b'\n'));
-        at += length + 1;
     }
     at..at
 }
@@ -107,7 +120,7 @@ impl<'a> Scanner<'a> {
         out: &'a mut Scanned,
     ) -> Self {
         let length = block.bytes().len();
-        let padded = block.padded(LONGEST.max(WINDOW));
+        let padded = block.padded(size_of::<Line>());
         Self { text: &padded[..length], padded, grammar, scratch, out, captures: Captures::default() }
     }
 
@@ -134,18 +147,11 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Adds a hit, if the values of the line at `line_start` make sense. The windows start at its host and its message.
     #[inline(always)]
-    fn window(&self, at: usize) -> &'a Window {
-        self.padded[at..].first_chunk().expect("the text is padded")
-    }
-
-    /// Adds a hit, if the values of the line at `line_start` make sense.
-    #[inline(always)]
-    fn add(&mut self, line_start: usize, plan: &Plan) -> bool {
+    fn add(&mut self, line_start: usize, plan: &Plan, prefix: &Window, window: &Window) -> bool {
         let start = line_start + plan.host.start;
-        let prefix = self.window(start);
-        let message = line_start + plan.message.start..line_start + plan.message.end;
-        let window = self.window(message.start);
+        let message = || &self.text[line_start + plan.message.start..line_start + plan.message.end];
         let Scanned { hits, nameless, lists, line_feeds, .. } = &mut *self.out;
         let (hits, process, thread, device) = match &plan.ids {
             Some(ids) => {
@@ -165,11 +171,11 @@ impl<'a> Scanner<'a> {
             Reading::Link(ref fields) => fields.read(window, &mut self.scratch.routes, lists, event),
             Reading::Call(ref fields) => fields.read(window, event),
             Reading::Occurrence { kind, form, cut, .. } => {
-                *event = Event::Occurrence { kind, form, cut, fingerprint: fingerprint(&self.text[message]) };
+                *event = Event::Occurrence { kind, form, cut, fingerprint: fingerprint(message()) };
                 Some(())
             }
-            Reading::Other { kind, salvaged, ref captures } => {
-                let reader = Reader { captures, message: &self.text[message], window };
+            Reading::Other { kind, salvaged, ref fields } => {
+                let reader = Reader { captures: &fields.0, numbers: &fields.1, message: message(), window };
                 reader.read(kind, salvaged, lists, event)
             }
         };
@@ -268,6 +274,8 @@ impl<'a> Scanner<'a> {
     /// Keeps one copy of [`Self::add`] for the lines that are parsed in full.
     #[inline(never)]
     fn add_slowly(&mut self, line_start: usize, plan: &Plan) -> bool {
-        self.add(line_start, plan)
+        let padded = self.padded;
+        let window = |at: usize| padded[line_start + at..].first_chunk().expect("the text is padded");
+        self.add(line_start, plan, window(plan.host.start), window(plan.message.start))
     }
 }

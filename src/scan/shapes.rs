@@ -8,9 +8,12 @@ use std::ops::Range;
 
 use super::scanner::Plan;
 use crate::grammar::Captures;
+use crate::types::digits::WINDOW;
 
 const LANES: usize = 32;
 pub const LONGEST: usize = 1024;
+/// The text from a line's start on, with room for a window at any place in the line.
+pub type Line = [u8; LONGEST + WINDOW];
 /// Shapes kept for each length.
 const WAYS: usize = 24;
 
@@ -29,70 +32,81 @@ struct Sample {
     mask: u64,
 }
 
-/// One whole, undamaged line. Its samples rule most other lines out without a look at the rest.
+/// A shape among those of its length. Its samples rule most other lines out without a look at the rest.
 #[derive(Debug)]
 struct Way {
     /// The start of the message, which stands at `message`, and the end of the line.
     samples: [Sample; 2],
-    message: usize,
-    shape: Box<Shape>,
+    message: u32,
+    shape: ShapeId,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ShapeId(u32);
+
+/// One whole, undamaged line.
 #[derive(Debug)]
-struct Shape {
+pub struct Shape {
+    pub length: usize,
     /// The last admits anything beyond the line's end.
     chunks: Vec<Chunk>,
-    plan: Plan,
+    /// The other shape that last followed it.
+    pub successor: ShapeId,
+    pub plan: Plan,
 }
 
 #[derive(Debug)]
 pub struct Shapes {
+    all: Vec<Shape>,
     by_length: Box<[Vec<Way>; LONGEST]>,
-    /// For each length, the other length that last followed it.
-    successors: Box<[u16; LONGEST]>,
 }
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self { by_length: Box::new([const { Vec::new() }; LONGEST]), successors: Box::new([0; LONGEST]) }
+        Self { all: Vec::new(), by_length: Box::new([const { Vec::new() }; LONGEST]) }
     }
 }
 
 impl Shapes {
     #[inline(always)]
-    pub fn after(&self, length: usize) -> Option<usize> {
-        self.successors.get(length).map(|&next| next.into())
+    pub fn get(&self, ShapeId(index): ShapeId) -> &Shape {
+        &self.all[index as usize]
     }
 
     #[inline(always)]
-    pub fn note_succession(&mut self, length: usize, next: usize) {
-        if length != next {
-            self.successors[length % LONGEST] = next as u16;
-        }
+    pub fn note_succession(&mut self, ShapeId(index): ShapeId, next: ShapeId) {
+        self.all[index as usize].successor = next;
     }
 
-    /// The line is the first `length` bytes of `padded`, which has at least [`LONGEST`].
+    /// The line is the first `length` bytes.
     #[inline(always)]
-    pub fn find(&mut self, padded: &[u8], length: usize) -> Option<&Plan> {
+    pub fn find(&mut self, line: &Line, length: usize) -> Option<ShapeId> {
         let ways = self.by_length.get_mut(length)?;
-        let line = padded.first_chunk()?;
         let mut place = 0;
-        while !ways.get(place)?.admits(line, length) {
+        while !(ways.get(place)?.may_admit(line, length)
+            && self.all[ways[place].shape.0 as usize].admits(line))
+        {
             place += 1;
         }
+        let found = ways[place].shape;
         // Shapes in use move to the front, and `learn` drops the last.
         if place > 3 {
             ways[..=place].rotate_right(1);
-            place = 0;
         }
-        Some(&ways[place].shape.plan)
+        Some(found)
     }
 
     pub fn learn(&mut self, line: &[u8], plan: Plan, captures: &Captures) {
         if !(LANES..LONGEST).contains(&line.len()) {
             return;
         }
-        let mut chunks: Vec<_> = line.chunks(LANES).map(Chunk::like).collect();
+        let ways = &mut self.by_length[line.len()];
+        let dropped = ways.drain(ways.len().min(WAYS - 1)..).next().map(|way| way.shape);
+        let mut chunks =
+            dropped.map_or_else(Vec::new, |id| std::mem::take(&mut self.all[id.0 as usize].chunks));
+        chunks.clear();
+        chunks.reserve_exact(line.len().div_ceil(LANES));
+        chunks.extend(line.chunks(LANES).map(Chunk::like));
         let mut widen = |range: Range<usize>, letters: u8| {
             for at in range.filter(|&at| line[at].is_ascii_digit() || line[at].wrapping_sub(b'a') < letters) {
                 let (Chunk { first, reach }, lane) = (&mut chunks[at / LANES], at % LANES);
@@ -143,9 +157,13 @@ impl Shapes {
         };
         let message = message.start.min(line.len() - 8);
         let samples = [message, line.len() - 8].map(sample);
-        let ways = &mut self.by_length[line.len()];
-        ways.truncate(WAYS - 1);
-        ways.insert(0, Way { samples, message, shape: Box::new(Shape { chunks, plan }) });
+        let id = dropped.unwrap_or(ShapeId(self.all.len() as u32));
+        ways.insert(0, Way { samples, message: message as u32, shape: id });
+        let shape = Shape { length: line.len(), chunks, successor: id, plan };
+        match self.all.get_mut(id.0 as usize) {
+            Some(place) => *place = shape,
+            None => self.all.push(shape),
+        }
     }
 }
 
@@ -165,18 +183,26 @@ impl Chunk {
 
 impl Way {
     #[inline(always)]
-    fn admits(&self, line: &[u8; LONGEST], length: usize) -> bool {
+    fn may_admit(&self, line: &Line, length: usize) -> bool {
         let differences = |at: usize, Sample { bits, mask }: Sample| {
-            line[at.min(LONGEST - 8)..]
-                .first_chunk()
-                .map_or(0, |&bytes| u64::from_le_bytes(bytes) & mask ^ bits)
+            line[at % LONGEST..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes) & mask ^ bits)
         };
-        if differences(self.message, self.samples[0]) | differences(length - 8, self.samples[1]) != 0 {
-            return false;
-        }
+        differences(self.message as usize, self.samples[0]) | differences(length - 8, self.samples[1]) == 0
+    }
+}
+
+impl Shape {
+    /// Whether `line` has this shape, and a line feed after it. No shape admits a line ending.
+    #[inline(always)]
+    pub fn is_line(&self, line: &Line) -> bool {
+        line[self.length % LONGEST] == b'\n' && self.admits(line)
+    }
+
+    #[inline(always)]
+    fn admits(&self, line: &Line) -> bool {
         // Written without branches, so that the compiler vectorizes it on any processor.
         let mut excess = [0; LANES];
-        for (chunk, bytes) in self.shape.chunks.iter().zip(line.as_chunks::<LANES>().0) {
+        for (chunk, bytes) in self.chunks.iter().zip(line.as_chunks::<LANES>().0) {
             for lane in 0..LANES {
                 let first =
                     bytes[lane].wrapping_sub(chunk.first[0][lane]).saturating_sub(chunk.reach[0][lane]);

@@ -11,7 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::foreign::{ForeignIndex, Sink};
 use super::pasted::Tail;
-use super::shard::{Note, PlacedBlock, Shard};
+use super::process::PlacedBlock;
+use super::shard::{Note, Shard};
 use super::store::{Shared, Store, lock, quotable};
 use super::{InputLog, Position, ProcessLog, Quote, Reject, Summary, Texts};
 use crate::grammar::Grammar;

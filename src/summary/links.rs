@@ -1,9 +1,9 @@
 //! Adds a `via` line to its process's steps.
 
 use super::peer_links::SharedRoute;
-use super::process::{MERGE_WINDOW, ProcessFold};
+use super::process::{MERGE_WINDOW, ProcessFold, ProcessState};
 use super::store::Writer;
-use super::{LinkRecord, PeerLinks, Purpose, Quote, Step, StepKind, TextId};
+use super::{LinkRecord, PeerLinks, ProcessLog, Purpose, Quote, Step, StepKind, TextId};
 use crate::scan::{Channels, Hit, LinkLine, Lists, Pointer, ThreadId};
 use crate::types::Transport;
 
@@ -12,33 +12,57 @@ const WHOLE_PEER_LINKS: u8 = 64;
 /// How many threads may be making such links at once.
 const THREADS_AT_ONCE: usize = 16;
 
+impl ProcessState {
+    /// The communicator that a link is likely to be for.
+    #[inline(always)]
+    fn hint(&self, line: &LinkLine, lists: &Lists) -> Pointer {
+        line.comm(lists).or(self.last_call.map(|(comm, _)| comm)).unwrap_or(Pointer::NIL)
+    }
+
+    #[inline(always)]
+    fn keeps_only_peer(&self, line: &LinkLine) -> bool {
+        is_of_many(line) && self.whole_peer_links == WHOLE_PEER_LINKS && PeerLinks::can_hold(line.channel)
+    }
+}
+
+impl ProcessLog {
+    /// Adds the line's channel to a step that has the same link, and says whether there is one.
+    #[inline(always)]
+    pub(super) fn merge_link(
+        &mut self,
+        state: &ProcessState,
+        thread: ThreadId,
+        line: &LinkLine,
+        lists: &Lists,
+    ) -> bool {
+        !state.keeps_only_peer(line)
+            && self.merge(state, thread, line.channel.into(), |step| match step {
+                StepKind::Link(known)
+                    if known.connection == line.connection
+                        && known.nic == line.nic
+                        && known.purpose == Purpose::Unstated
+                        && known.hint == state.hint(line, lists) =>
+                {
+                    Some(&mut known.channels)
+                }
+                _ => None,
+            })
+    }
+}
+
 impl ProcessFold<'_, '_> {
     #[inline(always)]
     pub fn link(&mut self, hit: &Hit, line: &LinkLine, lists: &Lists) {
-        let LinkLine { connection, channel, nic, .. } = line;
-        let hint = line.comm(lists).or(self.state.last_call.map(|(comm, _)| comm)).unwrap_or(Pointer::NIL);
-        let is_of_many = connection.point_to_point && connection.transport == Transport::Net;
-        if is_of_many && self.state.whole_peer_links == WHOLE_PEER_LINKS && PeerLinks::can_hold(*channel) {
+        let hint = self.state.hint(line, lists);
+        if self.state.keeps_only_peer(line) {
             return self.peer_link(hit, line, hint);
         }
-        let merged = self.merge(hit.thread, (*channel).into(), |step| match step {
-            StepKind::Link(known)
-                if known.connection == *connection
-                    && (known.nic, known.hint) == (*nic, hint)
-                    && known.purpose == Purpose::Unstated =>
-            {
-                Some(&mut known.channels)
-            }
-            _ => None,
-        });
-        if !merged {
-            let count = &mut self.state.whole_peer_links;
-            *count = WHOLE_PEER_LINKS.min(*count + u8::from(is_of_many));
-            let message = hit.message().of(self.text);
-            let link = record(self.writer, message, line, hint);
-            let message = self.writer.add_variant(message);
-            self.push(hit, message, StepKind::Link(link));
-        }
+        let count = &mut self.state.whole_peer_links;
+        *count = WHOLE_PEER_LINKS.min(*count + u8::from(is_of_many(line)));
+        let message = hit.message().of(self.text);
+        let link = record(self.writer, message, line, hint);
+        let message = self.writer.add_variant(message);
+        self.push(hit, message, StepKind::Link(link));
     }
 
     #[inline(always)]
@@ -86,6 +110,11 @@ impl ProcessFold<'_, '_> {
             }
         }
     }
+}
+
+#[inline(always)]
+fn is_of_many(line: &LinkLine) -> bool {
+    line.connection.point_to_point && line.connection.transport == Transport::Net
 }
 
 fn record(writer: &mut Writer<'_>, message: &[u8], line: &LinkLine, hint: Pointer) -> LinkRecord {

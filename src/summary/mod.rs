@@ -8,6 +8,7 @@ mod awaited;
 mod calls;
 mod fold;
 mod foreign;
+mod index_by_hash;
 mod init;
 mod links;
 mod merge;

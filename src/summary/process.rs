@@ -6,13 +6,19 @@ use super::prints::OpenPrints;
 use super::store::{NcclMessage, Writer};
 use super::{CallLog, Occurrence, Offset, Position, ProcessLog, Quote, Step, StepKind, TextId};
 use crate::grammar::MessageKind;
-use crate::scan::{Channels, Device, Event, Hit, Level, Lists, Pointer, ThreadId, fingerprint};
+use crate::scan::{Channels, Device, Event, Hit, Level, Lists, Pointer, Scanned, ThreadId, fingerprint};
 use crate::types::{Time, TimeOfDay};
 
 /// How many of a process's latest steps a line may be merged into. A ring or a tree has few peers, and send
 /// and receive calls connect peer by peer, so looking further finds nothing.
 pub(super) const MERGE_WINDOW: usize = 48;
 const MOST_STEPS: usize = 1 << 22;
+
+/// A block, and where it starts.
+pub(super) struct PlacedBlock<'a> {
+    pub scanned: &'a Scanned,
+    pub start: Position,
+}
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct ProcessState {
@@ -37,7 +43,7 @@ pub(super) struct ProcessFold<'a, 'w> {
 }
 
 impl ProcessFold<'_, '_> {
-    /// For a line of trouble, returns the index of its occurrence.
+    /// The hit is one that [`ProcessLog::absorb`] left. For a line of trouble, returns the index of its occurrence.
     #[inline(always)]
     pub fn add(&mut self, hit: &Hit, lists: &Lists) -> Option<usize> {
         match hit.event {
@@ -66,15 +72,19 @@ impl ProcessFold<'_, '_> {
         let location = hit.location().of(self.text);
         let hash = if location.is_empty() { of_message } else { of_message ^ fingerprint(location) };
         let fingerprint = hash as u32;
-        let mut room = kind.variants_kept();
-        for (index, known) in
-            self.log.occurrences.iter_mut().enumerate().filter(|(_, known)| known.kind == kind)
+        let occurrences = &mut self.log.occurrences;
+        // What comes again is more often late than from the process's start.
+        let of_kind = || occurrences.iter().enumerate().rev().filter(|(_, known)| known.kind == kind);
+        let mut variants = 0;
+        let same = of_kind().find(|(_, known)| {
+            variants += 1;
+            (known.fingerprint, known.device) == (fingerprint, hit.device)
+        });
+        if let Some((index, _)) =
+            same.or_else(|| (variants >= kind.variants_kept()).then(|| of_kind().next())?)
         {
-            room -= 1;
-            if (known.fingerprint, known.device) == (fingerprint, hit.device) || room == 0 {
-                known.repeat_at(self.at);
-                return index;
-            }
+            occurrences[index].repeat_at(self.at);
+            return index;
         }
         let level = hit.extent.level;
         let said =
@@ -96,29 +106,6 @@ impl ProcessFold<'_, '_> {
             fingerprint,
         });
         occurrences.len() - 1
-    }
-
-    /// Adds `channel` to the latest step of this thread and phase that `same` picks. A step that already
-    /// has the channel is another communicator's.
-    #[inline(always)]
-    pub fn merge(
-        &mut self,
-        thread: ThreadId,
-        channel: u32,
-        same: impl Fn(&mut StepKind) -> Option<&mut Channels>,
-    ) -> bool {
-        let steps = &mut self.log.steps;
-        let start = steps.len().saturating_sub(MERGE_WINDOW).max(self.state.phase_start as usize);
-        for step in steps[start..].iter_mut().rev() {
-            if step.thread == thread
-                && let Some(channels) = same(&mut step.what)
-            {
-                let is_new = !channels.contains(channel);
-                channels.add(Channels::one(channel));
-                return is_new;
-            }
-        }
-        false
     }
 
     /// Finds the step that gathers the calls on `comm`.
@@ -179,9 +166,46 @@ impl ProcessFold<'_, '_> {
 }
 
 impl ProcessLog {
+    /// Adds a hit if that takes no more than a change to a step, and says whether it does. Most lines are such.
+    #[inline(always)]
+    pub(super) fn absorb(&mut self, state: &ProcessState, hit: &Hit, block: &PlacedBlock<'_>) -> bool {
+        match hit.event {
+            Event::Link(ref line) => self.merge_link(state, hit.thread, line, &block.scanned.lists),
+            Event::Routine => true,
+            Event::Call { .. } => self.add_call(
+                state,
+                hit,
+                block.start.line.saturating_add(hit.line),
+                block.scanned.block.bytes(),
+            ),
+            _ => false,
+        }
+    }
+
+    /// Adds `channel` to the latest step of this thread and phase that `same` picks. A step that already
+    /// has the channel is another communicator's.
+    #[inline(always)]
+    pub(super) fn merge(
+        &mut self,
+        state: &ProcessState,
+        thread: ThreadId,
+        channel: u32,
+        same: impl Fn(&mut StepKind) -> Option<&mut Channels>,
+    ) -> bool {
+        let start = self.steps.len().saturating_sub(MERGE_WINDOW).max(state.phase_start as usize);
+        for step in self.steps[start..].iter_mut().rev() {
+            if let Some(channels) = same(&mut step.what)
+                && step.thread == thread
+            {
+                return channels.insert(channel);
+            }
+        }
+        false
+    }
+
     /// Adds a hit if it is a call on the communicator last called, and says whether it is.
     #[inline(always)]
-    pub(super) fn add_call(&mut self, state: &ProcessState, hit: &Hit, line: u32, text: &[u8]) -> bool {
+    fn add_call(&mut self, state: &ProcessState, hit: &Hit, line: u32, text: &[u8]) -> bool {
         let Event::Call { comm, ref call, .. } = hit.event else { return false };
         let Some((_, step)) = state.last_call.filter(|&(last, _)| last == comm) else { return false };
         if let Some(Step { what: StepKind::Calls(log), .. }) = self.steps.get_mut(step as usize) {

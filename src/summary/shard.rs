@@ -1,22 +1,19 @@
 //! Folds the lines of the processes on a share of the hosts.
 
-use hashbrown::HashTable;
 use rustc_hash::FxHashMap;
 
 use super::aftermath::{Aftermath, OfProcess};
+use super::index_by_hash::IndexByHash;
 use super::prints::OpenPrints;
-use super::process::{ProcessFold, ProcessState};
+use super::process::{PlacedBlock, ProcessFold, ProcessState};
 use super::store::{OwnTexts, Shared, Writer};
 use super::{InputLog, Position, ProcessLog};
 use crate::grammar::MessageKind;
-use crate::scan::{Event, Hit, Label, Level, Pointer, Scanned};
+use crate::scan::{Event, Hit, Label, Level, Pointer};
 use crate::types::Time;
 
-/// A block, and where it starts.
-pub(super) struct PlacedBlock<'a> {
-    pub scanned: &'a Scanned,
-    pub start: Position,
-}
+/// The index of a process that has not been seen.
+const UNKNOWN: u32 = u32::MAX;
 
 /// A line that matters to the text around it: a process's first, or else one of trouble.
 #[derive(Debug, Clone, Copy)]
@@ -34,7 +31,7 @@ pub(super) struct Shard {
     pub notes: Vec<Note>,
     inputs: FxHashMap<u32, Processes>,
     /// The process of each hit of the block in hand.
-    found: Vec<Option<u32>>,
+    found: Vec<u32>,
     /// The block, the hit and its place, if it cannot go on without knowing of the other shards' restarts.
     waiting: Option<(usize, usize, Position)>,
 }
@@ -42,8 +39,8 @@ pub(super) struct Shard {
 /// The shard's processes in one input.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Processes {
-    /// Indices of the latest process with each host and pid, with their hashes.
-    known: HashTable<(u64, u32)>,
+    /// The index of the latest process with each host and pid.
+    known: IndexByHash,
     logs: Vec<ProcessLog>,
     states: Vec<ProcessState>,
     /// The step that gathers a process's calls on a communicator.
@@ -86,26 +83,27 @@ impl Shard {
         mut last_restart: Option<Option<Position>>,
     ) {
         let mut writer = Writer { shared, own: &mut self.texts };
-        for (block, PlacedBlock { scanned, start }) in blocks.iter().enumerate().skip(first_block) {
+        for (block, placed) in blocks.iter().enumerate().skip(first_block) {
+            let PlacedBlock { scanned, start } = placed;
             let text = scanned.block.bytes();
             let processes = self.inputs.entry(start.input()).or_default();
-            let skipped = std::mem::take(&mut first_hit);
-            let hits = &scanned.hits[self.number][skipped..];
+            let hits = &scanned.hits[self.number][..];
+            let mut index = std::mem::take(&mut first_hit);
             // In a loop of their own, the lookups wait for memory side by side (benchmark: `most ranks`).
             self.found.clear();
-            self.found.extend(hits.iter().map(|hit| processes.find(hit)));
-            let restarts = processes.restarts.len();
-            for (index, (hit, &found)) in (skipped..).zip(hits.iter().zip(&self.found)) {
+            self.found.extend(hits.iter().map(|hit| processes.known.get(hit.process).unwrap_or(UNKNOWN)));
+            loop {
+                index += processes.absorb(&hits[index..], &self.found[index..], placed);
+                let Some(hit) = hits.get(index) else { break };
                 let at = start.after(hit.line, hit.start);
-                // A restart in this block may have given the id to another process.
-                let found = if processes.restarts.len() == restarts { found } else { None };
-                let mut process = match found.or_else(|| processes.find(hit)) {
-                    Some(process) => process,
-                    None => {
+                if self.found[index] == UNKNOWN {
+                    self.found[index] = processes.known.get(hit.process).unwrap_or_else(|| {
                         self.notes.push(Note { block, at, trouble: None });
                         processes.add(hit, at, text, &mut writer)
-                    }
-                };
+                    });
+                    continue;
+                }
+                let mut process = self.found[index];
                 if let Event::Occurrence { kind, .. } = hit.event
                     && kind.is_once_per_process()
                 {
@@ -114,22 +112,22 @@ impl Shard {
                         Some(false) => {}
                         Some(true) => {
                             self.notes.push(Note { block, at, trouble: None });
-                            process = processes.reincarnate(hit, at, process);
+                            let old = process;
+                            process = processes.reincarnate(hit, at, old);
+                            self.found
+                                .iter_mut()
+                                .for_each(|found| *found = if *found == old { process } else { *found });
                         }
                     }
                 }
                 let log = &mut processes.logs[process as usize];
                 log.lines += 1;
-                let state = &mut processes.states[process as usize];
-                if matches!(hit.event, Event::Routine) || log.add_call(state, hit, at.line, text) {
-                    continue;
-                }
                 let mut fold = ProcessFold {
                     writer: &mut writer,
                     call_steps: &mut processes.call_steps,
                     prints: &mut processes.prints,
                     log,
-                    state,
+                    state: &mut processes.states[process as usize],
                     process,
                     at,
                     text,
@@ -142,6 +140,7 @@ impl Shard {
                         trouble: Some((kept, hit.extent.level == Level::Warn)),
                     });
                 }
+                index += 1;
             }
         }
     }
@@ -164,9 +163,18 @@ impl Shard {
 }
 
 impl Processes {
+    /// Returns how many hits in a row [`ProcessLog::absorb`] takes. `found` are their processes.
     #[inline(always)]
-    fn find(&self, hit: &Hit) -> Option<u32> {
-        self.known.find(hit.process, |&(other, _)| other == hit.process).map(|&(_, process)| process)
+    fn absorb(&mut self, hits: &[Hit], found: &[u32], block: &PlacedBlock<'_>) -> usize {
+        let logs = &mut self.logs[..];
+        let states = &self.states[..logs.len()];
+        let is_absorbed = |&(hit, &process): &(&Hit, &u32)| {
+            let Some(log) = logs.get_mut(process as usize) else { return false };
+            let is_absorbed = log.absorb(&states[process as usize], hit, block);
+            log.lines += u64::from(is_absorbed);
+            is_absorbed
+        };
+        hits.iter().zip(found).take_while(is_absorbed).count()
     }
 
     #[inline(never)]
@@ -184,7 +192,7 @@ impl Processes {
             steps: Vec::new(),
         });
         self.states.push(ProcessState::default());
-        self.known.insert_unique(hit.process, (hit.process, index), |&(hash, _)| hash);
+        self.known.set(hit.process, index);
         index
     }
 
@@ -205,9 +213,7 @@ impl Processes {
         });
         self.states.push(ProcessState::default());
         self.restarts.push(at);
-        if let Some(entry) = self.known.find_mut(hit.process, |&(_, index)| index == old) {
-            entry.1 = new;
-        }
+        self.known.set(hit.process, new);
         new
     }
 }

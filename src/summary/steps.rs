@@ -51,7 +51,7 @@ impl ProcessFold<'_, '_> {
             }
             Event::RingList { channel, ranks } => {
                 let ranks = ranks.of(&lists.ranks);
-                let is_merged = self.merge(hit.thread, channel, |what| match what {
+                let is_merged = self.log.merge(self.state, hit.thread, channel, |what| match what {
                     StepKind::RingList { channels, ranks: known } if **known == *ranks => Some(channels),
                     _ => None,
                 });
@@ -66,13 +66,15 @@ impl ProcessFold<'_, '_> {
             }
             Event::RingPlace(rank, place) => {
                 let is_merged =
-                    self.merge(hit.thread, place.channels.end().saturating_sub(1), |what| match what {
-                        StepKind::RingPlace(_, known)
-                            if (known.previous, known.next) == (place.previous, place.next) =>
-                        {
-                            Some(&mut known.channels)
+                    self.log.merge(self.state, hit.thread, place.channels.end().saturating_sub(1), |what| {
+                        match what {
+                            StepKind::RingPlace(_, known)
+                                if (known.previous, known.next) == (place.previous, place.next) =>
+                            {
+                                Some(&mut known.channels)
+                            }
+                            _ => None,
                         }
-                        _ => None,
                     });
                 if !is_merged {
                     self.push(hit, TextId::EMPTY, StepKind::RingPlace(rank, place));

@@ -19,6 +19,7 @@ const VARIANT_HEADER_BYTES: usize = 1 + size_of::<TextId>();
 const LONGEST_VARIANT: usize = 255;
 /// Reading a variant goes through all before it, so after so many a text is stored whole again.
 const LONGEST_CHAIN: u8 = 32;
+const MOST_CHANGES: usize = LONGEST_VARIANT / 4;
 const LANES: usize = 16;
 
 /// An entry's chunk, above its place in that.
@@ -87,18 +88,24 @@ impl TextWriter {
             text: bytes.into(),
             steps: LONGEST_CHAIN,
         });
-        let mut changes = [[0; 2]; LONGEST_VARIANT / 4];
-        let count = differences(&latest.text, bytes, &mut changes[..bytes.len() / 4]);
-        (latest.id, latest.steps) = match count.filter(|_| latest.steps < LONGEST_CHAIN) {
+        let mut entry = [0; VARIANT_HEADER_BYTES + 2 * MOST_CHANGES];
+        let (lead, changes) = entry.split_at_mut(VARIANT_HEADER_BYTES);
+        let count = (latest.steps < LONGEST_CHAIN)
+            .then(|| catch_up(&mut latest.text, bytes, changes.as_chunks_mut().0))
+            .flatten();
+        (latest.id, latest.steps) = match count.filter(|&count| count <= bytes.len() / 4) {
             Some(0) => return latest.id,
             Some(count) => {
-                let [a, b, c, d] = latest.id.0.get().to_le_bytes();
-                let header: [_; VARIANT_HEADER_BYTES] = [2 * count as u8 + 1, a, b, c, d];
-                (push(&mut self.chunks, header, changes[..count].as_flattened(), reserve), latest.steps + 1)
+                lead[0] = 2 * count as u8 + 1;
+                lead[1..].copy_from_slice(&latest.id.0.get().to_le_bytes());
+                let entry = &entry[..VARIANT_HEADER_BYTES + 2 * count];
+                (push(&mut self.chunks, [], entry, reserve), latest.steps + 1)
             }
-            None => (push(&mut self.chunks, header(bytes), bytes, reserve), 0),
+            None => {
+                latest.text.copy_from_slice(bytes);
+                (push(&mut self.chunks, header(bytes), bytes, reserve), 0)
+            }
         };
-        latest.text.copy_from_slice(bytes);
         latest.id
     }
 }
@@ -226,30 +233,28 @@ fn append<const N: usize>(chunk: &mut Vec<u8>, number: usize, header: [u8; N], b
     TextId(id)
 }
 
-/// Lists where `text` differs from `earlier` of the same length, and returns in how many places, if the list has
-/// room for them. They have at least [`LANES`] bytes.
-#[inline]
-fn differences(earlier: &[u8], text: &[u8], list: &mut [[u8; 2]]) -> Option<usize> {
-    let unlike = |a: &[u8], b: &[u8]| {
-        let [a, b] = [a, b].map(|bytes| u8x16::new(bytes.first_chunk().copied().unwrap_or_default()));
-        u64::from(!a.cmp_eq(b).move_mask() as u16)
-    };
-    let last = text.len() - LANES;
+/// Makes `earlier` equal to `text`, lists the changes, and returns how many they are, unless the list is too short.
+/// Both have the same length, of at least [`LANES`] bytes.
+#[inline(always)]
+fn catch_up(earlier: &mut [u8], text: &[u8], list: &mut [[u8; 2]]) -> Option<usize> {
     let mut count = 0;
-    for start in (0..text.len()).step_by(u64::BITS as usize) {
-        let mut bits = 0;
-        for shift in (0..(text.len() - start).min(u64::BITS as usize)).step_by(LANES) {
-            // The last lanes overlap those before them.
-            let at = last.min(start + shift);
-            bits |= unlike(&earlier[at..], &text[at..]) >> (start + shift - at) << shift;
-        }
-        while bits != 0 {
-            let place = start + bits.trailing_zeros() as usize;
-            bits &= bits - 1;
-            *list.get_mut(count)? = [place as u8, text[place]];
+    let mut compare = |start: usize, earlier: &mut [u8; LANES], text: &[u8; LANES]| {
+        let mut unlike = !u8x16::new(*earlier).cmp_eq(u8x16::new(*text)).move_mask() as u16;
+        *earlier = *text;
+        while unlike != 0 {
+            let lane = unlike.trailing_zeros() as usize % LANES;
+            unlike &= unlike - 1;
+            *list.get_mut(count)? = [(start + lane) as u8, text[lane]];
             count += 1;
         }
+        Some(())
+    };
+    for (number, (earlier, text)) in earlier.as_chunks_mut().0.iter_mut().zip(text.as_chunks().0).enumerate()
+    {
+        compare(number * LANES, earlier, text)?;
     }
+    // Where the last lanes overlap those before them, the texts are equal by now.
+    compare(text.len() - LANES, earlier.last_chunk_mut()?, text.last_chunk()?)?;
     Some(count)
 }
 

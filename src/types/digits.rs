@@ -12,7 +12,7 @@ pub const WINDOW: usize = REACH + 16;
 pub type Window = [u8; WINDOW];
 
 #[inline(always)]
-pub fn word(window: &Window, at: usize) -> u64 {
+fn word(window: &Window, at: usize) -> u64 {
     window[at % REACH..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
 }
 
@@ -42,23 +42,33 @@ impl Digits {
     /// For 1 to 19 decimal digits.
     #[inline(always)]
     pub fn decimal(&self, window: &Window) -> u64 {
-        let last = word(window, self.at.into());
-        if self.spare == 56 {
-            return last & 0xf;
+        let digits = word(window, self.at.into()).wrapping_shl(self.spare.into());
+        if self.spare >= 32 {
+            let pairs = ((digits >> 32) as u32 & 0x0f0f_0f0f).wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff;
+            return (pairs.wrapping_mul(100 << 16 | 1) >> 16).into();
         } else if self.more > 0 {
             let end = usize::from(self.at) + 8;
             return long_decimal(&window[end - 8 - usize::from(self.more)..end]);
         }
-        let digits = last.wrapping_shl(self.spare.into()) & 0x0f0f_0f0f_0f0f_0f0f;
-        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+        let pairs = (digits & 0x0f0f_0f0f_0f0f_0f0f).wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
         let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
         fours.wrapping_mul(10_000 << 32 | 1) >> 32
+    }
+
+    /// The same, where one digit is usual.
+    #[inline(always)]
+    pub fn small_decimal(&self, window: &Window) -> u64 {
+        if self.spare == 56 { word(window, self.at.into()) & 0xf } else { self.decimal(window) }
     }
 
     /// For 1 to 16 lower-case hexadecimal digits.
     #[inline(always)]
     pub fn hexadecimal(&self, window: &Window) -> u64 {
-        let last = eight_nibbles(word(window, self.at.into()).wrapping_shl(self.spare.into()));
+        let digits = word(window, self.at.into());
+        if self.spare == 56 {
+            return (digits & 0xf) + 9 * (digits >> 6 & 1);
+        }
+        let last = eight_nibbles(digits.wrapping_shl(self.spare.into()));
         if self.more == 0 {
             return last;
         }
@@ -82,19 +92,45 @@ fn eight_nibbles(word: u64) -> u64 {
     (halves | halves >> 16) & 0xffff_ffff
 }
 
-/// Extends a hash, or 0, by the bytes of `span`.
-#[inline(always)]
-pub fn hash(mut hash: u64, window: &Window, span: Range<usize>) -> u64 {
-    let mix = |hash: u64, word: u64| {
-        let product = u128::from(hash ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-        product as u64 ^ (product >> 64) as u64
-    };
-    let mut at = span.start;
-    while at + 8 < span.end {
-        hash = mix(hash, word(window, at));
-        at += 8;
+/// Where a name stands in a window, which is told from others by its hash.
+#[derive(Debug, Clone, Copy)]
+pub struct Name {
+    start: u16,
+    /// Of the last one to sixteen bytes.
+    last: u16,
+    /// The bits that those fill.
+    mask: [u64; 2],
+}
+
+impl Name {
+    /// It must be within reach.
+    pub fn at(span: Range<usize>) -> Self {
+        let last = span.start + span.len().saturating_sub(1) / 16 * 16;
+        let mask = u128::MAX.unbounded_shr(8 * (last + 16 - span.end) as u32);
+        Self { start: span.start as u16, last: last as u16, mask: [mask as u64, (mask >> 64) as u64] }
     }
-    mix(hash, word(window, at).wrapping_shl((8 * (at + 8 - span.end)) as u32))
+
+    pub fn start(&self) -> u16 {
+        self.start
+    }
+
+    /// Extends a hash, or 0.
+    #[inline(always)]
+    pub fn hash(&self, mut hash: u64, window: &Window) -> u64 {
+        let mix = |hash: u64, at: u16, mask: [u64; 2]| {
+            let bytes = window[usize::from(at) % REACH..].first_chunk().copied().unwrap_or_default();
+            let both = u128::from_le_bytes(bytes);
+            let low = both as u64 & mask[0] ^ hash ^ 0x243f_6a88_85a3_08d3;
+            let product = u128::from(low) * u128::from((both >> 64) as u64 & mask[1] ^ 0x9e37_79b9_7f4a_7c15);
+            product as u64 ^ (product >> 64) as u64
+        };
+        let mut at = self.start;
+        while at < self.last {
+            hash = mix(hash, at, [u64::MAX; 2]);
+            at += 16;
+        }
+        mix(hash, self.last, self.mask)
+    }
 }
 
 #[cfg(test)]
@@ -115,7 +151,18 @@ mod tests {
             let (ten, sixteen) = (format!("{lead}{value}"), format!("{lead}{value:x}"));
             let digits = |text: &str| Digits::at(lead.len()..text.len()).unwrap();
             prop_assert_eq!(digits(&ten).decimal(&window_of(ten.as_bytes())), value);
+            prop_assert_eq!(digits(&ten).small_decimal(&window_of(ten.as_bytes())), value);
             prop_assert_eq!(digits(&sixteen).hexadecimal(&window_of(sixteen.as_bytes())), value);
+        }
+
+        #[test]
+        fn a_names_hash_goes_by_its_bytes_alone(a in "[ab]{1,40}", b in "[ab]{1,40}", lead in "[a-z]{0,12}") {
+            let hash = |lead: &str, name: &str| {
+                let window = window_of(format!("{lead}{name}{lead}").as_bytes());
+                Name::at(lead.len()..lead.len() + name.len()).hash(0, &window)
+            };
+            prop_assert_eq!(hash("", &a), hash(&lead, &a));
+            prop_assert_eq!(hash("", &a) == hash(&lead, &b), a == b);
         }
     }
 }
