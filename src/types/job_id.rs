@@ -89,6 +89,10 @@ impl JobId {
             let id = Self::of_task(number.as_str(), found.get(3).map(|task| task.as_str()));
             Some(IdInName { id, place: number.range(), is_certain: true })
         });
+        // A shorter number may be the end of the job's name, as in `job-64-4242.out`.
+        if certain.as_ref().is_some_and(|certain| certain.place.len() >= 4) {
+            return certain;
+        }
         let timestamp = PATTERNS.timestamp.captures(name).and_then(|found| found.get(1));
         let in_timestamp = |at: usize| timestamp.is_some_and(|stamp| stamp.range().contains(&at));
         let numbers = PATTERNS.number.find_iter(name).filter_map(|number| {
@@ -116,14 +120,9 @@ impl JobId {
                 is_certain: false,
             })
         });
-        // In `job-64-4242.out`, the job's name ends in a number.
         let likely = numbers.max_by_key(|found| found.place.len());
         match (certain, likely) {
-            (Some(certain), Some(likely))
-                if likely.place.len() > certain.place.len() && certain.place.len() < 4 =>
-            {
-                Some(likely)
-            }
+            (Some(certain), Some(likely)) if likely.place.len() > certain.place.len() => Some(likely),
             (certain, likely) => certain.or(likely),
         }
     }
