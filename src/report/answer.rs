@@ -1,6 +1,7 @@
 //! The top of a report: the answer, and the job that it is about.
 
 use super::{Report, RunReport, Verdict};
+use crate::bandwidth::{Judgement, Table};
 use crate::finding::{Confidence, Finding, Severity};
 use crate::model::Ending;
 use crate::text::leading_clauses;
@@ -27,6 +28,12 @@ impl Report {
             let line =
                 doubt.evidence.as_ref().map_or(String::new(), |line| format!(" ({})", self.place(line)));
             return format!("{}{line}", doubt.reason);
+        }
+        if let [table] = &self.survey.tables[..]
+            && table.judgement == Judgement::AsExpected
+            && !self.is_about_a_job()
+        {
+            return Table::answer(&[table]);
         }
         let answer = match self.ending {
             _ if self.verdict == Verdict::Inconclusive => "there is nothing to judge",

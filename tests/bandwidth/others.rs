@@ -6,7 +6,9 @@ use super::*;
 
 #[test]
 fn analyze_calls_a_table_healthy_only_if_it_can_judge_it() {
-    assert_eq!(run(&format!("analyze {GOOD}")).status, 0);
+    let good = run(&format!("analyze {GOOD}"));
+    assert_eq!(good.status, 0);
+    assert!(good.stdout.starts_with("HEALTHY  all_gather reaches 370 GB/s"), "{}", good.stdout);
     let undecided = run(&format!("analyze {SLOW} --format json")).json();
     assert_eq!(undecided["verdict"], "inconclusive");
     assert!(column(&undecided["unchecked"], "rule").contains(&"bandwidth-low".into()));
