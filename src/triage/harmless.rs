@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::finding::{Finding, Severity};
-use crate::grammar::MessageKind;
+use crate::grammar::{Handling, MessageKind};
 use crate::model::{Event, Fate, Level};
 use crate::rules::{LARGE_JOB, RunContext};
 use crate::types::Evidence;
@@ -122,7 +122,12 @@ fn reason<'a>(context: &RunContext<'_>, event: &'a Event) -> Option<&'a str> {
             Some("it came after the job's work had ended")
         }
         kind if kind.is_exception() && event.fate == Fate::Overcome && event.handling().is_some() => {
-            Some("the job went on after this exception")
+            Some(match event.handling() {
+                Some(Handling::Ignored) if event.work_after == 0 => {
+                    "such an exception ends no process, though the log shows no work after it"
+                }
+                _ => "the job went on after this exception",
+            })
         }
         kind if (kind.is_echo() || kind == MessageKind::Unwind) && context.failure.is_some() => None,
         MessageKind::PeerClosed => Some("ranks close their connections as a job ends"),

@@ -153,3 +153,12 @@ fn a_list_of_excluded_interfaces_is_extended() {
     let fix = cause(&log).fix;
     assert!(fix.contains("^eno2,lo,docker,br-,veth,virbr,usb0"), "{fix}");
 }
+
+#[test]
+fn a_job_is_said_to_have_gone_on_only_if_work_follows() {
+    let why = |after: &str| {
+        analyze(format!("Exception in thread Thread-2:\n{CAUGHT}{after}")).harmless.remove(0).why
+    };
+    assert!(why("epoch 3 step 900 loss 1.402\n").contains("went on"));
+    assert!(why("done\n").contains("no work after it"));
+}
