@@ -9,7 +9,7 @@ use super::signatures::Matches;
 use super::support::gdr::Lack;
 use super::support::links::LinkSurvey;
 use crate::bandwidth::Survey;
-use crate::grammar::{Grammar, MessageKind};
+use crate::grammar::{Field, Grammar, MessageKind};
 use crate::host::Readings;
 use crate::model::{Affinity, CommRank, Communicator, Event, Fate, HostId, Model, Process, Run};
 use crate::types::words::clip;
@@ -239,6 +239,9 @@ impl<'a> RunContext<'a> {
             .and_then(|(_, rest)| rest.split_once("] "))
             .filter(|_| event.level().is_none());
         let own = own.map_or(text, |(_, own)| own);
+        // nccl-tests starts with its host's name.
+        let host = event.text(Field::Host).filter(|_| event.kind == MessageKind::CudaException);
+        let own = host.and_then(|host| own.split_once(host)?.1.strip_prefix(": ")).unwrap_or(own);
         // An exception's own words start at its name.
         let name = own
             .find("Error: ")
