@@ -92,3 +92,12 @@ fn metrics_count_every_host_and_name_a_hundred() {
     }
     assert_eq!(metrics.matches("host=").count(), 100);
 }
+
+#[test]
+fn a_long_name_leaves_room_for_the_cause() {
+    let cluster = Cluster::new();
+    cluster.write(&format!("logs/first{}_last.log", "_and_more".repeat(20)), EXCEPTION);
+    let text = cluster.run("jobs logs").stdout;
+    assert!(text.contains("first_and_more_and...more_and_more_last  failed"), "{text}");
+    assert!(text.contains("_last: ") && text.contains(" raised "), "{text}");
+}

@@ -9,13 +9,14 @@ use super::super::suspects::Suspect;
 use super::{MOST_REPEATS, word};
 use crate::report::{Page, TextOptions, verdict_style};
 use crate::text::styled_table;
-use crate::types::host_list;
 use crate::types::words::{clip, counted, printable};
+use crate::types::{JobId, host_list};
 
 const LABEL_WIDTH: usize = 9;
 const MOST_CAUSES: usize = 8;
 const EXAMPLE_INDENT: &str = "        ";
 const NARROWEST_LAST_COLUMN: usize = 24;
+const LONGEST_ID: usize = 40;
 
 /// `limit` is the most rows of jobs. With colour codes, for the caller to strip where they are unwanted.
 pub fn text(report: &JobsReport, width: usize, limit: usize) -> String {
@@ -84,13 +85,24 @@ fn causes(report: &JobsReport, width: usize) -> String {
     let header = lines.next().unwrap_or_default();
     let dim = Style::new().dimmed();
     let with_example = |(line, cause): (String, &Cause)| {
-        let latest = cause.jobs.last().map(|id| format!("{id}: {}", cause.summary)).unwrap_or_default();
+        let latest =
+            cause.jobs.last().map(|id| format!("{}: {}", short(id), cause.summary)).unwrap_or_default();
         format!(
             "{line}{EXAMPLE_INDENT}{dim}{}{dim:#}\n",
             cut(&printable(&latest), width - EXAMPLE_INDENT.len())
         )
     };
     header + &lines.zip(causes()).map(with_example).collect::<String>()
+}
+
+/// A file's stem may be of any length, and either end may tell it from others.
+fn short(id: &JobId) -> String {
+    let id: Vec<_> = id.to_string().chars().collect();
+    if id.len() <= LONGEST_ID {
+        return id.iter().collect();
+    }
+    let kept = (LONGEST_ID - 3) / 2;
+    id[..kept].iter().chain(&['.'; 3]).chain(&id[id.len() - kept..]).collect()
 }
 
 fn cut(text: &str, most: usize) -> String {
@@ -103,7 +115,7 @@ fn jobs(report: &JobsReport, width: usize, limit: usize) -> String {
         let cause = if cause.is_empty() && !job.unreadable.is_empty() { "(unreadable)" } else { cause };
         let hosts = host_list(&job.hosts);
         let cells = [
-            word(&job.id),
+            short(&job.id),
             word(job.verdict),
             word(job.ending),
             cause.into(),
