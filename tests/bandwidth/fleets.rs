@@ -151,3 +151,19 @@ fn one_run_is_not_charged_with_the_slow_host_of_others() {
     let charged = (1..=pairs.len()).filter(|&number| named(&of_run(number).json()) != json!({})).count();
     assert_eq!(charged, pairs.iter().filter(|pair| pair.contains(&1)).count());
 }
+
+#[test]
+fn wrong_values_outrank_suspects_and_are_counted() {
+    let folder = write(&planned_pairs(16, 1), slowed_by(&[4]));
+    for host in ["cpu1", "cpu2", "cpu3"] {
+        let test = Test { hosts: vec![host.into()], ..Test::new("all_reduce", 1, 8, 480.0) };
+        std::fs::write(folder.path().join(host), test.text().replace(": 0 OK", ": 2 FAILED")).unwrap();
+    }
+    let text = run(&format!("bandwidth {}", folder.path().display())).stdout;
+    assert!(
+        text.starts_with("FAILED  nccl-tests found wrong values") && text.contains("\nsuspect "),
+        "{text}"
+    );
+    assert_eq!(text.matches("benchmark-wrong-results").count(), 1, "{text}");
+    assert!(text.contains("in 2 more runs"), "{text}");
+}

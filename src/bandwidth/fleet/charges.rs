@@ -221,7 +221,9 @@ impl DraftCharge<'_> {
                         NextRun::new(&trial.hosts, &tests[test], why, "")
                     }
                 };
-                distinct.map(next).collect()
+                let mut runs: Vec<_> = distinct.map(next).collect();
+                runs.sort_by_key(|run| run.why != why);
+                runs
             }
         }
     }

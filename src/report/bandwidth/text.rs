@@ -7,7 +7,7 @@ use anstyle::Style;
 
 use super::{Measurements, RESULT_RULES};
 use crate::bandwidth::{Charge, ChargeKind, Hint, Judgement, Kind, Range, Table, figure, size_name};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::report::text::tag;
 use crate::report::{Page, TextOptions, Verdict, severity_style, verdict_style};
 use crate::text::table as aligned;
@@ -44,8 +44,13 @@ impl Measurements<'_> {
     }
 
     fn answer(&self) -> (&'static str, Verdict, String) {
-        let accounted = self.charges.iter().find(|charge| charge.kind != ChargeKind::Scattered);
         let result = self.report.findings.iter().find(|finding| RESULT_RULES.contains(&finding.rule));
+        let has_error = result.is_some_and(|finding| finding.severity == Severity::Error);
+        let accounted = self.charges.iter().find(|charge| match charge.kind {
+            ChargeKind::Scattered => false,
+            ChargeKind::Suspect => !has_error,
+            _ => true,
+        });
         let with = |judgement| self.tables.iter().copied().filter(move |table| table.judgement == judgement);
         let share = |count: usize| format!("{count} of {}", counted(self.tables.len(), "table"));
         let failed = self.failed().count();
@@ -234,8 +239,6 @@ impl Measurements<'_> {
 
     /// What is wrong with a run's result, and why a run that no charge covers did not finish.
     fn failures(&self, page: &mut Page) {
-        let mut findings: Vec<_> =
-            self.report.findings.iter().filter(|finding| RESULT_RULES.contains(&finding.rule)).collect();
         let is_charged = |run| self.charges.iter().any(|charge| !charge.trials_of(run).is_empty());
         for test in self.failed().filter(|test| !is_charged(test.run)).take(MOST_IN_FULL) {
             page.blank_line();
@@ -248,12 +251,26 @@ impl Measurements<'_> {
             page.evidence(&test.start);
             self.findings_of(test.run).take(1).for_each(|finding| finding_in_brief(page, finding));
         }
-        findings.truncate(MOST_IN_FULL);
-        for finding in findings {
+        for rule in RESULT_RULES {
+            let findings: Vec<_> =
+                self.report.findings.iter().filter(|finding| finding.rule == rule).collect();
+            let Some((first, others)) = findings.split_first() else { continue };
             page.blank_line();
-            page.labelled(0, &tag(finding), severity_style(finding.severity), &finding.summary);
-            finding.evidence.iter().take(MOST_LINES).for_each(|line| page.evidence(line));
-            page.fix(&finding.fix);
+            page.labelled(0, &tag(first), severity_style(first.severity), &first.summary);
+            first.evidence.iter().take(MOST_LINES).for_each(|line| page.evidence(line));
+            page.fix(&first.fix);
+            if !others.is_empty() {
+                let more = counted(others.len(), "more run");
+                if page.options.verbose {
+                    page.field("also", &format!("in {more}"));
+                    others
+                        .iter()
+                        .flat_map(|other| other.evidence.first())
+                        .for_each(|line| page.evidence(line));
+                } else {
+                    page.field("also", &format!("in {more} (-v lists them)"));
+                }
+            }
         }
     }
 
