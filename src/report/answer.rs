@@ -29,11 +29,8 @@ impl Report {
                 doubt.evidence.as_ref().map_or(String::new(), |line| format!(" ({})", self.place(line)));
             return format!("{}{line}", doubt.reason);
         }
-        if let [table] = &self.survey.tables[..]
-            && table.judgement == Judgement::AsExpected
-            && !self.is_about_a_job()
-        {
-            return Table::answer(&[table]);
+        if let Some(answer) = self.sound_tables().filter(|_| !self.is_about_a_job()) {
+            return answer;
         }
         let answer = match self.ending {
             _ if self.verdict == Verdict::Inconclusive => "there is nothing to judge",
@@ -45,6 +42,19 @@ impl Report {
             Ending::Preempted => "no fault was found before the job was preempted",
         };
         answer.to_owned()
+    }
+
+    /// What nccl-tests measured, if some of that is as expected.
+    fn sound_tables(&self) -> Option<String> {
+        let tables = &self.survey.tables;
+        let sound: Vec<_> = tables.iter().filter(|table| table.judgement == Judgement::AsExpected).collect();
+        match (sound.len(), tables.len()) {
+            (0, _) => None,
+            (1, 1) => Some(Table::answer(&sound)),
+            (some, all) => {
+                Some(format!("the bandwidth is as expected in {some} of {all} tables, and no fault shows"))
+            }
+        }
     }
 
     /// The second line: `16 ranks on 2 hosts, NCCL 2.28.9; completed at 03-14 09:12:44 (line 210)`.

@@ -9,6 +9,8 @@ fn analyze_calls_a_table_healthy_only_if_it_can_judge_it() {
     let good = run(&format!("analyze {GOOD}"));
     assert_eq!(good.status, 0);
     assert!(good.stdout.starts_with("HEALTHY  all_gather reaches 370 GB/s"), "{}", good.stdout);
+    let both = run(&format!("analyze {GOOD} {SLOW}")).stdout;
+    assert!(both.starts_with("HEALTHY  the bandwidth is as expected in 1 of 2 tables"), "{both}");
     let undecided = run(&format!("analyze {SLOW} --format json")).json();
     assert_eq!(undecided["verdict"], "inconclusive");
     assert!(column(&undecided["unchecked"], "rule").contains(&"bandwidth-low".into()));
