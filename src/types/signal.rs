@@ -9,6 +9,7 @@ pub struct Signal(pub u8);
 const KNOWN: &[(u8, &str, &str)] = &[
     (1, "SIGHUP", "Hangup"),
     (2, "SIGINT", "nterrupt"),
+    (2, "SIGINT", "Ctrl-C"),
     (3, "SIGQUIT", "Quit"),
     (4, "SIGILL", "Illegal instruction"),
     (6, "SIGABRT", "Aborted"),
