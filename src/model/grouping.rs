@@ -1,5 +1,7 @@
 //! Groups the ranks' views into communicators.
 
+mod by_id;
+
 use std::collections::BTreeMap;
 
 use petgraph::unionfind::UnionFind;
@@ -9,38 +11,21 @@ use smallvec::SmallVec;
 
 use super::attribution::JobKey;
 use super::chunked_vec::ChunkedVec;
-use super::{CommId, CommRank, CommRankId, Communicator, End, Position, Process};
+use super::{CommId, CommRank, CommRankId, Communicator, End, Process};
 use crate::scan::CommOrigin;
-use crate::types::parts::in_parts;
 use crate::types::{Rank, Transport};
 
 /// How many communicators with a vacant rank are weighed for a member whose id is lost.
 const VACANCIES_WEIGHED: usize = 64;
-/// One thread at a time fetches the members of so many processes from memory (benchmark: `most ranks`).
-const FETCHED_AT_ONCE: usize = 256;
+const PROCESSES_AT_ONCE: usize = 2048;
 /// More look-alikes than this for one link are not worth telling apart.
 const LOOK_ALIKES_WEIGHED: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
-    Id(u64),
-    Split { parent: Option<CommId>, count: u32, color: u32 },
-}
-
-/// What joining by a key needs of a member.
-#[derive(Clone, Copy)]
-struct Candidate {
-    index: usize,
-    rank: Rank,
-    nranks: Option<u32>,
-    first: Position,
-    job: JobKey,
-}
-
-impl Candidate {
-    fn new(index: usize, member: &CommRank, process: &Process) -> Self {
-        Self { index, rank: member.rank, nranks: member.nranks, first: member.quote.at, job: process.job }
-    }
+struct Split {
+    parent: Option<CommId>,
+    count: u32,
+    color: u32,
 }
 
 struct Grouper<'a> {
@@ -49,8 +34,8 @@ struct Grouper<'a> {
     /// For each member. All threads write them into the members at the end.
     places: Vec<Option<CommId>>,
     comms: Vec<Communicator>,
-    /// An id may be used again, so each key has its instances in order.
-    instances: FxHashMap<(Key, Option<u32>, JobKey), SmallVec<[CommId; 2]>>,
+    /// A split may be made again, so each has its instances in order.
+    instances: FxHashMap<(Split, Option<u32>, JobKey), SmallVec<[CommId; 2]>>,
     /// For a first instance, one bit for each rank that it has.
     ranks: FxHashMap<(CommId, u32), u64>,
     /// For a first instance and a rank, how many further instances have that rank.
@@ -61,53 +46,36 @@ struct Grouper<'a> {
 
 /// Sets each member's `comm`. `members` are in the order of their processes' first lines.
 pub fn group(processes: &[Process], members: &mut ChunkedVec<CommRank>) -> Vec<Communicator> {
-    let (comms, instances, ranks, repeats, unstated) = Default::default();
-    let mut grouper = Grouper {
-        processes,
-        members,
-        places: vec![None; members.len()],
-        comms,
-        instances,
-        ranks,
-        repeats,
-        unstated,
-    };
+    let (comms, without_id) = by_id::group(processes, members);
+    let mut places = vec![None; members.len()];
+    for (index, comm) in comms.iter().enumerate() {
+        comm.members.iter().for_each(|(_, member)| places[member.index()] = Some(CommId::new(index)));
+    }
+    let (instances, ranks, repeats, unstated) = Default::default();
+    let mut grouper = Grouper { processes, members, places, comms, instances, ranks, repeats, unstated };
     let mut splits = Vec::new();
-    for part in processes.chunks(16 * FETCHED_AT_ONCE) {
-        let fetch = |processes: &[Process]| {
-            let mut fetched = Vec::with_capacity(processes.iter().map(|process| process.members.len()).sum());
-            for process in processes {
-                let members = process.members.clone().zip(grouper.members.group(&process.members));
-                fetched.extend(
-                    members.map(|(index, member)| {
-                        (Candidate::new(index as usize, member, process), member.origin)
-                    }),
-                );
-            }
-            fetched
-        };
-        for (candidate, origin) in in_parts(part, FETCHED_AT_ONCE, fetch).into_iter().flatten() {
-            match origin {
-                CommOrigin::Id(id) => grouper.join_by_key(candidate, Key::Id(id.0)),
-                CommOrigin::Split { count, color, .. } => splits.push((candidate.index, count, color)),
-                CommOrigin::Unstated => grouper.unstated.push(candidate.index),
-            }
+    for index in without_id {
+        match grouper.members[index].origin {
+            CommOrigin::Split { count, color, .. } => splits.push((index, count, color)),
+            _ => grouper.unstated.push(index),
         }
     }
     let parents: FxHashSet<_> = splits.iter().filter_map(|&(index, ..)| grouper.parent_of(index)).collect();
     grouper.fill_vacancies(|index| parents.contains(&index));
     for (index, count, color) in splits {
         let parent = grouper.parent_of(index).and_then(|parent| grouper.places[parent]);
-        let member = &grouper.members[index];
-        let candidate = Candidate::new(index, member, &processes[member.process.index()]);
-        grouper.join_by_key(candidate, Key::Split { parent, count, color });
+        grouper.join_split(index, Split { parent, count, color });
     }
     grouper.fill_vacancies(|_| true);
     grouper.group_without_ids();
     let Grouper { mut comms, places, .. } = grouper;
     members.change_all(|index, member| member.comm = places[index].unwrap_or(member.comm));
-    comms.par_iter_mut().with_min_len(FETCHED_AT_ONCE).for_each(|comm| comm.members.sort_unstable());
+    comms.par_iter_mut().with_min_len(PROCESSES_AT_ONCE / 8).for_each(|comm| comm.members.sort_unstable());
     comms
+}
+
+fn instance_name(name: String, instance: usize) -> String {
+    if instance == 0 { name } else { format!("{name}#{}", instance + 1) }
 }
 
 impl Grouper<'_> {
@@ -126,9 +94,10 @@ impl Grouper<'_> {
         self.unstated.iter().copied().filter(|&index| self.places[index].is_none()).collect()
     }
 
-    fn join_by_key(&mut self, Candidate { index, rank, nranks, first: at, job }: Candidate, key: Key) {
+    fn join_split(&mut self, index: usize, split: Split) {
+        let CommRank { rank, nranks, quote, .. } = self.members[index];
         let next = CommId::new(self.comms.len());
-        let instances = self.instances.entry((key, nranks, job)).or_default();
+        let instances = self.instances.entry((split, nranks, self.job_of(index))).or_default();
         let first = instances.first().copied().unwrap_or(next);
         let ranks = self.ranks.entry((first, rank.0 / 64)).or_default();
         let bit = 1 << (rank.0 % 64);
@@ -139,39 +108,26 @@ impl Grouper<'_> {
         }
         if instance == instances.len() {
             instances.push(next);
-            let (name, parent) = match key {
-                Key::Id(id) => (format!("{id:#x}"), None),
-                Key::Split { parent, count, color } => (
-                    format!(
-                        "{}/{count}.{color}",
-                        parent.map_or("?", |parent| &self.comms[parent.index()].name)
-                    ),
-                    parent,
-                ),
-            };
-            let name = if instance == 0 { name } else { format!("{name}#{}", instance + 1) };
+            let Split { parent, count, color } = split;
+            let parents_name = parent.map_or("?", |parent| &self.comms[parent.index()].name);
             self.comms.push(Communicator {
-                name,
+                name: instance_name(format!("{parents_name}/{count}.{color}"), instance),
                 nranks,
                 parent,
                 ambiguous: false,
-                first: at,
+                first: quote.at,
                 members: Vec::new(),
             });
         }
         let comm = instances[instance];
-        self.place(index, rank, at, comm);
+        self.join(index, comm);
     }
 
     fn join(&mut self, index: usize, id: CommId) {
         let CommRank { rank, quote, .. } = self.members[index];
-        self.place(index, rank, quote.at, id);
-    }
-
-    fn place(&mut self, index: usize, rank: Rank, first: Position, id: CommId) {
         self.places[index] = Some(id);
         let comm = &mut self.comms[id.index()];
-        comm.first = comm.first.min(first);
+        comm.first = comm.first.min(quote.at);
         comm.members.push((rank, CommRankId::new(index)));
     }
 

@@ -11,7 +11,8 @@ use super::support::links::LinkSurvey;
 use crate::bandwidth::Survey;
 use crate::grammar::{Field, Grammar, MessageKind};
 use crate::host::Readings;
-use crate::model::{Affinity, CommRank, Communicator, Event, Fate, HostId, Model, Process, Run};
+use crate::model::{Affinity, CommRank, Communicator, Event, Fate, HostId, Model, Process, ProcessId, Run};
+use crate::types::parts::in_parts;
 use crate::types::words::clip;
 use crate::types::{Evidence, HostName, Rank};
 
@@ -45,7 +46,7 @@ pub struct RunContext<'a> {
     signatures: OnceLock<Matches<'a>>,
     came_up: OnceLock<bool>,
     pub(super) gdr_lacks: OnceLock<Vec<Lack>>,
-    affinities: OnceLock<Vec<WorkerAffinity<'a>>>,
+    affinities: OnceLock<Vec<Vec<WorkerAffinity<'a>>>>,
 }
 
 impl<'a> RunContext<'a> {
@@ -92,9 +93,16 @@ impl<'a> RunContext<'a> {
 
     /// One member for each GPU at work: those of the largest communicator, and one for each process outside it.
     pub fn workers(&self) -> impl Iterator<Item = &'a CommRank> + Clone + use<'a> {
+        self.workers_among(&self.run.processes)
+    }
+
+    fn workers_among<'p>(
+        &self,
+        ids: &'p [ProcessId],
+    ) -> impl Iterator<Item = &'a CommRank> + Clone + use<'a, 'p> {
         let model = self.model;
         let world = self.run.world;
-        self.processes().flat_map(move |process| {
+        ids.iter().map(move |&id| &model[id]).flat_map(move |process| {
             let members = model.members_in(process);
             let outsider = if process.ranks().next().is_none() { members.last() } else { None };
             members.iter().filter(move |member| Some(member.comm) == world).chain(outsider)
@@ -205,9 +213,13 @@ impl<'a> RunContext<'a> {
     }
 
     pub fn affinities(&self) -> impl Iterator<Item = WorkerAffinity<'a>> {
+        let of_part = |part: &[ProcessId]| {
+            self.workers_among(part).map(|member| (member, self.model.affinity(member))).collect()
+        };
         self.affinities
-            .get_or_init(|| self.workers().map(|member| (member, self.model.affinity(member))).collect())
+            .get_or_init(|| in_parts(&self.run.processes, LARGE_JOB, of_part))
             .iter()
+            .flatten()
             .copied()
     }
 

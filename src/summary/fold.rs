@@ -3,6 +3,8 @@
 //! Processes know nothing of each other, so their lines are folded in shards, side by side. Then one thread follows
 //! the text between those lines, where order matters across processes.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::vec::IntoIter;
 
@@ -217,11 +219,16 @@ fn merged(mut lists: Vec<Vec<ProcessLog>>) -> Vec<ProcessLog> {
     }
     let mut all = Vec::with_capacity(lists.iter().map(Vec::len).sum());
     let mut rests: Vec<_> = lists.into_iter().map(Vec::into_iter).collect();
-    let first = |rest: &'_ mut IntoIter<ProcessLog>| rest.as_slice().first().map(|process| process.first);
-    while let Some((_, place)) =
-        rests.iter_mut().zip(0..).filter_map(|(rest, place)| Some((first(rest)?, place))).min()
-    {
-        all.extend(rests[place].next());
+    let head = |rest: &IntoIter<ProcessLog>, place| Some(Reverse((rest.as_slice().first()?.first, place)));
+    let mut heads: BinaryHeap<_> =
+        rests.iter().zip(0..).filter_map(|(rest, place)| head(rest, place)).collect();
+    while let Some(Reverse((_, place))) = heads.pop() {
+        // A host's processes are in one list, and often start together.
+        let rest = &mut rests[place];
+        let is_next = |process: &&ProcessLog| heads.peek().is_none_or(|other| process.first <= other.0.0);
+        let count = rest.as_slice().iter().take_while(is_next).count();
+        all.extend(rest.by_ref().take(count));
+        heads.extend(head(rest, place));
     }
     all
 }

@@ -31,6 +31,16 @@ fn splits_without_ids_are_told_apart_by_parent_count_and_color() {
 }
 
 #[test]
+fn an_id_that_a_large_job_uses_again_names_a_second_communicator() {
+    let first = (0..2100).flat_map(|rank| init(rank, "0xa0", rank, 2100, 0x77));
+    let other = (0..2).flat_map(|rank| init(rank + 5, "0xb0", rank, 2, 0x11));
+    let again = (1..2100).flat_map(|rank| init(rank, "0xc0", rank, 2100, 0x77));
+    let report = analyze(first.chain(other).chain(again).collect::<Vec<_>>().join("\n"));
+    let found: Vec<_> = report.communicators.iter().map(|comm| (comm.id.as_str(), comm.ranks_seen)).collect();
+    assert_eq!(found, [("0x77", 2100), ("0x11", 2), ("0x77#2", 2099)]);
+}
+
+#[test]
 fn ranks_show_their_nic_and_filters_narrow_them() {
     let ranks = run(&format!("show ranks --format json --host gpu02 --rank 9,3 {SPLIT}")).json();
     assert_eq!(

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::finding::Severity;
 use crate::model::HostId;
+use crate::rules::LARGE_JOB;
 use crate::rules::prelude::*;
 use crate::rules::site::site_nic_count;
 use crate::rules::support::majority::odd_ones;
 use crate::types::Rank;
+use crate::types::parts::in_parts;
 
 pub static RULE: Rule = Rule {
     name: "nic-missing",
@@ -41,16 +43,15 @@ fn check(context: &RunContext<'_>) -> Outcome {
         return Outcome::if_found(as_nccl_says(context));
     }
     let mut hosts = BTreeMap::<HostId, (BTreeSet<&str>, &Event)>::new();
-    // A list that lacks its last part, the out-of-band interface, was cut short.
-    let lists = context
-        .seen(MessageKind::IbDevices)
-        .filter(|event| !event.nics().is_empty() && !event.interfaces().is_empty());
-    let mut previous = None;
-    for event in lists {
-        let own = Some((event.host, event.quote().message));
-        if std::mem::replace(&mut previous, own) == own {
-            continue;
-        }
+    let distinct = |lists: &[_]| {
+        // A list that lacks its last part, the out-of-band interface, was cut short.
+        let is_whole = |list: &&Event| !list.nics().is_empty() && !list.interfaces().is_empty();
+        let mut whole: Vec<_> = lists.iter().copied().filter(is_whole).collect();
+        whole.dedup_by_key(|list| (list.host, list.quote().message));
+        whole
+    };
+    let lists: Vec<_> = context.seen(MessageKind::IbDevices).collect();
+    for event in in_parts(&lists, LARGE_JOB, distinct).into_iter().flatten() {
         let Some((names, first)) =
             event.host.map(|host| hosts.entry(host).or_insert((BTreeSet::new(), event)))
         else {
