@@ -47,9 +47,18 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     }
 });
 
-/// A sweep puts sizes into its files' names, and so large an id is hardly ever a power of two.
+/// A sweep puts sizes and counts into its files' names. They are round, which few ids are.
+fn is_round(number: &str) -> bool {
+    is_multiple(number, 1000) || is_multiple(number, 1024)
+}
+
+/// So round that it is no id even where the name has no other number.
 fn is_size(number: &str) -> bool {
-    number.parse::<u64>().is_ok_and(|number| number.is_power_of_two() && number > 10_000)
+    is_multiple(number, 16 << 10)
+}
+
+fn is_multiple(number: &str, unit: u64) -> bool {
+    number.parse::<u64>().is_ok_and(|number| number.is_multiple_of(unit))
 }
 
 /// `4242`, or `4242_7` for a task of an array. Ids sort as numbers do, and before names.
@@ -126,8 +135,7 @@ impl JobId {
                 is_certain: false,
             })
         });
-        let likely =
-            numbers.max_by_key(|found| (!name[found.place.clone()].ends_with("000"), found.place.len()));
+        let likely = numbers.max_by_key(|found| (!is_round(&name[found.place.clone()]), found.place.len()));
         match (certain, likely) {
             (Some(certain), Some(likely)) if likely.place.len() > certain.place.len() => Some(likely),
             (certain, likely) => certain.or(likely),
@@ -197,7 +205,8 @@ mod tests {
         let names = "slurm-4242.out logs/train-4242.err.gz train.o4242 4242_0_log.out job4242/rank0.log \
             slurm-4242.0.out slurm-4242+1.out slurm-4242_4294967294.out 4242.pbs01.OU 4242.err lsf.4242.out \
             output.4242 4242-train.out job-64-4242.out eval_bs_512-4242.out train-20250314-091244-4242.out \
-            train_4242.stderr.txt output_4_4242.out buffer_16777216-4242.out sft_100000_4242.out";
+            train_4242.stderr.txt output_4_4242.out buffer_16777216-4242.out sft_100000_4242.out \
+            buffer_5242880_x-4242.out ctx_12288_run-4242.out";
         for path in names.split_whitespace() {
             assert_eq!(id(path), "4242", "{path}");
         }
@@ -220,7 +229,7 @@ mod tests {
     fn other_numbers_are_no_ids() {
         let names = "rank-1000.out nccl.gpu01.41210.log /dev/fd/63 2025-03-14/train.log burn-20260713-160323.out \
             run_2025-03-14_09-12-44.out ref_1720163290.out dp_64.out n_128_gpus.out eval-checkpoint-12000.out \
-            buffer_4194304.out";
+            buffer_4194304.out buffer_5242880.out";
         for path in names.split_whitespace() {
             assert_eq!(id(path), "", "{path}");
         }
