@@ -64,10 +64,14 @@ impl Logged {
     }
 
     fn read_links(&mut self, model: &Model, run: &Run) {
-        let mut in_use = BTreeMap::<HostId, BTreeSet<u8>>::new();
+        let mut in_use = BTreeMap::<HostId, FxHashSet<u8>>::new();
         let mut has_gdr = false;
-        for member in run.processes.iter().flat_map(|&id| model.members_in(&model[id])) {
-            for link in &member.links {
+        for process in run.processes.iter().map(|&id| &model[id]) {
+            let nics = in_use.entry(process.host).or_default();
+            let members = model.members_in(process).iter();
+            for (member, link) in
+                members.flat_map(|member| member.links.iter().map(move |link| (member, link)))
+            {
                 let first = match link.transport {
                     Transport::P2p => continue,
                     Transport::CollNet => {
@@ -78,7 +82,7 @@ impl Logged {
                     Transport::Net if model.is_tcp(member, link) => &mut self.tcp,
                     Transport::Net => {
                         has_gdr |= link.gdr;
-                        in_use.entry(model.host_of(member)).or_default().extend(link.nic);
+                        nics.extend(link.nic);
                         &mut self.without_gdr
                     }
                 };

@@ -13,6 +13,7 @@ use super::attribution::JobKey;
 use super::chunked_vec::ChunkedVec;
 use super::{CommId, CommRank, CommRankId, Communicator, End, Process};
 use crate::scan::CommOrigin;
+use crate::types::parts::in_parts;
 use crate::types::{Rank, Transport};
 
 /// How many communicators with a vacant rank are weighed for a member whose id is lost.
@@ -185,9 +186,15 @@ impl Grouper<'_> {
             *ordinal += 1;
         }
 
-        for ((_, nranks, _), mut set) in sets {
-            set.sort_by_key(|&index| self.members[index].quote.at);
-            for (indices, ambiguous) in self.pack(self.linked_parts(&set)) {
+        let members = self.members;
+        let mut sets = Vec::from_iter(sets);
+        sets.iter_mut().for_each(|(_, set)| set.sort_by_key(|&index| members[index].quote.at));
+        let at_once = if ordinals.len() < PROCESSES_AT_ONCE { usize::MAX } else { 1 };
+        let packed = in_parts(&sets, at_once, |sets| {
+            Vec::from_iter(sets.iter().map(|(_, set)| self.pack(self.linked_parts(set))))
+        });
+        for (&((_, nranks, _), _), groups) in sets.iter().zip(packed.into_iter().flatten()) {
+            for (indices, ambiguous) in groups {
                 let id = CommId::new(self.comms.len());
                 let first = self.members[indices[0]].quote.at;
                 self.comms.push(Communicator {

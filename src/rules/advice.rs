@@ -61,7 +61,8 @@ impl Circumstances {
         let model = context.model;
         let events = weighed_events(model, context.run);
         let texts = texts(model, context.run, &events);
-        let mentions = |words: &[&str]| mentions(&texts, words);
+        let all = texts.join("\n");
+        let mentions = |words: &[&str]| mentions(&all, words);
 
         let mut launchers = launchers_of(model, context.run, &texts);
         if launchers.is_empty() {
@@ -89,7 +90,7 @@ impl Circumstances {
 fn everyday_lines_show_amd(context: &RunContext<'_>) -> bool {
     let lines = MAY_SHOW_AMD.into_iter().flat_map(|kind| context.seen(kind).take(LINES_WEIGHED));
     let texts: Vec<_> = lines.map(|line| context.model.text(line.quote().message)).collect();
-    mentions(&texts, AMD_WORDS)
+    mentions(&texts.join("\n"), AMD_WORDS)
 }
 
 fn weighed_events<'a>(model: &'a Model, run: &'a Run) -> Vec<&'a Event> {
@@ -104,13 +105,14 @@ fn texts<'a>(model: &'a Model, run: &Run, events: &[&Event]) -> Vec<&'a str> {
     texts.chain(label).map(|id| model.text(id)).collect()
 }
 
-fn mentions(texts: &[&str], words: &[&str]) -> bool {
-    texts.iter().any(|text| words.iter().any(|word| text.contains(word)))
+fn mentions(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.contains(word))
 }
 
 fn launchers_of(model: &Model, run: &Run, texts: &[&str]) -> BTreeSet<Launcher> {
+    let all = texts.join("\n");
     let mut launchers: BTreeSet<_> =
-        TRACES.iter().filter(|(_, words)| mentions(texts, words)).map(|&(launcher, _)| launcher).collect();
+        TRACES.iter().filter(|(_, words)| mentions(&all, words)).map(|&(launcher, _)| launcher).collect();
     let is_slurms = |&input: &u32| model.inputs[input as usize].path.contains("slurm-");
     let is_task = |text: &&str| text.strip_suffix(':').is_some_and(|task| task.parse::<u32>().is_ok());
     if run.inputs.iter().any(is_slurms) || texts.iter().any(is_task) {

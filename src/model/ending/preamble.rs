@@ -39,7 +39,10 @@ impl Judge<'_> {
     fn find_first_task_lines(&self) -> FxHashMap<u32, Position> {
         let (model, run) = (self.model, self.run);
         let processes = run.processes.iter().map(|&id| (model[id].launcher, model[id].first));
-        let events = model.kinds(run).flat_map(|kind| model.seen(run, kind));
+        // The processes' own events come first, and have no label.
+        let first_foreign = model.processes.last().map_or(0, |process| process.events.end);
+        let foreign = run.events.values().flatten().filter(|&&index| index >= first_foreign);
+        let events = foreign.map(|&index| &model.events[index as usize]);
         let mut first_lines = FxHashMap::<u32, Position>::default();
         for (label, at) in processes.chain(events.map(|event| (event.label, event.at()))) {
             if label.is_some_and(|label| Label::marks_a_task(model.text(label))) {
