@@ -169,7 +169,9 @@ impl<'a> Judge<'a> {
 }
 
 fn ending_by(stop: &Event) -> Ending {
-    if stop.mentions(Field::Reason, &["TIME LIMIT", "walltime", "RUNLIMIT", "DeadlineExceeded"]) {
+    if stop
+        .mentions(Field::Reason, &["TIME LIMIT", "walltime", "RUNLIMIT", "DeadlineExceeded", "type=timeout"])
+    {
         Ending::TimeLimit
     } else if stop.mentions(Field::Reason, &["PREEMPT", "REQUEUE"]) {
         Ending::Preempted

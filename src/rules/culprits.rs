@@ -11,6 +11,8 @@ use crate::types::{HostName, Rank, host_list, rank_list};
 
 /// Longer lists are counted in a sentence; the finding still has every name.
 const LONGEST_LIST: usize = 60;
+/// Few hosts have more, so further ranks are likely on hosts that the log does not name.
+const USUAL_GPUS: usize = 8;
 
 #[derive(Debug, Clone, Default)]
 pub struct Culprits {
@@ -26,7 +28,9 @@ impl Culprits {
         let hosts: BTreeSet<_> = each.iter().filter_map(|&(host, _)| host).collect();
         let ranks: BTreeSet<_> = each.iter().filter_map(|&(_, rank)| rank).collect();
         let placed: BTreeSet<_> = each.iter().filter_map(|&(host, rank)| host.and(rank)).collect();
-        let may_be_elsewhere = placed.len() < ranks.len() && hosts.len() < context.run.all_hosts.len();
+        let span = ranks.first().zip(ranks.last()).map_or(0, |(low, high)| high.index() - low.index() + 1);
+        let has_other_hosts = hosts.len() < context.run.all_hosts.len() || span > USUAL_GPUS * hosts.len();
+        let may_be_elsewhere = placed.len() < ranks.len() && has_other_hosts;
         Self {
             hosts: hosts.into_iter().map(|host| context.model[host].name.clone()).collect(),
             ranks,

@@ -23,8 +23,10 @@ fn check(context: &RunContext<'_>) -> Outcome {
     Outcome::if_found(lines.first().map(|_| {
         let culprits = Culprits::of_events(context, lines.iter().copied()).hosts_only();
         let node = if culprits.is_empty() { "a node".to_owned() } else { culprits.to_string() };
+        let is_flux = context.model.text(lines[0].quote().message).contains("type=node-failure");
+        let command = if is_flux { "flux resource status" } else { "sinfo -R" };
         RULE.error(Depth::Resource, Certain, format!("the scheduler reports that {node} failed"))
-            .confirm("`sinfo -R` gives the node and the reason")
+            .confirm(format!("`{command}` gives the node and the reason"))
             .fix("run the job again without that node; `journalctl -k -b -1` there shows why it went down")
             .cite(context.quotes(lines.iter().copied()))
             .blame(culprits)

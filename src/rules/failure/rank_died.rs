@@ -146,7 +146,12 @@ fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
                 || [Field::Pid, Field::Task, Field::Signal].iter().any(|&field| death.text(field).is_some())
         }
     });
-    let first = *deaths.first()?;
+    // Intel MPI lists the ranks that it killed along with the one that crashed, in the order of their numbers.
+    let is_cleared_up = |death: &Event| {
+        death.signal() == Some(Signal::KILL)
+            && context.model.text(death.quote().message).contains("KILLED BY SIGNAL")
+    };
+    let first = *deaths.iter().min_by_key(|death| is_cleared_up(death))?;
     deaths.retain(|line| line.signal() == first.signal());
     let culprits = Culprits::of_events(context, deaths.iter().copied());
     let what = first.signal().map_or("died without a word".into(), |signal| format!("died of {signal}"));
