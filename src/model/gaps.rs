@@ -14,6 +14,8 @@ const AT_ONCE: usize = 4096;
 pub enum Gap {
     /// This line says that others were cut out.
     Truncated(Quote),
+    /// The input ends after this frame of a traceback.
+    InTraceback(Quote),
     /// This line stands after one that its process printed later.
     OutOfOrder(Quote),
     /// This rank finished its init, and lines that it must have printed on the way are not there.
@@ -40,8 +42,15 @@ impl Model {
         let of: u64 = counts().map(|lines| lines.nccl).sum();
 
         let unreadable = (damaged * DAMAGED_ONE_IN > of).then_some(Gap::Unreadable { damaged, of });
-        let truncated =
-            || self.seen(run, MessageKind::Truncated).next().map(|line| Gap::Truncated(line.quote()));
+        let truncated = || {
+            // Beside an error, such a traceback is one more rank's, which the launcher ended.
+            let is_alone =
+                || !self.kinds(run).any(|kind| kind.is_exception() || MessageKind::EXITS.contains(&kind));
+            self.seen(run, MessageKind::Truncated).find_map(|line| match line.handling() {
+                None => Some(Gap::Truncated(line.quote())),
+                Some(_) => is_alone().then(|| Gap::InTraceback(line.quote())),
+            })
+        };
         let out_of_order = || self.disorder(run.processes.iter().copied()).map(Gap::OutOfOrder);
         let missing = self.missing_lines(run);
         let many_missing = missing.filter(|lost| lost.count * DAMAGED_ONE_IN > lost.of);

@@ -171,6 +171,7 @@ impl Fold {
         log.sort_prints(&store.texts);
         let mut sink = Sink { store, log, start: state.next, text: b"", gaps: &[] };
         state.foreign.read_tail(&mut sink, &state.tail);
+        state.foreign.note_cut_traceback(&mut sink, &state.tail);
     }
 
     /// Closes what is still open.

@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::aftermath::Aftermath;
 use super::awaited::{Awaited, Wanted, exception_name, is_unfinished};
-use super::pasted::{message_in, nccl_message_inside};
+use super::pasted::{Tail, message_in, nccl_message_inside};
 use super::store::{Store, quotable};
 use super::tracebacks::Tracebacks;
 use super::{InputLog, Message, MessageId, Position, TextId};
@@ -211,6 +211,23 @@ impl ForeignIndex {
             harmless: found.harmless.clone(),
         };
         self.foreign_message(sink, &label, at, (whole_line, span.of(sink.text)), message);
+    }
+
+    /// Keeps the last frame of a traceback whose end is lost, as when the disk is full or a paste is short.
+    pub fn note_cut_traceback(&mut self, sink: &mut Sink<'_>, tail: &Tail) {
+        let Some(frame) = self.tracebacks.cut_off_at(sink.start.line) else { return };
+        let Some((at, line)) = tail.lines(sink.start).into_iter().find(|(at, _)| at.line == frame) else {
+            return;
+        };
+        let message = Message {
+            kind: MessageKind::Truncated,
+            level: None,
+            fields: [(Field::Stage, Handling::Uncaught.name())].into_iter().collect(),
+            message: TextId::EMPTY,
+            location: TextId::EMPTY,
+            harmless: None,
+        };
+        self.foreign_message(sink, &Label::read(line, line), at, (line, line), message);
     }
 
     /// The end of a traceback that no grammar entry knew.

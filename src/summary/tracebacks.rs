@@ -33,6 +33,8 @@ struct State {
     awaits_first_frame: bool,
     /// The line of its latest frame, which shows a traceback whose start was cut off.
     last_frame: Option<u32>,
+    /// No exception has followed that frame.
+    is_unfinished: bool,
     /// What an announcement or a first frame said.
     handling: Option<Handling>,
     /// Whom an announcement named, and the innermost frame of the user's own code.
@@ -81,6 +83,7 @@ impl Tracebacks {
             state.fields.set(Field::Path, &format!("{path}:{number}"));
         }
         state.last_frame = Some(line);
+        state.is_unfinished = true;
         state.open > 0
     }
 
@@ -104,6 +107,7 @@ impl Tracebacks {
         }
         fields.fill_from(&state.fields);
         state.open = state.open.saturating_sub(1);
+        state.is_unfinished = false;
         if state.open == 0 {
             *state = State { line, ..State::default() };
         }
@@ -111,6 +115,15 @@ impl Tracebacks {
             .iter()
             .filter(|(field, _)| matches!(field, Field::Op | Field::GroupRank | Field::Pid))
             .collect();
+    }
+
+    /// The last frame, if the input ends at `line` before the exception of a traceback that nothing caught.
+    pub fn cut_off_at(&self, line: u32) -> Option<u32> {
+        let is_cut = |state: &&State| {
+            state.is_unfinished && state.open > 0 && state.handling == Some(Handling::Uncaught)
+        };
+        let frames = self.0.values().filter(is_cut).filter_map(|state| state.last_frame);
+        frames.max().filter(|&frame| line < frame + FRAME_LINES)
     }
 
     pub fn remember(&mut self, label: &Label, line: u32, exception: MessageId, handling: Handling) {

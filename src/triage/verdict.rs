@@ -39,6 +39,7 @@ pub struct Doubt {
 }
 
 const WHOLE_LOG: &str = "give the whole log as the job wrote it; if another program mangles NCCL's lines, NCCL_DEBUG_FILE keeps them apart";
+const THE_REST: &str = "give the rest of the log; if there is none, check whether its disk or quota was full";
 const RERUN: &str = "to judge NCCL, run the job with NCCL_DEBUG=INFO and keep its standard output; if NCCL_DEBUG_FILE is set, give the files that it names";
 
 /// `findings` are sorted, and `any_judged` says that some rule had its evidence.
@@ -83,7 +84,8 @@ fn doubt(context: &RunContext<'_>, any_judged: bool) -> Option<Doubt> {
     };
     if let Some(gap) = run.gap.filter(|gap| !is_harmless(gap)) {
         let (reason, line) = describe(gap);
-        return doubt(&reason, WHOLE_LOG, line.map(|quote| context.model.evidence(quote)));
+        let collect = if matches!(gap, Gap::InTraceback(_)) { THE_REST } else { WHOLE_LOG };
+        return doubt(&reason, collect, line.map(|quote| context.model.evidence(quote)));
     }
     if let Some(line) = last_word(context) {
         let collect = "give the job's standard error too, and the output of every host";
@@ -152,6 +154,9 @@ fn undecided(table: &Table) -> Option<Doubt> {
 fn describe(gap: Gap) -> (String, Option<Quote>) {
     match gap {
         Gap::Truncated(line) => ("lines were cut out of this log".into(), Some(line)),
+        Gap::InTraceback(line) => {
+            ("the log ends inside a traceback, before the exception that says what failed".into(), Some(line))
+        }
         Gap::OutOfOrder(line) => (
             "the lines are not in the order in which they were printed, as after `sort` or `tac`".into(),
             Some(line),

@@ -66,9 +66,9 @@ pub(super) fn job_of(log: &InputLog, events: &[Event]) -> Option<JobId> {
 /// Whether these lines are a job's. Beside a tool's output it takes more than a word that any program may print.
 pub(super) fn is_job_output(events: &[Event], has_tools_output: bool) -> bool {
     events.iter().any(|event| match event.kind {
+        MessageKind::Truncated => event.handling().is_some(),
         MessageKind::EnvironmentEcho
         | MessageKind::MigDevice
-        | MessageKind::Truncated
         | MessageKind::Complaint
         | MessageKind::Notable => false,
         kind if kind.is_kernels() => false,
