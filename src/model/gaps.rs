@@ -44,8 +44,11 @@ impl Model {
         let unreadable = (damaged * DAMAGED_ONE_IN > of).then_some(Gap::Unreadable { damaged, of });
         let truncated = || {
             // Beside an error, such a traceback is one more rank's, which the launcher ended.
-            let is_alone =
-                || !self.kinds(run).any(|kind| kind.is_exception() || MessageKind::EXITS.contains(&kind));
+            let shows_failure = |kind: MessageKind| {
+                MessageKind::EXITS.contains(&kind)
+                    || (kind.is_exception() && self.seen(run, kind).any(|line| line.is_uncaught()))
+            };
+            let is_alone = || !self.kinds(run).any(shows_failure);
             self.seen(run, MessageKind::Truncated).find_map(|line| match line.handling() {
                 None => Some(Gap::Truncated(line.quote())),
                 Some(_) => is_alone().then(|| Gap::InTraceback(line.quote())),

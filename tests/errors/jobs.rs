@@ -69,15 +69,15 @@ fn a_missing_command_fails_no_job_that_prints_on_at_length() {
 fn a_log_that_ends_inside_a_traceback_says_so() {
     let cited = |outermost: &str, end: &str| {
         let log = format!(
-            "step 10 loss 2.3\n[rank3]: Traceback (most recent call last):\n\
+            "ValueError: a bad sample\nstep 10 loss 2.3\n[rank3]: Traceback (most recent call last):\n\
             [rank3]:   File \"/srv/train.py\", line 9, in {outermost}\n[rank3]:     main()\n{end}"
         );
         let doubt =
             analyze(log).runs.pop()?.doubt.filter(|doubt| doubt.reason.contains("inside a traceback"))?;
         Some(doubt.evidence?.line)
     };
-    assert_eq!(cited("<module>", ""), Some(3));
-    assert_eq!(cited("<module>", "[rank3]:   File \"/srv/tr"), Some(3));
+    assert_eq!(cited("<module>", ""), Some(4));
+    assert_eq!(cited("<module>", "[rank3]:   File \"/srv/tr"), Some(4));
     assert_eq!(cited("<module>", "[rank3]: KeyboardInterrupt\n"), None);
     assert_eq!(cited("load_sample", ""), None);
 }
