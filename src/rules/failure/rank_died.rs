@@ -97,6 +97,12 @@ fn advise(finding: Finding, signal: Option<Signal>) -> Finding {
     finding.confirm(confirm).fix(fix).kind(signal.map(|signal| signal.to_string()).unwrap_or_default())
 }
 
+/// Intel MPI lists the ranks that it killed along with the one that failed, in the order of their numbers.
+fn may_be_cleared_up(context: &RunContext<'_>, death: &Event) -> bool {
+    death.signal() == Some(Signal::KILL)
+        && context.model.text(death.quote().message).contains("KILLED BY SIGNAL")
+}
+
 fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
     let mut deaths = context.errors(&[MessageKind::Signalled]);
     let first_signal = deaths.first()?.signal();
@@ -146,12 +152,12 @@ fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
                 || [Field::Pid, Field::Task, Field::Signal].iter().any(|&field| death.text(field).is_some())
         }
     });
-    // Intel MPI lists the ranks that it killed along with the one that crashed, in the order of their numbers.
-    let is_cleared_up = |death: &Event| {
-        death.signal() == Some(Signal::KILL)
-            && context.model.text(death.quote().message).contains("KILLED BY SIGNAL")
-    };
-    let first = *deaths.iter().min_by_key(|death| is_cleared_up(death))?;
+    let has_status =
+        troubles.iter().any(|line| context.model.text(line.quote().message).contains("EXIT STATUS"));
+    if has_status || !deaths.iter().all(|death| may_be_cleared_up(context, death)) {
+        deaths.retain(|death| !may_be_cleared_up(context, death));
+    }
+    let first = *deaths.first()?;
     deaths.retain(|line| line.signal() == first.signal());
     let culprits = Culprits::of_events(context, deaths.iter().copied());
     let what = first.signal().map_or("died without a word".into(), |signal| format!("died of {signal}"));
@@ -230,7 +236,9 @@ fn by_peers(context: &RunContext<'_>) -> Option<Finding> {
 
 fn by_exit(context: &RunContext<'_>) -> Option<Finding> {
     let exits = context.errors(&[MessageKind::Exited, MessageKind::Signalled, MessageKind::Wrapper]);
-    let first = *exits.iter().min_by_key(|line| (line.kind == MessageKind::Wrapper, line.rank.is_none()))?;
+    let first = *exits.iter().min_by_key(|line| {
+        (line.kind == MessageKind::Wrapper, may_be_cleared_up(context, line), line.rank.is_none())
+    })?;
     if !context.all_errors(MessageKind::WATCHDOG).is_empty() || !nccl_errors(context).is_empty() {
         return None;
     }
