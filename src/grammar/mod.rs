@@ -49,6 +49,7 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("causes/leads.toml", include_str!("../../grammars/causes/leads.toml")),
     ("causes/startup.toml", include_str!("../../grammars/causes/startup.toml")),
     ("causes/servers.toml", include_str!("../../grammars/causes/servers.toml")),
+    ("causes/schedulers.toml", include_str!("../../grammars/causes/schedulers.toml")),
 ];
 
 /// A grammar file that cannot be used.

@@ -11,6 +11,9 @@ use serde::de::{Deserializer, Visitor};
 use super::envelope::names_a_message;
 use super::pasted::has_message;
 
+/// Where structured loggers put a traceback, beside the message.
+const TRACEBACKS: [&[u8]; 3] = [b"exc_info", b"exception", b"stack_trace"];
+
 /// A string that is a value, with its quotes, and the key just before it.
 struct Value<'a> {
     key: Option<&'a [u8]>,
@@ -19,7 +22,11 @@ struct Value<'a> {
 
 impl Value<'_> {
     fn is_message(&self) -> bool {
-        self.key.is_some_and(names_a_message)
+        self.key.is_some_and(names_a_message) || self.is_traceback()
+    }
+
+    fn is_traceback(&self) -> bool {
+        self.quoted.starts_with(b"\"Traceback (most") && self.key.is_some_and(|key| TRACEBACKS.contains(&key))
     }
 
     fn mentions_nccl(&self) -> bool {

@@ -28,12 +28,18 @@ impl Signal {
     pub const ABORT: Self = Self(6);
     pub const BUS: Self = Self(7);
     pub const KILL: Self = Self(9);
+    pub const TERMINATE: Self = Self(15);
 
     pub fn named_in(text: &str) -> Option<Self> {
         KNOWN
             .iter()
             .find(|(_, name, words)| text.contains(name) || text.contains(words))
             .map(|known| Self(known.0))
+    }
+
+    /// The processor raises it for the process's own fault.
+    pub fn is_crash(self) -> bool {
+        matches!(self.0, 4 | 7 | 8 | 11)
     }
 
     /// Another process sends it to end this one.

@@ -186,7 +186,9 @@ impl Identifier<'_> {
 
     /// Adds what later lines told.
     fn complete(&self, event: &mut Event) {
-        let by_pid = || *self.ranks_by_pid.get(&(event.number(Field::Pid)? as u32))?;
+        let labelled = || pid_in(self.model.text(event.label?));
+        let pid = || event.number(Field::Pid).map(|pid| pid as u32).or_else(labelled);
+        let by_pid = || *self.ranks_by_pid.get(&pid()?)?;
         event.rank = event.rank.or_else(|| by_pid().filter(|_| event.process.is_none()));
         let learnt = event.rank.and_then(|rank| self.learnt.get(&rank)).copied().unwrap_or_default();
         event.process = event.process.or(learnt.process);

@@ -1,12 +1,13 @@
 //! The application failed on some ranks.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::grammar::{Handling, KnownException};
 use crate::model::Fate;
 use crate::rules::prelude::*;
 use crate::rules::support::symptoms::masked;
 use crate::rules::support::wording::{confirmation, earlier_command, how_many_failed, remedies};
+use crate::types::Signal;
 use crate::types::words::clip;
 
 pub static RULE: Rule = Rule {
@@ -83,7 +84,8 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     };
     let shown = [first].into_iter().chain(alike.iter().copied()).min_by_key(tornness).unwrap_or(first);
 
-    let culprits = Culprits::of_events(context, alike.iter().copied());
+    let exit = own_exit(context, &errors).filter(|_| first.rank.is_none() && first.host.is_none());
+    let culprits = Culprits::of_events(context, alike.iter().copied().chain(exit));
     let mut origin = first_in_chain(context, shown);
     let is_stand_in =
         STAND_INS.iter().any(|start| shown.text(Field::Reason).is_some_and(|own| own.starts_with(start)));
@@ -132,7 +134,20 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
         None => finding.fix(usual_fix(context, innermost)),
     };
     let cited = inner.into_iter().chain([shown]).chain(origin).map(|line| context.quote(line));
-    Some(finding.cite(cited).cite(context.quotes(alike)).blame(culprits))
+    Some(finding.cite(cited).cite(context.quotes(alike)).cite(context.quotes(exit)).blame(culprits))
+}
+
+/// The report of the only rank that exited with a status, if the only exception stands just before it. Hydra, loggers
+/// and PyTorch before 2.2 print a traceback without `[rankN]`.
+fn own_exit<'a>(context: &RunContext<'a>, errors: &[&Event]) -> Option<&'a Event> {
+    let mut ending = errors.iter().filter(|line| line.handling() != Some(Handling::Chained));
+    let error = ending.next().filter(|line| line.count == 1 && ending.next().is_none())?;
+    let exits = context.errors(&[MessageKind::Exited]);
+    let mut of_processes = exits.into_iter().filter(|line| line.number(Field::Pid).is_some());
+    let exit = of_processes.next().filter(|exit| exit.rank.is_some())?;
+    let is_just_before = (error.at().input(), error.label) == (exit.at().input(), exit.label)
+        && (error.at().line..error.at().line + Event::NEAR_LINES).contains(&exit.at().line);
+    (is_just_before && of_processes.all(|other| other.rank == exit.rank)).then_some(exit)
 }
 
 /// The exception that ends the message of `ValueError: in user code:`, after frames of its own.
@@ -174,7 +189,9 @@ fn complained(context: &RunContext<'_>) -> Option<Finding> {
             || (MessageKind::EXITS.contains(&kind) && kind != MessageKind::Exited)
     };
     let telling: Vec<_> = context.model.kinds(context.run).filter(is_telling).collect();
-    if !context.all_errors(&telling).is_empty() {
+    // A launcher ends the other ranks with SIGTERM.
+    let is_cleared_up = |line: &&Event| line.signal() == Some(Signal::TERMINATE) && line.at() > failure.at();
+    if !context.all_errors(&telling).iter().all(is_cleared_up) {
         return None;
     }
     let is_just_before = |line: &&Event| {
@@ -259,11 +276,18 @@ fn own_errors<'a>(context: &RunContext<'a>) -> Vec<&'a Event> {
     for &line in &troubles {
         first_trouble.entry(line.rank).or_insert(line);
     }
+    // A timeout that is raised ends a traceback, and so is an exception too.
+    let timeouts: FxHashSet<_> = context.seen(MessageKind::Timeout).map(line_of).collect();
+    errors.retain(|line| !timeouts.contains(&line_of(line)));
     errors.retain(|line| {
         let trouble = if line.rank.is_some() { first_trouble.get(&line.rank) } else { troubles.first() };
         trouble.is_none_or(|trouble| trouble.at() > line.at())
     });
     errors
+}
+
+fn line_of(event: &Event) -> (u32, u32) {
+    (event.at().input(), event.at().line)
 }
 
 /// `KeyError` of `KeyErrorKeyError`, which two ranks printed at once.

@@ -136,7 +136,11 @@ fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
     let first_error = troubles.iter().filter(|line| !is_complaint(line)).min_by_key(|line| line.at());
     let follows_error = |death: &Event| first_error.is_some_and(|error| error.precedes(death) != Some(false));
     let is_silent = |death: &Event| {
-        context.run.gap.is_none() && troubles.iter().all(|line| line.precedes(death) == Some(false))
+        let misses_it = |line: &Event| {
+            is_lost_peer(line) && line.rank.zip(death.rank).is_some_and(|(own, dead)| own != dead)
+        };
+        let is_harmless = |line: &&Event| line.precedes(death) == Some(false) || misses_it(line);
+        context.run.gap.is_none() && troubles.iter().all(is_harmless)
     };
     deaths.retain(|death| match death.signal() {
         _ if death.process.is_some_and(|process| failing.contains(&process)) => false,
@@ -145,6 +149,7 @@ fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
         Some(signal) if signal.is_sent() && signal != Signal::KILL => {
             is_silent(death) && first_signal == Some(signal)
         }
+        Some(signal) if signal.is_crash() && first_signal.is_none() => true,
         // A process that nobody names may have been ended by its own launcher or server.
         _ => {
             is_silent(death)
@@ -157,7 +162,10 @@ fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
     if has_status || !deaths.iter().all(|death| may_be_cleared_up(context, death)) {
         deaths.retain(|death| !may_be_cleared_up(context, death));
     }
+    // Ray reports a death without its signal, and relays the worker's own last lines only afterwards.
     let first = *deaths.first()?;
+    let crash = deaths.iter().copied().find(|death| death.signal().is_some_and(Signal::is_crash));
+    let first = crash.filter(|_| first.signal().is_none()).unwrap_or(first);
     deaths.retain(|line| line.signal() == first.signal());
     let culprits = Culprits::of_events(context, deaths.iter().copied());
     let what = first.signal().map_or("died without a word".into(), |signal| format!("died of {signal}"));
