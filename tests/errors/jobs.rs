@@ -81,3 +81,37 @@ fn a_log_that_ends_inside_a_traceback_says_so() {
     assert_eq!(cited("<module>", "[rank3]: KeyboardInterrupt\n"), None);
     assert_eq!(cited("load_sample", ""), None);
 }
+
+#[test]
+fn a_rank_that_torchrun_reports_twice_was_launched_twice() {
+    let launch = |host: &str, pid: u32, error: Option<&str>| {
+        let traceback = "Traceback (most recent call last):\n  File \"train.py\", line 9, in <module>";
+        let (output, code) =
+            error.map_or((String::new(), -9), |name| (format!("{traceback}\n{name}: 7\n"), 1));
+        format!(
+            "{output}failed (exitcode: {code}) local_rank: 0 (pid: {pid}) of binary: python3\n  \
+            host      : {host}\n  rank      : 0 (local_rank: 0)\n  exitcode  : {code} (pid: {pid})\n"
+        )
+    };
+    let after_a_key_error = |later: String| {
+        let report = analyze(launch("gpu01", 41, Some("KeyError")) + &later);
+        (report.runs.len(), report.findings[0].summary.clone())
+    };
+    let by_value = after_a_key_error(launch("gpu01", 42, Some("ValueError")));
+    assert_eq!(by_value, (2, "rank 0 on gpu01 raised ValueError: 7".to_owned()));
+    assert_eq!(
+        after_a_key_error(launch("gpu01", 42, None)),
+        (2, "rank 0 on gpu01 died of SIGKILL".to_owned())
+    );
+    assert_eq!(after_a_key_error(launch("gpu02", 42, Some("ValueError"))).0, 1);
+    assert_eq!(after_a_key_error(launch("gpu01", 41, Some("ValueError"))).0, 1);
+}
+
+#[test]
+fn a_restart_by_ray_train_is_a_run_of_its_own() {
+    let start = "(TrainController pid=7) Started training worker group of size 2:\nstep 1 loss 2.3\n";
+    let death = "The actor is dead because its worker process has died. Worker exit type: SYSTEM_ERROR\n";
+    let endings: Vec<_> =
+        analyze(format!("{start}{death}{start}")).runs.iter().map(|run| run.ending).collect();
+    assert_eq!(endings, [ncclscope::Ending::Failed, ncclscope::Ending::Unknown]);
+}

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Material;
 use super::cuts::{Cutter, Item, Launch};
 use super::families::Families;
+use super::reports::report_again;
 use crate::grammar::{Field, MessageKind};
 use crate::job_tools::Benchmark;
 use crate::model::host_repair::Sighting;
@@ -126,15 +127,10 @@ impl Attempt {
         self.families.is_empty() && !has_worked && !self.events.iter().chain(of_processes).any(is_own)
     }
 
-    /// Takes over a later attempt's lines, unless the scheduler had ended this one.
+    /// Takes over a later attempt's lines, unless the scheduler had ended this one or they show another launch.
     fn absorb(&mut self, later: &mut Self) -> bool {
-        if self
-            .events
-            .iter()
-            .rev()
-            .take(64)
-            .any(|event| matches!(event.kind, MessageKind::Cancelled | MessageKind::Finished))
-        {
+        let ends_it = |event: &Event| matches!(event.kind, MessageKind::Cancelled | MessageKind::Finished);
+        if self.events.iter().rev().take(64).any(ends_it) || report_again(&self.events, &later.events) {
             return false;
         }
         self.end = later.end;

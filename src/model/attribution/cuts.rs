@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::families::fills_gaps;
+use super::reports::Reports;
 use crate::grammar::{Field, MessageKind};
 use crate::model::{CommId, Event, Model, ProcessId};
 
@@ -58,12 +59,23 @@ impl Cutter<'_> {
     pub fn cuts(&self) -> Vec<usize> {
         let mut cuts = Vec::new();
         let mut state = State::default();
+        let mut reports = Reports::default();
         for (place, (offset, _, item)) in self.items.iter().enumerate() {
-            if *offset >= state.launch_end && place > state.start && self.begins_anew(&state, place, item) {
-                let start = state.prelude.filter(|&prelude| prelude > state.start).unwrap_or(place);
+            let line = if let Item::Line(event) = item { Some(event) } else { None };
+            let start = if *offset < state.launch_end || place == state.start {
+                None
+            } else if self.begins_anew(&state, place, item) {
+                Some(state.prelude.filter(|&prelude| prelude > state.start).unwrap_or(place))
+            } else {
+                line.and_then(|line| reports.relaunch(line))
+                    .filter(|&start| self.items[start].0 >= state.launch_end)
+            };
+            if let Some(start) = start {
                 cuts.push(start);
                 state = State { start, ..State::default() };
+                reports = Reports::default();
             }
+            reports.note(place, line);
             self.note(&mut state, place, *offset, item);
         }
         cuts

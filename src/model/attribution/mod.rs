@@ -8,6 +8,7 @@ mod cuts;
 mod evidence;
 mod families;
 mod joining;
+mod reports;
 mod speakers;
 
 use std::collections::BTreeSet;
