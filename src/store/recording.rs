@@ -23,6 +23,8 @@ pub struct Recording {
     /// Milliseconds since 1970, of the first and the last operation.
     times: Option<(u64, u64)>,
     moving: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unprompted: bool,
     /// Microseconds in operations, and in all.
     waited: (u64, u64),
     groups: Vec<Group>,
@@ -137,6 +139,7 @@ pub fn store(own: &live::Recording) -> Recording {
         damage: own.damage.clone(),
         times: own.times,
         moving: own.is_moving,
+        unprompted: own.is_unprompted,
         waited: own.waited,
         groups: own.groups.iter().map(store_group).collect(),
         entries: own.entries.iter().map(entry).collect(),
@@ -285,6 +288,7 @@ pub fn load(stored: Recording) -> Checked<live::Recording> {
         damage: stored.damage,
         times: stored.times,
         is_moving: stored.moving,
+        is_unprompted: stored.unprompted,
         is_partial: is_inspector,
         waited: stored.waited,
         groups: stored.groups.into_iter().map(load_group).collect::<Checked<_>>()?,

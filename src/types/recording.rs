@@ -36,6 +36,8 @@ pub struct Recording {
     pub times: Option<(u64, u64)>,
     /// It was still enqueuing operations when it was written.
     pub is_moving: bool,
+    /// Its recorder writes only when its own rank fails, so a rank that is merely late leaves none.
+    pub is_unprompted: bool,
     /// It may wait in operations that are not here, and a group that is absent says nothing.
     pub is_partial: bool,
     /// Microseconds spent in operations, and the microseconds in which they fell.

@@ -6,6 +6,7 @@ mod common;
 mod commands;
 mod dumps;
 mod grid;
+mod hooked;
 mod lines;
 mod planted;
 mod recorder;

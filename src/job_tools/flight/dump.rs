@@ -1,9 +1,10 @@
-//! Picks a dump's entries out of its data, in the layouts of PyTorch 2.3 to 2.11.
+//! Picks a dump's entries out of its data, in the layouts of PyTorch 2.3 to 2.16.
 
 use rustc_hash::FxHashMap;
 
 use super::LONGEST_TEXT;
 use super::groups::{Group, Groups};
+use super::hooked;
 use super::shapes::{self, Shapes, elements};
 use super::stacks::{Frame, Stacks};
 use super::tree::{Dict, Tree, Value};
@@ -16,6 +17,8 @@ pub struct Dump {
     pub nccl: Option<Version>,
     /// Sends and receives may have used up collectives' numbers.
     pub may_drift: bool,
+    /// It is from the backend of PyTorch 2.15 and later.
+    pub is_hooked: bool,
     pub groups: Vec<Group>,
     /// Each distinct call, with the peer's rank in the group for a send or a receive.
     pub calls: Vec<(Operation, Option<Rank>)>,
@@ -208,7 +211,9 @@ impl Reader<'_> {
         };
         let mut shapes = shapes::read(tree, value(Key::Inputs));
         let mut exchanged = (0, 0);
-        if kind == OpKind::AllToAll {
+        if kind == OpKind::Receive && shapes.is_empty() {
+            shapes = shapes::read(tree, value(Key::Outputs));
+        } else if kind == OpKind::AllToAll {
             exchanged = (elements(&shapes), elements(&shapes::read(tree, value(Key::Outputs))));
             shapes.clear();
         }
@@ -244,7 +249,9 @@ impl Reader<'_> {
         if let Some(&place) = self.calls.get(&key) {
             return place;
         }
-        let (named, peer) = parse_name(&self.tree.texts[key.name as usize]);
+        let name = &self.tree.texts[key.name as usize];
+        self.dump.is_hooked |= hooked::is_its_entry(name);
+        let (named, peer) = parse_name(name);
         let [source, caller] = key.frames.map(|frame| Some(self.stacks.source_line(frame?)));
         let has_inputs = !key.shapes.is_empty();
         let operation = Operation {

@@ -3,6 +3,7 @@
 mod dump;
 mod groups;
 mod habits;
+mod hooked;
 mod json;
 mod launches;
 mod pickle;
@@ -95,5 +96,9 @@ fn reduced(bytes: &[u8]) -> Result<Recording, String> {
     if tree.is_exhausted() {
         return Err("its data refers to itself too often".into());
     }
-    Ok(reduce::reduce(&dump?))
+    let mut dump = dump?;
+    if dump.is_hooked {
+        hooked::correct(&mut dump)?;
+    }
+    Ok(reduce::reduce(&dump))
 }

@@ -88,6 +88,7 @@ pub fn reduce(dump: &Dump) -> Recording {
         nccl: dump.nccl,
         times: created().min().zip(created().max()),
         is_moving: written.zip(dump.entries.last()).is_some_and(|(now, last)| now < last.created + MOMENT),
+        is_unprompted: dump.is_hooked,
         waited: (clock.waited, clock.busy_until.saturating_sub(clock.first.unwrap_or(u64::MAX))),
         groups: groups.into_iter().map(|group| group.finish(dump)).collect(),
         entries: entries.into_iter().map(|(_, entry)| entry).collect(),

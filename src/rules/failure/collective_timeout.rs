@@ -61,15 +61,16 @@ fn all_entered(context: &RunContext<'_>, stall: &Stall<'_>) -> Option<Finding> {
     if let Some(doubt) = unrecorded_arguments(progress, wait) {
         finding = finding.alternative(doubt);
     }
-    let finding = match is_timed {
+    if !is_timed {
+        finding = finding.alternative("one GPU is stuck in an earlier kernel, and never started it");
+    }
+    finding = finding.alternative("a link that carries no data: NVLink, PCIe or the network");
+    // From PyTorch 2.15, even timing records no start.
+    let finding = match is_timed || !stall.late_ranks_dump() {
         true => finding
-            .alternative("a link that carries no data: NVLink, PCIe or the network")
             .confirm(NCCL_TESTS)
             .fix("rerun with NCCL_DEBUG=INFO, and give the log and `ncclscope collect` from those hosts"),
-        false => finding
-            .alternative("one GPU is stuck in an earlier kernel, and never started it")
-            .alternative("a link that carries no data: NVLink, PCIe or the network")
-            .fix(context.advise(&[Remedy::new(TIMING)])),
+        false => finding.fix(context.advise(&[Remedy::new(TIMING)])),
     };
     Some(stall.with_context(finding.cite([stall.cite_wait(wait)])))
 }

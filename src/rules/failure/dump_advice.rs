@@ -12,10 +12,13 @@ const EARLY: &str = "/tmp/nccl_trace_rank_N";
 ///
 /// A log does not name PyTorch's release. Its watchdog's words tell some, and the NCCL in its wheels the others.
 pub fn how_to_get_dumps(context: &RunContext<'_>) -> Option<String> {
-    let mut reports =
-        [MessageKind::Timeout, MessageKind::AsyncError].into_iter().flat_map(|kind| context.seen(kind));
-    let is_watchdogs = reports.any(|line| context.model.text(line.quote().message).contains("WorkNCCL"));
-    if !(is_watchdogs || context.has(MessageKind::HeartbeatLost))
+    let is_reported_with = |words: &str| {
+        let mut reports =
+            [MessageKind::Timeout, MessageKind::AsyncError].into_iter().flat_map(|kind| context.seen(kind));
+        reports.any(|line| context.model.text(line.quote().message).contains(words))
+    };
+    let is_since_2_15 = is_reported_with("[TC]");
+    if !(is_since_2_15 || is_reported_with("WorkNCCL(") || context.has(MessageKind::HeartbeatLost))
         || context.progress(Recorder::Flight).is_some()
     {
         return None;
@@ -25,6 +28,11 @@ pub fn how_to_get_dumps(context: &RunContext<'_>) -> Option<String> {
         let prefix = path.trim_end_matches(|last: char| last.is_ascii_digit());
         return Some(format!(
             "analyze this log with the flight-recorder dumps that PyTorch wrote on each host, {prefix}N"
+        ));
+    }
+    if is_since_2_15 {
+        return Some(format!(
+            "analyze this log with the flight-recorder dumps of the ranks that timed out, by default {SINCE_2_9}"
         ));
     }
     let version = context.run.version;

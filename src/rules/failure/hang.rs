@@ -78,6 +78,11 @@ impl<'a> Stall<'a> {
         Some(&self.hang.suspects[..]).filter(|suspects| !suspects.is_empty() && (is_minority || is_only))
     }
 
+    /// Whether a rank that times out makes the others dump, as before PyTorch 2.15.
+    pub fn late_ranks_dump(&self) -> bool {
+        !self.progress.ranks.values().any(|own| own.recording.is_unprompted)
+    }
+
     /// Whether a rank left neither a dump, however damaged, nor a watchdog's line.
     pub fn is_silent(&self, rank: Rank) -> bool {
         !self.progress.ranks.contains_key(&rank) && !self.progress.unusable.contains_key(&rank)

@@ -25,6 +25,7 @@ Aborts that follow a watchdog's timeout or an NCCL error, and the signals with w
 ends the rest of a job, are consequences and are not counted.
 
 A rank that left no flight-recorder dump counts if the others wait for it and no dump explains their wait.
+From PyTorch 2.15 a late rank leaves none either, so its peers must also have lost their connections.
 
 A process that `ncclras` calls DEAD counts too. One that merely does not answer (INCOMPLETE) is a warning.",
     owner: Owner::Unknown,
@@ -187,6 +188,9 @@ fn by_missing_dump(context: &RunContext<'_>, stall: &Stall<'_>) -> Option<Findin
     let is_only_gap = stall.progress.absent().count() == silent.len() && stall.progress.ranks.len() > 1;
     let confidence = if is_one_place && is_only_gap { stall.confidence().min(Likely) } else { Possible };
     let closed = context.errors(&[MessageKind::PeerClosed]);
+    if closed.is_empty() && !stall.late_ranks_dump() {
+        return None;
+    }
     let finding = RULE.error(Depth::Silence, confidence, summary);
     let finding = match closed.is_empty() {
         true => finding

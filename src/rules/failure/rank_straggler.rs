@@ -38,6 +38,7 @@ const FIX: &str =
 const USUAL_CAUSES: &str = "\
 a data loader, a checkpoint, or a branch that skips the call
 if that work is meant to take so long, raise the timeout in init_process_group";
+const ENTERED: &str = "it entered the collective too, and a GPU or a link is stuck";
 const WAITS_CITED: usize = 3;
 
 fn check(context: &RunContext<'_>) -> Outcome {
@@ -148,9 +149,13 @@ fn waits_for<'a>(stall: &Stall<'a>, rank: Rank) -> Vec<&'a Wait> {
     waits
 }
 
-/// The waits end at ranks that have no dump to go by, and that were alive to write one or to say so.
+/// The waits end at ranks that have no dump to go by, and that were alive to write one or to say so, or that
+/// nothing asked for one.
 fn unheard(stall: &Stall<'_>) -> Option<Finding> {
-    let suspects = stall.suspects().filter(|suspects| !suspects.iter().any(|&rank| stall.is_silent(rank)))?;
+    let suspects = stall.suspects()?;
+    if stall.late_ranks_dump() && suspects.iter().any(|&rank| stall.is_silent(rank)) {
+        return None;
+    }
     let wait = stall.wait_for_suspect(suspects[0])?;
     let culprits = stall.culprits(suspects);
     let summary = format!(
@@ -158,17 +163,23 @@ fn unheard(stall: &Stall<'_>) -> Option<Finding> {
         stall.progress.wait_name(wait),
         stall.who_waits(wait)
     );
-    let why = match stall.progress.unusable.get(&suspects[0]) {
-        Some(dump) => format!("{} cannot tell: {}", dump.file, dump.why),
-        None => "its dump is not among the inputs, and its watchdog reports no timeout".to_owned(),
+    let is_only_gap = stall.progress.absent().count() == 1 && stall.progress.ranks.len() > 1;
+    let error = |confidence, why: &str| RULE.error(Depth::Silence, confidence, summary).detail(why);
+    let finding = match stall.progress.unusable.get(&suspects[0]) {
+        Some(dump) => {
+            error(Possible, &format!("{} cannot tell: {}", dump.file, dump.why)).alternative(ENTERED)
+        }
+        None if stall.late_ranks_dump() => {
+            error(Possible, "its dump is not among the inputs, and its watchdog reports no timeout")
+                .alternative(ENTERED)
+        }
+        None => error(
+            if is_only_gap { Likely } else { Possible },
+            "it left no dump, and from PyTorch 2.15 only a rank that times out writes one",
+        )
+        .alternative("it died without a word, or its dump was not gathered"),
     };
-    let finding = RULE
-        .error(Depth::Silence, Possible, summary)
-        .detail(why)
-        .alternative("it entered the collective too, and a GPU or a link is stuck")
-        .retry(Retry::Unknown)
-        .confirm(PY_SPY)
-        .fix(FIX);
+    let finding = finding.retry(Retry::Unknown).confirm(PY_SPY).fix(FIX);
     Some(stall.with_context(finding.cite([stall.cite_wait(wait)])).blame(culprits))
 }
 
@@ -204,8 +215,8 @@ fn from_silence(context: &RunContext<'_>) -> Option<Finding> {
         ),
         None => (
             format!(
-                "{culprits} never reached {collective} ({}), in which the others timed out{line}",
-                first.text(Field::Op).unwrap_or("unnamed")
+                "{culprits} never reached {collective}{} in which the others timed out{line}",
+                first.text(Field::Op).map_or(String::new(), |op| format!(" ({op}),"))
             ),
             "it died without a word, or was killed before its own timeout",
         ),

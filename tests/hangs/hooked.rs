@@ -1,0 +1,86 @@
+//! The NCCL backend of PyTorch 2.15 and later: its lines, and the dumps that its hook writes.
+
+use serde_json::{Value, json};
+
+use crate::dumps::hung;
+use crate::grid::Job;
+use crate::recorder::{Recorder, files_of};
+use crate::{Files, analyze, gist, words};
+
+fn hooked(job: &Job) -> Vec<Value> {
+    let mut dumps = Recorder::DEFAULT.dumps(job);
+    for entry in dumps.iter_mut().flat_map(entries) {
+        entry["profiling_name"] = entry["profiling_name"].as_str().unwrap().replace("nccl:", "nccl2:").into();
+        entry["time_discovered_started_ns"] = entry["time_discovered_completed_ns"].clone();
+    }
+    dumps
+}
+
+fn entries(dump: &mut Value) -> &mut Vec<Value> {
+    dump["entries"].as_array_mut().unwrap()
+}
+
+/// As the hook records a member of a batch.
+fn retire_at_issue(entry: &mut Value) {
+    entry["state"] = json!("scheduled");
+    entry["retired"] = json!(true);
+    entry["time_discovered_started_ns"] = Value::Null;
+    entry["time_discovered_completed_ns"] = Value::Null;
+}
+
+fn batch_transfers(dumps: &mut [Value]) {
+    dumps.iter_mut().flat_map(entries).filter(|entry| entry["is_p2p"] == true).for_each(retire_at_issue);
+}
+
+fn timeouts(ranks: &[u32]) -> (String, Vec<u8>) {
+    let lines = ranks.iter().map(|rank| {
+        let lead = format!("[rank{rank}]:[E921 14:23:52.1 WorkNCCL.cpp:301] [TC][rank={rank}][name=0]");
+        format!(
+            "{lead} Operation timed out after 600412 ms\n\
+            {lead} Aborting process on rank {rank} due to timeout - timeout watchdog detected operation timeout\n"
+        )
+    });
+    ("job.log".into(), lines.collect::<String>().into_bytes())
+}
+
+#[test]
+fn a_start_that_is_made_up_at_completion_is_no_timing() {
+    let report = analyze(&files_of(&hooked(&hung([2, 2, 2]))));
+    assert_eq!(gist(&report), "failed; rank-straggler 2");
+}
+
+#[test]
+fn a_rank_without_a_dump_is_late_and_not_dead() {
+    let mut files: Files = files_of(&hooked(&hung([1, 1, 4])));
+    files[2] = timeouts(&[0, 1, 3]);
+    let report = analyze(&files);
+    assert_eq!(gist(&report), "failed; rank-straggler 2");
+    assert!(words(&report).contains("only a rank that times out writes one"), "{report}");
+}
+
+#[test]
+fn the_members_of_a_finished_batch_are_no_wait() {
+    let mut dumps = hooked(&Job::grid([2, 2, 2], 5));
+    batch_transfers(&mut dumps);
+    assert_eq!(gist(&analyze(&files_of(&dumps))), "healthy");
+}
+
+#[test]
+fn a_rank_whose_dump_ends_in_a_batch_is_only_a_suspect() {
+    let mut dumps = hooked(&hung([1, 1, 4]));
+    let mut send = entries(&mut dumps[2]).last().unwrap().clone();
+    send["profiling_name"] = json!("nccl2:send 2->3");
+    retire_at_issue(&mut send);
+    entries(&mut dumps[2]).push(send);
+    let report = analyze(&files_of(&dumps));
+    assert_eq!(report.findings[0].confidence, ncclscope::Confidence::Possible);
+    assert!(words(&report).contains("it ends in a batch of sends and receives"), "{report}");
+}
+
+#[test]
+fn its_timeouts_alone_show_who_is_silent_and_where_the_dumps_are() {
+    assert_eq!(gist(&analyze(&[timeouts(&[0, 1, 3])])), "failed; rank-straggler 2");
+    let report = analyze(&[timeouts(&[0, 1, 2, 3])]);
+    assert_eq!(gist(&report), "failed; collective-timeout");
+    assert!(words(&report).contains("dumps of the ranks that timed out"), "{report}");
+}
