@@ -84,3 +84,30 @@ fn its_timeouts_alone_show_who_is_silent_and_where_the_dumps_are() {
     assert_eq!(gist(&report), "failed; collective-timeout");
     assert!(words(&report).contains("dumps of the ranks that timed out"), "{report}");
 }
+
+#[test]
+fn connections_that_close_after_the_timeouts_show_no_death() {
+    let (name, waits) = timeouts(&[0, 1, 3]);
+    let closed =
+        b"gpu01:40:41 [0] misc/socket.cc:72 NCCL WARN socketProgress: Connection closed by remote peer gpu01<449>\n";
+    let cause = |parts: [&[u8]; 2]| analyze(&[(name.clone(), parts.concat())]).root_cause;
+    assert_eq!(cause([&waits, closed]), Some("rank-straggler"));
+    assert_eq!(cause([closed, &waits]), Some("rank-died"));
+}
+
+#[test]
+fn p2p_over_pcie_is_an_alternative_for_a_timeout_without_a_number() {
+    let suggests_it = |via: &str| {
+        let link = |rank: u32| {
+            format!(
+                "gpu01:4{rank}:5 [{rank}] NCCL INFO Channel 00/0 : {rank}[{rank}] -> {0}[{0}] via {via}\n",
+                1 - rank
+            )
+        };
+        let (name, waits) = timeouts(&[0, 1]);
+        let log = [(link(0) + &link(1)).into_bytes(), waits].concat();
+        words(&analyze(&[(name, log)])).contains("NCCL_P2P_DISABLE=1")
+    };
+    assert!(suggests_it("P2P/CUMEM"));
+    assert!(!suggests_it("SHM/direct/direct"));
+}

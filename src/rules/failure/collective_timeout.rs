@@ -151,7 +151,18 @@ fn timed_out(context: &RunContext<'_>) -> Option<Finding> {
     } else {
         finding.fix("run it on halves of the hosts, and then with NCCL_P2P_DISABLE=1, to find the link that carries no data")
     };
-    Some(or_slingshot(context, finding))
+    let is_unnumbered = context.model.text(first.quote().message).contains("[TC]");
+    Some(or_slingshot(context, if is_unnumbered { or_pcie(context, finding) } else { finding }))
+}
+
+/// From PyTorch 2.15 a timeout does not say whether it was the first collective's, as `acs-iommu` needs.
+fn or_pcie(context: &RunContext<'_>, finding: Finding) -> Finding {
+    let Some((_, link)) = context.p2p_over_pcie() else { return finding };
+    let fix = format!("{}\nif no step ever completed, try NCCL_P2P_DISABLE=1", finding.fix);
+    finding
+        .alternative("ACS or the IOMMU blocks P2P over PCIe, if this was the job's first collective")
+        .fix(fix)
+        .cite([context.quote_link(link)])
 }
 
 /// The log does not show libfabric's variables, so this stays a guess.

@@ -187,10 +187,10 @@ fn by_missing_dump(context: &RunContext<'_>, stall: &Stall<'_>) -> Option<Findin
     let is_one_place = silent.len() == 1 || culprits.hosts().len() == 1;
     let is_only_gap = stall.progress.absent().count() == silent.len() && stall.progress.ranks.len() > 1;
     let confidence = if is_one_place && is_only_gap { stall.confidence().min(Likely) } else { Possible };
-    let closed = context.errors(&[MessageKind::PeerClosed]);
-    if closed.is_empty() && !stall.late_ranks_dump() {
+    if !stall.late_ranks_dump() && lost_connections(context).is_empty() {
         return None;
     }
+    let closed = context.errors(&[MessageKind::PeerClosed]);
     let finding = RULE.error(Depth::Silence, confidence, summary);
     let finding = match closed.is_empty() {
         true => finding
@@ -202,8 +202,17 @@ fn by_missing_dump(context: &RunContext<'_>, stall: &Stall<'_>) -> Option<Findin
     Some(stall.with_context(finding).blame(culprits))
 }
 
+/// Ranks that time out close their connections, so only those count that were lost before.
+fn lost_connections<'a>(context: &RunContext<'a>) -> Vec<&'a Event> {
+    let mut closed = context.errors(&[MessageKind::PeerClosed]);
+    if let Some(timeout) = context.all_errors(&[MessageKind::Timeout]).first() {
+        closed.retain(|line| timeout.precedes(line) != Some(true));
+    }
+    closed
+}
+
 fn by_silence(context: &RunContext<'_>) -> Option<Finding> {
-    let closed = context.errors(&[MessageKind::PeerClosed]);
+    let closed = lost_connections(context);
     if closed.is_empty() {
         return None;
     }

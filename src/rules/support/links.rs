@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::grammar::MessageKind;
 use crate::model::{CommRank, End, HostId, Link, Model, ProcessId};
 use crate::rules::{LARGE_JOB, RunContext};
 use crate::types::parts::in_parts;
@@ -129,6 +130,14 @@ impl<'a> HostLinks<'a> {
 }
 
 impl RunContext<'_> {
+    /// A P2P link of a job that stays within its hosts and shows no sign of NVLink.
+    pub fn p2p_over_pcie(&self) -> Option<(HostId, LoggedLink<'_>)> {
+        let (host, link) = *self.links().with(|links| links.p2p).first()?;
+        let has_nvlink =
+            self.has(MessageKind::NvlsAvailable) || self.model.text(link.1.name).contains("read");
+        (!has_nvlink && !self.links().crosses_hosts()).then_some((host, link))
+    }
+
     pub fn quote_link(&self, (_, link): LoggedLink<'_>) -> Evidence {
         self.model.evidence(link.quote)
     }

@@ -126,14 +126,12 @@ fn protection_error(context: &RunContext<'_>) -> Option<Symptom> {
 fn first_collective_hangs(context: &RunContext<'_>) -> Option<Symptom> {
     let waiters = Waiters::new(context);
     let first = *waiters.reports.first()?;
-    if !waiters.in_first_collective() || context.links().crosses_hosts() {
+    if !waiters.in_first_collective() {
         return None;
     }
-    let (host, link) = *context.links().with(|links| links.p2p).first()?;
-    let has_nvlink =
-        context.has(MessageKind::NvlsAvailable) || context.model.text(link.1.name).contains("read");
+    let (host, link) = context.p2p_over_pcie()?;
     let all_waited = waiters.by_rank.len() == context.world()?.size() as usize;
-    (all_waited && !has_nvlink && nccl_errors(context).is_empty()).then(|| Symptom {
+    (all_waited && nccl_errors(context).is_empty()).then(|| Symptom {
         depth: Depth::Silence,
         words: format!("every rank hangs in the first collective over P2P on {}", context.name(host)),
         detail: None,
