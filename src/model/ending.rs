@@ -103,8 +103,6 @@ impl<'a> Judge<'a> {
     fn new(model: &'a Model, run: &'a Run) -> Self {
         let mut judge =
             Self { model, run, exit: None, stop: None, finish: None, first_task_lines: Default::default() };
-        let exits = MessageKind::EXITS.iter().flat_map(|&kind| model.seen(run, kind));
-        judge.exit = exits.min_by_key(|event| event.at());
         // A program may work on until Slurm's SIGKILL. After any other stop, that shows that it went on.
         let holds = |(_, stop): &Indexed<'_>| {
             stop.work_after < MUCH_WORK
@@ -116,6 +114,8 @@ impl<'a> Judge<'a> {
             .filter(holds)
             .min_by_key(|(_, stop)| stop.at());
         judge.finish = judge.all(MessageKind::Finished).find(|(_, finish)| finish.work_after < MUCH_WORK);
+        let exits = MessageKind::EXITS.iter().flat_map(|&kind| model.seen(run, kind));
+        judge.exit = exits.filter(|exit| !judge.left_at_the_end(exit)).min_by_key(|event| event.at());
         judge
     }
 

@@ -1,6 +1,6 @@
 //! Decides what became of an error: it stands, the job overcame it, or it belongs to the teardown.
 
-use super::{Judge, MUCH_WORK};
+use super::{Ending, Judge, MUCH_WORK, ending_by};
 use crate::grammar::{Field, Handling, MessageKind};
 use crate::model::{Event, Fate, Process, Quote};
 use crate::types::Signal;
@@ -61,6 +61,18 @@ impl Judge<'_> {
         }
     }
 
+    /// PMIx reports any task that leaves without MPI_Finalize: also one whose work is done, or whose time is up.
+    pub(super) fn left_at_the_end(&self, event: &Event) -> bool {
+        let is_done = || self.finish.is_some_and(|(_, finish)| finish.precedes(event) != Some(false));
+        let is_ended = |(_, stop): (_, &Event)| {
+            ending_by(stop) != Ending::Cancelled
+                && stop.at().line.abs_diff(event.at().line) < Event::NEAR_LINES
+        };
+        event.kind == MessageKind::Exited
+            && event.text(Field::Status).is_some()
+            && (is_done() || self.stop.is_some_and(is_ended))
+    }
+
     fn is_teardown(&self, event: &Event) -> bool {
         let kind = event.kind;
         // Whatever came before, these say that a job hung or was killed.
@@ -74,7 +86,7 @@ impl Judge<'_> {
             return false;
         }
         // CUDA says so once the process has begun to exit.
-        if event.mentions(Field::Reason, &["driver shutting down"]) {
+        if event.mentions(Field::Reason, &["driver shutting down"]) || self.left_at_the_end(event) {
             return true;
         }
         // A stop reaches the loaders' workers before the scheduler's line reaches the log.
