@@ -143,11 +143,13 @@ fn own_exit<'a>(context: &RunContext<'a>, errors: &[&Event]) -> Option<&'a Event
     let mut ending = errors.iter().filter(|line| line.handling() != Some(Handling::Chained));
     let error = ending.next().filter(|line| line.count == 1 && ending.next().is_none())?;
     let exits = context.errors(&[MessageKind::Exited]);
-    let mut of_processes = exits.into_iter().filter(|line| line.number(Field::Pid).is_some());
+    let mut of_processes = exits.iter().copied().filter(|line| line.number(Field::Pid).is_some());
     let exit = of_processes.next().filter(|exit| exit.rank.is_some())?;
     let is_just_before = (error.at().input(), error.label) == (exit.at().input(), exit.label)
         && (error.at().line..error.at().line + Event::NEAR_LINES).contains(&exit.at().line);
-    (is_just_before && of_processes.all(|other| other.rank == exit.rank)).then_some(exit)
+    let is_only = of_processes.all(|other| other.rank == exit.rank)
+        && exits.iter().all(|other| other.host.is_none() || other.host == exit.host);
+    (is_just_before && is_only).then_some(exit)
 }
 
 /// The exception that ends the message of `ValueError: in user code:`, after frames of its own.
