@@ -64,7 +64,8 @@ const COSTS: &[(&[&str], Impact, &str)] = &[
         "with fast NICs, transfers between hosts may take three times as long; with slow ones, little changes",
     ),
     (&["bandwidth-low", "slow-host"], Large, "large transfers are slower by the gap that was measured"),
-    (&["rank-slow", "rank-straggler"], Large, "every other rank waits for it at each collective"),
+    (&["rank-slow"], Large, "every other rank waits for it at each collective"),
+    (&["rank-straggler"], Large, "the other ranks stand still until it comes"),
     (
         &["nic-missing", "site-nic-count"],
         Large,

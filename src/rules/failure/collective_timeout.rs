@@ -1,6 +1,6 @@
 //! Ranks timed out, and nothing singles out a cause.
 
-use super::dump_advice::how_to_get_dumps;
+use super::dump_advice::{how_to_get_dumps, is_since_2_15};
 use super::hang::{Stall, at_line};
 use crate::model::progress::{Progress, Wait};
 use crate::rules::prelude::*;
@@ -151,8 +151,7 @@ fn timed_out(context: &RunContext<'_>) -> Option<Finding> {
     } else {
         finding.fix("run it on halves of the hosts, and then with NCCL_P2P_DISABLE=1, to find the link that carries no data")
     };
-    let is_unnumbered = context.model.text(first.quote().message).contains("[TC]");
-    Some(or_slingshot(context, if is_unnumbered { or_pcie(context, finding) } else { finding }))
+    Some(or_slingshot(context, if is_since_2_15(context) { or_pcie(context, finding) } else { finding }))
 }
 
 /// From PyTorch 2.15 a timeout does not say whether it was the first collective's, as `acs-iommu` needs.

@@ -8,17 +8,23 @@ const SINCE_2_9: &str = "~/.cache/torch/comm_lib_trace_rank_N";
 const IN_2_8: &str = "~/.cache/torch/nccl_trace_rank_N";
 const EARLY: &str = "/tmp/nccl_trace_rank_N";
 
+/// Whether the watchdog's lines are those of the NCCL backend that PyTorch has from 2.15.
+pub fn is_since_2_15(context: &RunContext<'_>) -> bool {
+    is_reported_with(context, "[TC]")
+}
+
+fn is_reported_with(context: &RunContext<'_>, words: &str) -> bool {
+    let mut reports =
+        [MessageKind::Timeout, MessageKind::AsyncError].into_iter().flat_map(|kind| context.seen(kind));
+    reports.any(|line| context.model.text(line.quote().message).contains(words))
+}
+
 /// Nothing if the dumps are among the inputs, or the timeout is not PyTorch's.
 ///
 /// A log does not name PyTorch's release. Its watchdog's words tell some, and the NCCL in its wheels the others.
 pub fn how_to_get_dumps(context: &RunContext<'_>) -> Option<String> {
-    let is_reported_with = |words: &str| {
-        let mut reports =
-            [MessageKind::Timeout, MessageKind::AsyncError].into_iter().flat_map(|kind| context.seen(kind));
-        reports.any(|line| context.model.text(line.quote().message).contains(words))
-    };
-    let is_since_2_15 = is_reported_with("[TC]");
-    if !(is_since_2_15 || is_reported_with("WorkNCCL(") || context.has(MessageKind::HeartbeatLost))
+    let is_since_2_15 = is_since_2_15(context);
+    if !(is_since_2_15 || is_reported_with(context, "WorkNCCL(") || context.has(MessageKind::HeartbeatLost))
         || context.progress(Recorder::Flight).is_some()
     {
         return None;

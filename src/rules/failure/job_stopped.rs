@@ -11,8 +11,10 @@ pub static RULE: Rule = Rule {
 The scheduler cancelled the job, or SIGINT, SIGTERM or SIGHUP reached its launcher or its ranks, with no error
 before that. No rank is at fault, so it is a note, and the errors that the stop leaves behind are not counted.
 
-It is an error in two cases. Nobody means to send SIGHUP: it comes when a terminal closes, and torchrun passes it on
-even under `nohup`. And if timeouts follow, some ranks outlived the stop and held their GPUs until the watchdog fired.",
+Two kinds of stop are errors. Nobody means to send SIGHUP: it comes when a terminal closes, and torchrun passes it on
+even under `nohup`. And if timeouts follow, some ranks outlived the stop and held their GPUs until the watchdog fired.
+
+It is also the cause where a Ray worker's node was shut down, or Kubernetes evicted the pod for lack of storage.",
     owner: Owner::Unknown,
     explains: &[],
     needs: Needs::Lines,

@@ -10,7 +10,7 @@ The scheduler or Ray lost touch with a node of the job, which crashed, rebooted 
 ranks then lose their connections or time out.
 
 `JOB N ON HOST CANCELLED ... DUE TO NODE FAILURE` names the host of the batch script, not the one that failed, so it
-blames nobody. srun's `Node failure on HOST` names the right one.",
+blames nobody. srun's `Node failure on HOST` names the right one. A node on which Slurm could not kill the job gets a note.",
     owner: Owner::Host,
     explains: &[],
     needs: Needs::Lines,

@@ -25,7 +25,9 @@ collective before. A rank that is stuck inside the call reports the same number 
 Neither are silent ranks when many are silent, since the launcher may have killed them before their own timeout.
 
 In `ncclras` output, one MISMATCH of operation counts is normal under load, and is a note. It is an error if the
-counts are the same in two queries, or the job timed out.",
+counts are the same in two queries, or the job timed out.
+
+Horovod's report of stalled ranks is a warning, and an error if Horovod then shuts down.",
     owner: Owner::Application,
     explains: &[],
     needs: Needs::Lines,
