@@ -36,6 +36,7 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("fallbacks.toml", include_str!("../../grammars/fallbacks.toml")),
     ("errors.toml", include_str!("../../grammars/errors.toml")),
     ("bandwidth.toml", include_str!("../../grammars/bandwidth.toml")),
+    ("diagnostics.toml", include_str!("../../grammars/diagnostics.toml")),
     ("routine.toml", include_str!("../../grammars/routine.toml")),
     ("tracebacks.toml", include_str!("../../grammars/tracebacks.toml")),
     ("watchdogs.toml", include_str!("../../grammars/watchdogs.toml")),

@@ -1,4 +1,4 @@
-//! Every message of four releases, filled with values, in each form in which people have it.
+//! Every message of five releases, filled with values, in each form in which people have it.
 
 use ncclscope::{Owner, Report, Severity};
 use regex::{Captures, Regex};

@@ -1,6 +1,7 @@
 //! The error that ended a job is found and explained, wherever it stands. All logs here are composed.
 
 mod catalogue;
+mod diagnostics;
 mod endings;
 mod jobs;
 mod pastes;
