@@ -7,6 +7,8 @@ use regex::Regex;
 
 use super::pattern::Pattern;
 
+const VERBS: &str = "NET/IB: ";
+
 static CONVERSION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"%[-#0-9.]*(?:ll|l|z|h)?[a-zA-Z]").expect("a test compiles the pattern"));
 
@@ -27,6 +29,13 @@ impl Format {
         }
         let mut literals = Vec::new();
         let mut end = 0;
+        // Releases 2.29 and 2.30 name the function here, in messages that later ones print without it.
+        if source.starts_with(VERBS) {
+            literals.push(VERBS);
+            pattern += &literal(VERBS);
+            pattern += r"(?:nccl\w+: )?";
+            end = VERBS.len();
+        }
         for conversion in CONVERSION.find_iter(source) {
             literals.push(&source[end..conversion.start()]);
             pattern += &literal(&source[end..conversion.start()]);

@@ -1,4 +1,4 @@
-//! Every message of five releases, filled with values, in each form in which people have it.
+//! The messages of NCCL 2.18 to 2.32, filled with values, in each form in which people have it.
 
 use ncclscope::{Owner, Report, Severity};
 use regex::{Captures, Regex};
@@ -114,6 +114,19 @@ fn a_warning_that_nccl_survives_fails_no_job_and_causes_no_failure() {
         // RAS goes on, but what it has found does break a job.
         let rule = if message.contains("version mismatch") { "nccl-version-mismatch" } else { "rank-died" };
         assert_eq!(cause(&then_killed).rule, rule, "{message}");
+    }
+}
+
+#[test]
+fn a_functions_name_after_the_transports_changes_nothing() {
+    let verdict = |message: &str| {
+        let report = analyze(warn(message));
+        (report.root_cause, report.findings.first().map(|finding| finding.rule), report.lines.unrecognised)
+    };
+    for message in ["fatal", "survived", "echo"].into_iter().flat_map(warnings) {
+        if let Some(rest) = message.strip_prefix("NET/IB: ") {
+            assert_eq!(verdict(&format!("NET/IB: ncclIbTest: {rest}")), verdict(&message), "{message}");
+        }
     }
 }
 
