@@ -163,6 +163,28 @@ fn the_reason_decides_between_the_causes_of_one_message() {
 }
 
 #[test]
+fn libfabrics_warnings_get_advice_on_libfabric() {
+    for (message, advice) in [
+        ("Couldn't open CQ. RC: -12, ERROR: Cannot allocate memory", "ulimit -l"),
+        ("Unable to insert remote address into address vector for device 0. RC: -22", "same libfabric"),
+        ("Receiver eager queue full", "aws-ofi-nccl"),
+    ] {
+        let probe = warn("NET/OFI Failed to initialize GDRCopy: Could not open the device");
+        let cause = cause(&(probe + &warn(&format!("NET/OFI {message}")) + EXCEPTION));
+        assert!(cause.fix.contains(advice), "{cause:?}");
+    }
+}
+
+#[test]
+fn a_plugin_without_gdrcopy_is_not_broken() {
+    let log = warn("NET/OFI Failed to initialize GDRCopy: Could not open the device")
+        + "gpu01:410:455 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0\n\
+           gpu02:411:456 [0] NCCL INFO Channel 00/0 : 1[0] -> 0[0] [send] via NET/Socket/0\n";
+    let rules: Vec<_> = analyze(log).findings.iter().map(|finding| finding.rule).collect();
+    assert_eq!(rules, ["net-socket-between-hosts"]);
+}
+
+#[test]
 fn advice_fits_amd() {
     let log = "RCCL version 2.22.3+hip6.4\n".to_owned()
         + &warn("Call to ibv_reg_mr failed with error Bad address")
