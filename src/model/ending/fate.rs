@@ -49,8 +49,14 @@ impl Judge<'_> {
                 || exit.at().line.abs_diff(event.at().line) <= REPORTED_WITHIN_LINES;
             is_near && exit.signal().is_none_or(|signal| signal == Signal::ABORT)
         });
+        let finished_its_work = || {
+            event.work_after > 0
+                && self.exit.is_none()
+                && self.finish.is_some_and(|(_, finish)| event.precedes(finish) == Some(true))
+        };
         match event.handling() {
             Some(Handling::Ignored) => true,
+            Some(Handling::Uncaught) if event.text(Field::State).is_some() && finished_its_work() => true,
             // A server's front end goes on answering for a while after its engine has died.
             Some(Handling::Uncaught) if event.text(Field::Op).is_some() => false,
             _ if event.is_uncaught() || event.kind == MessageKind::FatalError => {
