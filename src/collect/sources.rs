@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::machine::Machine;
 use super::{Capture, command, facts};
+use crate::grammar::{Grammar, MessageKind};
 use crate::host::{self, FabricMode, Outcome, key};
 use crate::types::{Line, Text};
 
@@ -95,12 +96,17 @@ impl Source {
     }
 }
 
-/// What the host readers need, and the latest GPU faults and out-of-memory kills.
+/// What the host readers need, and the latest Xids, out-of-memory kills and lines that a signature goes by.
 fn relevant_lines(log: &str) -> String {
     const MOST_FAULTS: usize = 100;
     let text = Text::new("log", log);
-    let is_fault = |line: &&Line| ["NVRM: Xid", "Killed process"].iter().any(|kind| line.text.contains(kind));
-    let mut kept: BTreeSet<_> = text.lines.iter().rev().filter(is_fault).take(MOST_FAULTS).cloned().collect();
+    let grammar = Grammar::built_in();
+    let mut kept = BTreeSet::new();
+    for kind in [MessageKind::Xid, MessageKind::KernelOutOfMemory, MessageKind::Notable] {
+        let says_it =
+            |line: &&Line| grammar.foreign.read(line.text.as_bytes()).iter().any(|one| one.kind == kind);
+        kept.extend(text.lines.iter().rev().filter(says_it).take(MOST_FAULTS).cloned());
+    }
     kept.extend(host::relevant(text).lines);
     kept.into_iter().map(|line| line.text + "\n").collect()
 }

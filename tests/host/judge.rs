@@ -203,3 +203,22 @@ fn a_newer_format_is_refused() {
     let run = analyze(&[], "# ncclscope collect format 2 host=gpu07\n").assert().code(2);
     assert!(String::from_utf8_lossy(&run.get_output().stderr).contains("use a newer ncclscope"));
 }
+
+#[test]
+fn an_archive_keeps_the_kernels_faults_that_have_no_xid() {
+    for (rule, line) in [
+        ("gpu-hardware-fault", "NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus."),
+        ("gpu-driver-unusable", "NVRM: GPU 0000:3b:00.0: RmInitAdapter failed! (0x62:0x40:1860)"),
+        ("ib-port-down", "mlx5_core 0000:19:00.0: poll_health:840:(pid 0): device's health compromised"),
+    ] {
+        let host = FakeHost::new();
+        host.tool("dmesg", &format!("echo \"[9.1] {line}\"")).collect("gpu07").assert().success();
+        let archive = host.path("ncclscope-gpu07.tar.gz");
+        let finding = finding(rule, &[archive.to_str().unwrap()], "");
+        assert_eq!(
+            (&finding["severity"], &finding["hosts"]),
+            (&json!("warning"), &json!(["gpu07"])),
+            "{line}"
+        );
+    }
+}
