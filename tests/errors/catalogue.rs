@@ -151,6 +151,12 @@ fn the_reason_decides_between_the_causes_of_one_message() {
             Owner::Application,
             "CUDA_LAUNCH_BLOCKING",
         ),
+        (
+            "Cuda failure 900 'operation not permitted when stream is capturing'",
+            Owner::Application,
+            "before the capture",
+        ),
+        ("Cuda failure 'operation not permitted'", Owner::Setup, "IMEX"),
         ("Cuda failure 'CUDA driver is a stub library'", Owner::Setup, "stubs"),
         ("Call to pthread_create failed: Resource temporarily unavailable", Owner::Setup, "ulimit -u"),
         ("Call to bind failed : Cannot assign requested address", Owner::Setup, "NCCL_SOCKET_IFNAME"),
@@ -159,6 +165,20 @@ fn the_reason_decides_between_the_causes_of_one_message() {
     ] {
         let cause = cause(&(warn(message) + EXCEPTION));
         assert!(cause.owner == owner && cause.fix.contains(advice), "{cause:?}");
+    }
+}
+
+#[test]
+fn a_gpu_error_that_no_kernel_causes_is_not_put_down_to_one() {
+    for (error, owner) in [
+        ("CUDA driver is a stub library", Owner::Setup),
+        ("invalid device function", Owner::Setup),
+        ("MPS server is not ready to accept new MPS client requests", Owner::Setup),
+        ("operation not permitted when stream is capturing", Owner::Application),
+        ("initialization error", Owner::Application),
+    ] {
+        let cause = cause(&crate::uncaught(&format!("torch.AcceleratorError: CUDA error: {error}")));
+        assert!(cause.owner == owner && !cause.fix.contains("kernel at fault"), "{cause:?}");
     }
 }
 
