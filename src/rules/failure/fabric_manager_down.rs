@@ -3,7 +3,7 @@
 use crate::host::{FabricEvent, FabricMode, Platform};
 use crate::rules::hosts::*;
 use crate::rules::prelude::*;
-use crate::rules::support::symptoms::{arose_in, cuda_errors};
+use crate::rules::support::symptoms::{arose_in_nvls, cuda_errors};
 
 pub static RULE: Rule = Rule {
     name: "fabric-manager-down",
@@ -33,7 +33,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
 
 fn in_log(context: &RunContext<'_>) -> Option<Finding> {
     let mut errors = cuda_errors(context, 802, &["system not yet initialized"]);
-    errors.retain(|event| !arose_in(context, event, "nvls.cc"));
+    errors.retain(|event| !arose_in_nvls(context, event));
     errors.first()?;
     let culprits = Culprits::of_events(context, errors.iter().copied()).hosts_only();
     let summary = format!("CUDA cannot start{}: the NVSwitch fabric is not ready", culprits.on_hosts());

@@ -1,7 +1,7 @@
 //! NVLink SHARP could not bind its memory.
 
 use crate::rules::prelude::*;
-use crate::rules::support::symptoms::arose_in;
+use crate::rules::support::symptoms::arose_in_nvls;
 use crate::rules::transport::nvls_unused;
 
 pub static RULE: Rule = Rule {
@@ -31,7 +31,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let mut errors = context.errors(&[MessageKind::NvlsBindFailed, MessageKind::CudaFailure]);
     errors.retain(|event| {
         event.kind == MessageKind::NvlsBindFailed
-            || (arose_in(context, event, "nvls.cc") && !event.mentions(Field::Reason, &["out of memory"]))
+            || (arose_in_nvls(context, event) && !event.mentions(Field::Reason, &["out of memory"]))
     });
     let survived: Vec<_> = context
         .seen(MessageKind::NvlsFallback)

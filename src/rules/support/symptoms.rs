@@ -23,9 +23,10 @@ pub fn cuda_errors<'a>(context: &RunContext<'a>, code: u64, words: &[&str]) -> V
     errors
 }
 
-/// Whether an error arose in one of NCCL's source files with this name.
-pub fn arose_in(context: &RunContext<'_>, event: &Event, file: &str) -> bool {
-    context.model.text(event.location()).contains(file)
+/// From 2.32 NVLS sets its multicast memory up in files of their own.
+pub fn arose_in_nvls(context: &RunContext<'_>, event: &Event) -> bool {
+    let location = context.model.text(event.location());
+    ["nvls.cc", "multicast.cc", "mc_arena.cc"].iter().any(|file| location.contains(file))
 }
 
 /// What a peer's end leaves behind: closed, reset and refused connections, in NCCL, Gloo or PyTorch's store.
