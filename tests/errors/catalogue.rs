@@ -156,6 +156,8 @@ fn the_reason_decides_between_the_causes_of_one_message() {
             Owner::Application,
             "before the capture",
         ),
+        ("HIP failure 'the operation cannot be performed in the present state'", Owner::Setup, "atomics"),
+        ("SHARP allreduce failed", Owner::Unknown, "NCCL_COLLNET_ENABLE=0"),
         ("Cuda failure 'operation not permitted'", Owner::Setup, "IMEX"),
         ("Cuda failure 'CUDA driver is a stub library'", Owner::Setup, "stubs"),
         ("Call to pthread_create failed: Resource temporarily unavailable", Owner::Setup, "ulimit -u"),
