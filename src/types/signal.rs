@@ -20,6 +20,13 @@ const KNOWN: &[(u8, &str, &str)] = &[
     (11, "SIGSEGV", "Segfault"),
     (9, "SIGKILL", "killed"),
     (15, "SIGTERM", "Terminated"),
+    (5, "SIGTRAP", "Trace/breakpoint trap"),
+    (10, "SIGUSR1", "User defined signal 1"),
+    (12, "SIGUSR2", "User defined signal 2"),
+    (14, "SIGALRM", "Alarm clock"),
+    (24, "SIGXCPU", "CPU time limit exceeded"),
+    (25, "SIGXFSZ", "File size limit exceeded"),
+    (31, "SIGSYS", "Bad system call"),
 ];
 
 impl Signal {
@@ -28,7 +35,18 @@ impl Signal {
     pub const ABORT: Self = Self(6);
     pub const BUS: Self = Self(7);
     pub const KILL: Self = Self(9);
+    pub const USER_1: Self = Self(10);
+    pub const USER_2: Self = Self(12);
     pub const TERMINATE: Self = Self(15);
+    pub const CPU_TIME: Self = Self(24);
+    pub const FILE_SIZE: Self = Self(25);
+    pub const SYSTEM_CALL: Self = Self(31);
+
+    /// The fatal signal for which a shell exits with this status.
+    pub fn behind_status(status: u64) -> Option<Self> {
+        let signal = Self(status.checked_sub(128)?.try_into().ok()?);
+        (signal.is_crash() || [Self::ABORT, Self::KILL].contains(&signal)).then_some(signal)
+    }
 
     pub fn named_in(text: &str) -> Option<Self> {
         KNOWN

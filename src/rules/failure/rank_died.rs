@@ -86,6 +86,19 @@ fn advise(finding: Finding, signal: Option<Signal>) -> Finding {
             "`df -h /dev/shm` where the job runs",
             "enlarge /dev/shm if it is full; otherwise a mapped file changed under the process",
         ),
+        Some(Signal::USER_1 | Signal::USER_2) => (
+            "look for `--signal` among the job's options",
+            "a scheduler sends it before a time limit or a preemption, and it ends any process that has no handler: install one, or send it to the batch script alone with `--signal=B:USR1`",
+        ),
+        Some(Signal::CPU_TIME) => (
+            "`ulimit -t` inside the job",
+            "raise the limit on processor time, which srun passes on from the login node unless it has --propagate=NONE",
+        ),
+        Some(Signal::FILE_SIZE) => ("`ulimit -f` inside the job", "raise the limit on a file's size"),
+        Some(Signal::SYSTEM_CALL) => (
+            "`dmesg -T | grep type=1326` on that host names the call",
+            "allow that system call in the container's seccomp profile",
+        ),
         Some(_) => (
             "`dmesg -T | grep -iE 'segfault|xid'` on that host",
             "get a backtrace with PYTHONFAULTHANDLER=1 or a core file",
@@ -270,6 +283,10 @@ fn by_exit(context: &RunContext<'_>) -> Option<Finding> {
         .error(Depth::Exit, Possible, format!("{} exited with {how}", culprits.as_actor()))
         .detail("its own error is not in these lines")
         .fix(context.advise(FIND_ITS_ERROR));
+    let finding = match first.number(Field::Code).and_then(Signal::behind_status) {
+        Some(signal) => finding.also(&format!("a shell exits so if its program died of {signal}")),
+        None => finding,
+    };
     let finding = earlier_command(context, first).iter().fold(finding, |finding, words| finding.also(words));
     Some(finding.cite([context.quote(first)]).blame(culprits))
 }
