@@ -169,9 +169,10 @@ impl<'a> Judge<'a> {
 }
 
 fn ending_by(stop: &Event) -> Ending {
-    if stop
-        .mentions(Field::Reason, &["TIME LIMIT", "walltime", "RUNLIMIT", "DeadlineExceeded", "type=timeout"])
-    {
+    if stop.mentions(
+        Field::Reason,
+        &["TIME LIMIT", "walltime", "cput", "RUNLIMIT", "CPULIMIT", "DeadlineExceeded", "type=timeout"],
+    ) {
         Ending::TimeLimit
     } else if stop.mentions(Field::Reason, &["PREEMPT", "REQUEUE"]) {
         Ending::Preempted

@@ -115,3 +115,14 @@ fn a_restart_by_ray_train_is_a_run_of_its_own() {
         analyze(format!("{start}{death}{start}")).runs.iter().map(|run| run.ending).collect();
     assert_eq!(endings, [ncclscope::Ending::Failed, ncclscope::Ending::Unknown]);
 }
+
+#[test]
+fn tasks_that_the_launcher_ends_after_a_hosts_failure_are_not_blamed() {
+    for first in ["Node failure on gpu07", "gpu07: task 9: Out Of Memory"] {
+        for end in ["Terminated", "Killed"] {
+            let report = analyze(format!("srun: error: {first}\nsrun: error: gpu02: tasks 0-7: {end}\n"));
+            let blamed = report.findings.iter().flat_map(|finding| &finding.hosts).map(ToString::to_string);
+            assert_eq!(blamed.collect::<Vec<_>>(), ["gpu07"], "{report}");
+        }
+    }
+}

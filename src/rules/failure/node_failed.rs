@@ -6,8 +6,8 @@ pub static RULE: Rule = Rule {
     name: "node-failed",
     title: "The scheduler reports that a node failed",
     explanation: "\
-The scheduler or Ray lost touch with a node of the job, which crashed, rebooted or dropped off the network. The other
-ranks then lose their connections or time out.
+The scheduler, Ray or an MPI launcher lost touch with a node of the job, which crashed, rebooted or dropped off the
+network. The other ranks then lose their connections or time out.
 
 `JOB N ON HOST CANCELLED ... DUE TO NODE FAILURE` names the host of the batch script, not the one that failed, so it
 blames nobody. srun's `Node failure on HOST` names the right one. A node on which Slurm could not kill the job gets a note.",
@@ -18,7 +18,8 @@ blames nobody. srun's `Node failure on HOST` names the right one. A node on whic
 };
 
 /// The words of each scheduler other than Slurm, and its command that lists the nodes that are down.
-const LISTINGS: [(&str, &str); 2] = [("type=node-failure", "flux resource status"), ("PBS: ", "pbsnodes -l")];
+const LISTINGS: [(&str, &str); 3] =
+    [("ping RPC", "pbsnodes -l"), ("type=node-failure", "flux resource status"), ("PBS: ", "pbsnodes -l")];
 
 fn check(context: &RunContext<'_>) -> Outcome {
     let mut lines = context.errors(&[MessageKind::NodeFailed]);

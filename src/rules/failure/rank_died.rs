@@ -120,11 +120,9 @@ fn may_be_cleared_up(context: &RunContext<'_>, death: &Event) -> bool {
 fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
     let mut deaths = context.errors(&[MessageKind::Signalled]);
     let first_signal = deaths.first()?.signal();
-    let kinds: Vec<_> = context
-        .model
-        .kinds(context.run)
-        .filter(|kind| kind.is_trouble() || *kind == MessageKind::Exited)
-        .collect();
+    let reports = [MessageKind::Exited, MessageKind::NodeFailed, MessageKind::HostOutOfMemory];
+    let kinds: Vec<_> =
+        context.model.kinds(context.run).filter(|kind| kind.is_trouble() || reports.contains(kind)).collect();
     let mut troubles = context.all_errors(&kinds);
     troubles.retain(|line| match line.kind {
         MessageKind::UnknownWarning => context.model.unwinds_to_the_top(line),
