@@ -32,6 +32,14 @@ The fault is not NCCL's.",
 };
 
 const OWN: &[MessageKind] = &[MessageKind::Exception, MessageKind::CudaException, MessageKind::FatalError];
+const DEATHS: &[MessageKind] = &[
+    MessageKind::Signalled,
+    MessageKind::NodeFailed,
+    MessageKind::HostOutOfMemory,
+    MessageKind::TorchOutOfMemory,
+];
+/// What Python raises on a socket whose other end has died.
+const CUT_OFF: &[&str] = &["ConnectionResetError", "ConnectionRefusedError"];
 /// A launcher's own lines stand between a process's last word and the report of its exit.
 const COMPLAINT_WITHIN_LINES: u32 = 30;
 /// Exceptions that a file system or a network may raise once and never again.
@@ -262,6 +270,7 @@ fn first_in_chain<'a>(context: &RunContext<'a>, line: &Event) -> Option<&'a Even
 }
 
 /// Those that no error of NCCL's and no timeout came before, on the same rank or, where that is unknown, on any.
+/// A connection that broke after a death is none either.
 fn own_errors<'a>(context: &RunContext<'a>) -> Vec<&'a Event> {
     let mut errors = context.errors(OWN);
     if errors.is_empty() {
@@ -281,6 +290,11 @@ fn own_errors<'a>(context: &RunContext<'a>) -> Vec<&'a Event> {
     // A timeout that is raised ends a traceback, and so is an exception too.
     let timeouts: FxHashSet<_> = context.seen(MessageKind::Timeout).map(line_of).collect();
     errors.retain(|line| !timeouts.contains(&line_of(line)));
+    let deaths = context.errors(DEATHS);
+    errors.retain(|line| {
+        let follows = |death: &&Event| death.precedes(line) == Some(true);
+        !(line.mentions(Field::Name, CUT_OFF) && deaths.first().is_some_and(follows))
+    });
     errors.retain(|line| {
         let trouble = if line.rank.is_some() { first_trouble.get(&line.rank) } else { troubles.first() };
         trouble.is_none_or(|trouble| trouble.at() > line.at())
