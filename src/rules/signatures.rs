@@ -105,6 +105,13 @@ impl<'a> Matches<'a> {
         matches
     }
 
+    /// The lines that the signatures of one rule took.
+    pub fn lines_of(&self, context: &RunContext<'_>, rule: &str) -> Vec<&'a Event> {
+        let own =
+            self.found.iter().filter(|&(&place, _)| context.grammar.signatures.all[place].rule.0 == rule);
+        own.flat_map(|(_, (lines, _))| lines).copied().collect()
+    }
+
     pub fn claims(&self, event: &Event) -> bool {
         self.claimed.contains(&event.quote().message)
     }

@@ -126,3 +126,15 @@ fn tasks_that_the_launcher_ends_after_a_hosts_failure_are_not_blamed() {
         }
     }
 }
+
+#[test]
+fn the_only_host_that_warns_is_not_drained_for_the_peer_that_it_lost() {
+    let hosts = |peer: &str| {
+        let log = "[rank0]: RuntimeError: CUDA error: uncorrectable ECC error encountered\n".to_owned()
+            + &crate::warn(&format!("socketProgress: Connection closed by remote peer {peer}<4000>"));
+        let cause = crate::cause(&log);
+        assert_eq!(cause.rule, "gpu-hardware-fault");
+        cause.hosts.len()
+    };
+    assert_eq!(["gpu03", "10.0.0.3", "gpu01.site", "localhost"].map(hosts), [0, 0, 1, 1]);
+}

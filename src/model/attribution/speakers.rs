@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Material;
 use crate::grammar::{Field, MessageKind};
-use crate::model::{Event, HostId, Model, ProcessId, Run};
+use crate::model::{Event, HostId, Model, Process, ProcessId, Run};
 use crate::scan::Label;
 use crate::summary::TextId;
 use crate::types::{HostName, Rank};
@@ -40,6 +40,8 @@ struct Identifier<'a> {
     has_one_world: bool,
     /// Whether a group's rank is a world rank too.
     has_only_worlds: bool,
+    /// Whether NCCL's only lines are warnings, of which one names another host. Its ranks may print here too.
+    has_silent_host: bool,
     /// What one line told about a rank, for the rank's other lines.
     learnt: FxHashMap<Rank, Speaker>,
     ranks_by_pid: FxHashMap<u32, Option<Rank>>,
@@ -58,6 +60,7 @@ pub(super) fn identify(model: &Model, run: &Run, loose: Vec<Event>, materials: &
         has_only_worlds: run
             .world
             .is_none_or(|world| run.communicators.iter().all(|&id| model[id].size() == model[world].size())),
+        has_silent_host: run.communicators.is_empty() && names_another_host(model, run),
         learnt: FxHashMap::default(),
         ranks_by_pid: FxHashMap::default(),
     };
@@ -202,7 +205,10 @@ impl Identifier<'_> {
     /// What the line's label or file says. A file with one process may still hold other ranks' tracebacks.
     fn context(&self, label: Speaker, file: Speaker, event: &Event) -> Speaker {
         let lacks_ranks = self.run.world.is_some_and(|id| !self.model[id].is_whole());
-        let file = if lacks_ranks && event.rank.is_some() { Speaker::default() } else { file };
+        let may_be_anothers = (lacks_ranks && event.rank.is_some())
+            || (self.has_silent_host
+                && !matches!(event.kind, MessageKind::NcclException | MessageKind::AsyncError));
+        let file = if may_be_anothers { Speaker::default() } else { file };
         let fits =
             |&id: &ProcessId| event.rank.is_none_or(|rank| self.model[id].ranks().all(|own| own == rank));
         Speaker { process: label.process.or(file.process).filter(fits), host: label.host.or(file.host) }
@@ -231,6 +237,18 @@ impl Identifier<'_> {
             }
         }
     }
+}
+
+fn names_another_host(model: &Model, run: &Run) -> bool {
+    let mut processes = run.processes.iter().map(|&id| &model[id]);
+    let is_remote = |process: &Process| {
+        let own = ["localhost", "127", model[process.host].name.as_str()];
+        let mut peers = model.events_of(process).iter().filter_map(|event| event.text(Field::Peer));
+        peers.any(|peer| peer.split(['.', '<']).next().is_some_and(|name| !own.contains(&name)))
+    };
+    let starts_up =
+        |process: &Process| model.events_of(process).iter().any(|event| event.kind.is_once_per_process());
+    !processes.clone().any(starts_up) && processes.any(is_remote)
 }
 
 /// The innermost process in Ray's and vLLM's `(NAME pid=N)`.

@@ -26,7 +26,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let lines = lost_peers(context);
     let Some(&first) = lines.first() else { return Outcome::Idle };
     // Ranks that time out close their connections.
-    let timeouts = context.all_errors(&[MessageKind::Timeout, MessageKind::HeartbeatLost]);
+    let mut timeouts = context.all_errors(&[MessageKind::Timeout, MessageKind::HeartbeatLost]);
+    let of_servers = context.signatures().lines_of(context, collective_timeout::RULE.name);
+    timeouts.extend(of_servers.into_iter().filter(|timeout| timeout.precedes(first) == Some(true)));
     if timeouts.iter().any(|timeout| lines.iter().all(|line| line.precedes(timeout) != Some(true))) {
         return Outcome::Idle;
     }
