@@ -13,6 +13,13 @@ use super::field::Field;
 /// A shorter literal is in too many lines to be worth a search.
 const SHORTEST_LITERAL: usize = 3;
 
+/// Stands for a line's start, or the end of a launcher's label and a log service's time there.
+const START: (&str, &str) = (
+    "(?&start)",
+    r"(?x: ^ (?: \d{4}-\d\d-\d\dT[\d:.+Z-]+\  | \ *[\w.-]*\d[\w.-]*(?::|\ +\|)\  | \[[\w,:-]+\]<std(?:out|err)>:
+      | \[default\d+\]: | \([^()]+\ pid=\d+[^)]*\)\  | \[pod/[^\]]+\]\  )* )",
+);
+
 /// Compiled at first use: most logs need few of these, and compiling all would outlast a small log's analysis.
 #[derive(Debug)]
 pub struct Pattern {
@@ -24,7 +31,7 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn compile(source: &str) -> Result<Regex, regex::Error> {
-        RegexBuilder::new(source).unicode(false).build()
+        RegexBuilder::new(&source.replace(START.0, START.1)).unicode(false).build()
     }
 
     pub fn new(source: &str) -> Self {
@@ -65,7 +72,8 @@ pub fn required_literals(source: &str) -> Option<Vec<Vec<u8>>> {
     if !source.is_ascii() || source.contains(r"\x") {
         return None;
     }
-    let parsed = ParserBuilder::new().unicode(false).utf8(false).build().parse(source).ok()?;
+    let parsed =
+        ParserBuilder::new().unicode(false).utf8(false).build().parse(&source.replace(START.0, "^")).ok()?;
     Some(required(&parsed)?.into_iter().map(Vec::from).collect())
 }
 

@@ -138,3 +138,32 @@ fn the_only_host_that_warns_is_not_drained_for_the_peer_that_it_lost() {
     };
     assert_eq!(["gpu03", "10.0.0.3", "gpu01.site", "localhost"].map(hosts), [0, 0, 1, 1]);
 }
+
+#[test]
+fn a_line_that_counts_only_alone_counts_after_a_label_too() {
+    let labels = [
+        "",
+        " 3: ",
+        "gpu01: ",
+        "[1,3]<stderr>:",
+        "[default3]:",
+        "(Worker pid=77, ip=10.0.0.1) ",
+        "trainer-1  | ",
+        "[pod/job-0/main] 2026-03-09T10:14:52.123456789Z ",
+    ];
+    for label in labels {
+        for (line, rule) in [
+            ("Aborted (core dumped)", "rank-died"),
+            ("CUDA Error: out of memory at /src/allocator.cpp:62", "cuda-out-of-memory"),
+            ("Could not load library libcudnn_ops.so.9", "rank-application-error"),
+        ] {
+            assert_eq!(crate::cause(&format!("{label}{line}\n")).rule, rule, "{label}{line}");
+        }
+        assert_eq!(
+            analyze(format!("{label}Training completed\n")).ending,
+            ncclscope::Ending::Completed,
+            "{label}"
+        );
+    }
+    crate::assert_not_failed("step 1 loss 2.5\nstatus: Aborted\n");
+}
