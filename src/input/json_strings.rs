@@ -38,7 +38,8 @@ impl Value<'_> {
 pub fn holds_a_log_line(line: &[u8]) -> bool {
     let is_object = line.trim_ascii_start().starts_with(b"{");
     json_part(line).is_some_and(|(_, json)| {
-        values(json).any(|value| value.mentions_nccl() || (is_object && value.is_message()))
+        values(json)
+            .any(|value| value.mentions_nccl() || value.is_traceback() || (is_object && value.is_message()))
     })
 }
 
