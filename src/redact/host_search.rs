@@ -17,6 +17,7 @@ static SURE: LazyLock<Regex> = LazyLock::new(|| {
         | slurmstepd-([\w.-]+): | PID\ \d+\ on\ node\ ([\w.-]+) | Pid\ +\d+\ on\ +([\w.-]+)\ +device
         | Data\ for\ node:\ ([\w.-]+) | Local\ host:\ +([\w.-]+) | remote\ peer\ ([\w.-]+)<\d
         | (?:addr|remote)=\[([\w.-]+)\]: | \ host\ +:\ ([\w.-]+) | Hostname\ *:\ ([\w.-]+)
+        | net\ bw:\ \S+\ rank\ \d+\ \(([\w.-]+)\) | RPC\ timeout\ from\ ([\w.-]+)
         | \b(?:MASTER_ADDR|HOSTNAME|SLURMD_NODENAME)=([\w.-]+) | \w@([\w.-]+)(?::[~/]|\ [^\s\]]+\][$\#])",
     )
 });

@@ -59,6 +59,17 @@ fn hosts_are_found_wherever_they_are_named() {
 }
 
 #[test]
+fn a_host_that_only_a_diagnostic_or_a_launcher_names_is_replaced() {
+    assert_redacts(&[
+        (
+            "[INFO] net bw: same-nic rank 3 (heron): 96.4 Gbit/s",
+            "[INFO] net bw: same-nic rank 3 (host01): 96.4 Gbit/s",
+        ),
+        ("ping RPC timeout from osprey after 120s", "ping RPC timeout from host02 after 120s"),
+    ]);
+}
+
+#[test]
 fn an_everyday_word_is_replaced_only_as_a_host() {
     assert_redacts(&[
         (
