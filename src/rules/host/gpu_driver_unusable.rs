@@ -9,7 +9,9 @@ pub static RULE: Rule = Rule {
     explanation: "\
 `collect` found nvidia-smi, and `nvidia-smi -q` failed or did not finish in time. Usually the driver's module and
 its libraries differ in version after an upgrade, a GPU has fallen off the bus, or the container was given no GPU.
-The archive's `nvidia-smi-query.txt` has its own words. A host without nvidia-smi does not count.",
+The archive's `nvidia-smi-query.txt` has its own words. A host without nvidia-smi does not count.
+
+`RmInitAdapter failed` in the kernel's log counts too: the driver could not start that GPU.",
     owner: Owner::Host,
     explains: &[],
     needs: Needs::Lines,
