@@ -24,6 +24,7 @@ pub use field::{Field, Fields};
 pub use foreign::{ForeignForms, ForeignMatch};
 pub use lines::Lines;
 pub use meaning::{Handling, Meaning, MessageKind, Structure};
+pub use pattern::{LABEL, TIME};
 pub use remedy::{Launcher, Network, Remedy, Vendor};
 pub use signature::{Blame, Condition, LowLimit, RemedyEntry, RuleName, Signature, Signatures};
 

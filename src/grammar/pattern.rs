@@ -13,12 +13,14 @@ use super::field::Field;
 /// A shorter literal is in too many lines to be worth a search.
 const SHORTEST_LITERAL: usize = 3;
 
-/// Stands for a line's start, or the end of a launcher's label and a log service's time there.
-const START: (&str, &str) = (
-    "(?&start)",
-    r"(?x: ^ (?: \d{4}-\d\d-\d\dT[\d:.+Z-]+\  | \ *[\w.-]*\d[\w.-]*(?::|\ +\|)\  | \[[\w,:-]+\]<std(?:out|err)>:
-      | \[default\d+\]: | \([^()]+\ pid=\d+[^)]*\)\  | \[pod/[^\]]+\]\  )* )",
-);
+/// What a log service may put before a line.
+pub const TIME: &str = r"\d{4}-\d\d-\d\dT[\d:.+Z-]+\ ";
+/// The labels that no ordinary words look like: srun -l, pdsh and Docker Compose with a number, mpirun and Horovod,
+/// torchrun, Ray, kubectl.
+pub const LABEL: &str = r"(?x: \ *[\w.-]*\d[\w.-]*:\  | [\w.-]*\d[\w.-]*\ +\|\  | \[[\w,:-]+\]<std(?:out|err)>:
+    | \[default\d+\]: | (?:\([^()]+\ pid=\d+[^)]*\)\ )+ | \[pod/[^\]]+\]\  )";
+/// Stands for a line's start, and any of those there.
+const START: &str = "(?&start)";
 
 /// Compiled at first use: most logs need few of these, and compiling all would outlast a small log's analysis.
 #[derive(Debug)]
@@ -31,7 +33,7 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn compile(source: &str) -> Result<Regex, regex::Error> {
-        RegexBuilder::new(&source.replace(START.0, START.1)).unicode(false).build()
+        RegexBuilder::new(&source.replace(START, &format!("(?:^(?:{TIME}|{LABEL})*)"))).unicode(false).build()
     }
 
     pub fn new(source: &str) -> Self {
@@ -73,7 +75,7 @@ pub fn required_literals(source: &str) -> Option<Vec<Vec<u8>>> {
         return None;
     }
     let parsed =
-        ParserBuilder::new().unicode(false).utf8(false).build().parse(&source.replace(START.0, "^")).ok()?;
+        ParserBuilder::new().unicode(false).utf8(false).build().parse(&source.replace(START, "^")).ok()?;
     Some(required(&parsed)?.into_iter().map(Vec::from).collect())
 }
 

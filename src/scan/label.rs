@@ -5,20 +5,17 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 
+use crate::grammar::{LABEL, TIME};
 use crate::types::Rank;
 
-/// What a log service may put before the tag.
-const TIME: &str = r"^\d{4}-\d\d-\d\dT[\d:.+Z-]+ ";
-/// srun -l and pdsh, mpirun and Horovod, torchrun, Ray, kubectl, Docker Compose.
-const LAUNCHER: &str = r"(?x) ^ (?:
-    \ *[\w.-]*\d[\w.-]*:\  | [a-z][a-z.-]*:\  | \[[\w,:-]+\]<std(?:out|err)>: | \[default\d+\]: | (?:\([^()]+\ pid=\d+[^)]*\)\ )+
-    | \[pod/[^\]]+\]\  | [\w.-]+\ +\|\  )";
+/// pdsh and Docker Compose, for a name without a number.
+const PLAIN_LABEL: &str = r"[a-z][a-z.-]*: |[\w.-]+ +\| ";
 static RANK: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder::new("[rank"));
 const LONGEST_LABEL: usize = 160;
 
 static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [TIME, LAUNCHER]
-        .map(|source| RegexBuilder::new(source).unicode(false).build().expect("a test compiles the pattern"))
+    [format!("^{TIME}"), format!("^(?:{LABEL}|{PLAIN_LABEL})")]
+        .map(|source| RegexBuilder::new(&source).unicode(false).build().expect("a test compiles the pattern"))
 });
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
