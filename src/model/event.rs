@@ -129,8 +129,7 @@ impl Event {
     pub fn signal(&self) -> Option<Signal> {
         let numbered = self.text(Field::Signal).and_then(|number| number.parse().ok()).map(Signal);
         let by_status = || {
-            let status = self.number(Field::Code).filter(|_| self.kind == MessageKind::Signalled)?;
-            u8::try_from(status.checked_sub(128)?).ok().map(Signal)
+            Signal::behind_status(self.number(Field::Code).filter(|_| self.kind == MessageKind::Signalled)?)
         };
         numbered.or_else(by_status).or_else(|| Signal::named_in(self.text(Field::Reason)?))
     }

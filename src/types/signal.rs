@@ -42,10 +42,9 @@ impl Signal {
     pub const FILE_SIZE: Self = Self(25);
     pub const SYSTEM_CALL: Self = Self(31);
 
-    /// The fatal signal for which a shell exits with this status.
+    /// The signal for which a shell exits with this status.
     pub fn behind_status(status: u64) -> Option<Self> {
-        let signal = Self(status.checked_sub(128)?.try_into().ok()?);
-        (signal.is_crash() || [Self::ABORT, Self::KILL].contains(&signal)).then_some(signal)
+        status.checked_sub(128)?.try_into().ok().map(Self)
     }
 
     pub fn named_in(text: &str) -> Option<Self> {

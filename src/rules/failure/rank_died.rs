@@ -281,7 +281,8 @@ fn by_exit(context: &RunContext<'_>) -> Option<Finding> {
         .error(Depth::Exit, Possible, format!("{} exited with {how}", culprits.as_actor()))
         .detail("its own error is not in these lines")
         .fix(context.advise(FIND_ITS_ERROR));
-    let finding = match first.number(Field::Code).and_then(Signal::behind_status) {
+    let is_fatal = |signal: &Signal| signal.is_crash() || [Signal::ABORT, Signal::KILL].contains(signal);
+    let finding = match first.number(Field::Code).and_then(Signal::behind_status).filter(is_fatal) {
         Some(signal) => finding.also(&format!("a shell exits so if its program died of {signal}")),
         None => finding,
     };
