@@ -131,8 +131,7 @@ pub(super) fn exception_name(text: &[u8]) -> Option<&str> {
     let is_class =
         name.starts_with(|c: char| c.is_ascii_uppercase()) && name.contains(|c: char| c.is_ascii_lowercase());
     let is_path = path.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
-    let is_qualified =
-        path.contains('.') || name[1.min(name.len())..].contains(|c: char| c.is_ascii_uppercase());
+    let is_qualified = path.contains('.') || name.chars().skip(1).any(|c| c.is_ascii_uppercase());
     // Such as `socket.gaierror` and `re.error`.
     let is_old_style = path.contains('.') && (name.ends_with("error") || name == "timeout");
     let is_exception = (is_class || is_old_style) && is_path && is_qualified && !name.ends_with("Warning");
