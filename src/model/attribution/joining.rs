@@ -205,10 +205,10 @@ impl<'a> Joiner<'a> {
                     input.job.is_none() && attempt_folder(&input.path).is_none() && !self.is_benchmark(own);
                 let keys: Vec<_> = ties(input).map(Some).chain(is_plain.then_some(None)).collect();
                 let leader = keys.iter().find_map(|key| leaders.get(key).copied());
-                for (&a, &b) in own.iter().rev().zip(leader.unwrap_or_default().iter().rev()) {
-                    self.joined.union(a, b);
-                }
-                let longer = leader.filter(|leader| leader.len() >= own.len()).unwrap_or(own);
+                let mut both = [own, leader.unwrap_or_default()];
+                both.sort_by_key(|attempts| attempts.len());
+                let [shorter, longer] = both;
+                self.align(shorter, longer, &seeded);
                 leaders.extend(keys.into_iter().map(|key| (key, longer)));
             }
         }
@@ -292,10 +292,10 @@ impl<'a> Joiner<'a> {
     }
 
     fn ended_well(&self, attempt: usize) -> bool {
-        let mut members = self.attempts[attempt]
-            .families
-            .iter()
-            .flat_map(|&world| self.model.members_of(&self.model[world]));
-        members.all(|member| member.end().is_some_and(|(stage, _)| stage == Stage::Destroy))
+        let Attempt { families, events, .. } = &self.attempts[attempt];
+        let mut members = families.iter().flat_map(|&world| self.model.members_of(&self.model[world]));
+        let is_destroyed = !families.is_empty()
+            && members.all(|member| member.end().is_some_and(|(stage, _)| stage == Stage::Destroy));
+        is_destroyed || events.iter().any(|event| event.kind == MessageKind::Finished)
     }
 }
