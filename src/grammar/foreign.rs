@@ -110,6 +110,9 @@ impl ForeignForms {
                 found.retain(|one| one.kind != general);
             }
         }
+        if found.iter().any(|one| one.kind == MessageKind::Harmless) {
+            found.retain(|one| !matches!(one.kind, MessageKind::Signalled | MessageKind::Interrupted));
+        }
         // Signatures look at errors anyway, so such a line need not be kept twice.
         if found.iter().any(|one| one.kind.is_trouble()) {
             found.retain(|one| one.kind != MessageKind::Notable);

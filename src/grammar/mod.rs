@@ -51,6 +51,8 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("causes/leads.toml", include_str!("../../grammars/causes/leads.toml")),
     ("causes/startup.toml", include_str!("../../grammars/causes/startup.toml")),
     ("causes/servers.toml", include_str!("../../grammars/causes/servers.toml")),
+    ("causes/libraries.toml", include_str!("../../grammars/causes/libraries.toml")),
+    ("causes/monitors.toml", include_str!("../../grammars/causes/monitors.toml")),
     ("causes/schedulers.toml", include_str!("../../grammars/causes/schedulers.toml")),
 ];
 

@@ -14,6 +14,18 @@ use crate::grammar::{Field, MessageKind};
 
 /// So many lines of work are more than a dying job's last buffer, and are the most that are counted.
 const MUCH_WORK: u8 = 8;
+/// The reasons that schedulers give for a stop.
+const OUT_OF_TIME: &[&str] = &[
+    "TIME LIMIT",
+    "walltime",
+    "cput",
+    "RUNLIMIT",
+    "CPULIMIT",
+    "DeadlineExceeded",
+    "type=timeout",
+    "timed-out",
+];
+const TAKEN_BACK: &[&str] = &["PREEMPT", "REQUEUE", "preempted"];
 
 /// How a run ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
@@ -169,12 +181,9 @@ impl<'a> Judge<'a> {
 }
 
 fn ending_by(stop: &Event) -> Ending {
-    if stop.mentions(
-        Field::Reason,
-        &["TIME LIMIT", "walltime", "cput", "RUNLIMIT", "CPULIMIT", "DeadlineExceeded", "type=timeout"],
-    ) {
+    if stop.mentions(Field::Reason, OUT_OF_TIME) {
         Ending::TimeLimit
-    } else if stop.mentions(Field::Reason, &["PREEMPT", "REQUEUE"]) {
+    } else if stop.mentions(Field::Reason, TAKEN_BACK) {
         Ending::Preempted
     } else {
         Ending::Cancelled

@@ -1,6 +1,6 @@
 //! Which run and which host each line belongs to.
 
-use ncclscope::{Analysis, Input, Report, Verdict};
+use ncclscope::{Analysis, Ending, Input, Report, Verdict};
 
 use crate::common::{run_on, text_of};
 use crate::job::{timeouts, warn, working_job};
@@ -42,6 +42,16 @@ fn standard_error_belongs_to_the_output_of_the_same_name() {
     let report = analyze_files(&files);
     assert_eq!(verdicts(&report), [Verdict::Failed, Verdict::Healthy]);
     assert_eq!(gist(&report), "failed; rank-application-error node04 3");
+}
+
+#[test]
+fn a_stop_in_standard_error_is_not_that_of_the_attempt_that_finished() {
+    let start = "Setting OMP_NUM_THREADS environment variable\nstep 1 loss 2.5\n";
+    let stop = "submitit WARNING (2026-03-09 10:14:52,842) - Caught signal SIGUSR2 on gpu01: this job is preempted.\n";
+    let output = format!("{start}{stop}{start}Training completed\n");
+    let report = analyze_files(&[("a.err", stop), ("a.out", &output)]);
+    let endings: Vec<_> = report.runs.iter().map(|run| run.ending).collect();
+    assert_eq!(endings, [Ending::Preempted, Ending::Completed]);
 }
 
 #[test]

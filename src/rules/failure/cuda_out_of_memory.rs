@@ -16,7 +16,8 @@ pub static RULE: Rule = Rule {
 NCCL or the application could not allocate GPU memory. From 2.22 NCCL allocates its buffers at the first use of
 each algorithm, so this can come long after `Init COMPLETE`, when the framework's cache has taken everything.
 
-A request for more than an exabyte is garbage from a collective that failed or mismatched, and is not counted.",
+A request for more than an exabyte is garbage from a collective that failed or mismatched, and is not counted.
+With no other error it is a possible `collective-mismatch`.",
     owner: Owner::Application,
     explains: &[],
     needs: Needs::Lines,
