@@ -167,3 +167,20 @@ fn a_line_that_counts_only_alone_counts_after_a_label_too() {
     }
     crate::assert_not_failed("step 1 loss 2.5\nstatus: Aborted\n");
 }
+
+#[test]
+fn a_report_of_waiting_counts_only_while_no_work_follows() {
+    let work = "Decode batch, #running-req: 3\n";
+    let rules = |lines: &[&str]| -> Vec<_> {
+        let report = analyze(format!("server_args=ServerArgs(tp_size=8)\n{}", lines.concat()));
+        report.findings.iter().map(|finding| finding.rule.to_string()).collect()
+    };
+    for (waiting, rule) in [
+        ("Health check failed. Server couldn't get a response from detokenizer\n", "collective-timeout"),
+        ("No available shared memory broadcast block found in 60 seconds.\n", "collective-timeout"),
+        ("tensors are waiting for remainder of ranks for more than 60 seconds.\n", "rank-straggler"),
+    ] {
+        assert_eq!(rules(&[work, waiting, work, waiting]), [rule]);
+        assert_eq!(rules(&[work, waiting, work]), [""; 0]);
+    }
+}

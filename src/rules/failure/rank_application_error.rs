@@ -210,6 +210,7 @@ fn complained(context: &RunContext<'_>) -> Option<Finding> {
             && line.at() < failure.at()
             && failure.at().line - line.at().line <= COMPLAINT_WITHIN_LINES
             && line.work_after == 0
+            && line.text(Field::Reason).is_some()
     };
     let passed_on =
         context.errors(&[MessageKind::Wrapper]).into_iter().find(|line| line.text(Field::Reason).is_some());

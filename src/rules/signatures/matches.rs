@@ -97,7 +97,9 @@ fn is_looked_at(kind: MessageKind) -> bool {
 
 /// An error's signature wants a failed job, unless its line is fatal by itself, and a line that was not got past.
 fn counts(context: &RunContext<'_>, signature: &Signature, event: &Event) -> bool {
-    if signature.lead {
+    if event.kind == MessageKind::Complaint && event.work_after > 0 {
+        return false;
+    } else if signature.lead {
         // A timeout or a signal that follows an error needs no other explanation.
         let is_first =
             |failure: &Event| failure.kind == event.kind || event.kind == MessageKind::NcclException;
