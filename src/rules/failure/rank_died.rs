@@ -27,7 +27,8 @@ ends the rest of a job, are consequences and are not counted.
 A rank that left no flight-recorder dump counts if the others wait for it and no dump explains their wait.
 From PyTorch 2.15 a late rank leaves none either, so its peers must also have lost their connections.
 
-A process that `ncclras` calls DEAD counts too. One that merely does not answer (INCOMPLETE) is a warning.",
+A worker that torchrun finds stuck in the kernel counts, and so does a process that `ncclras` calls DEAD. One that
+merely does not answer (INCOMPLETE) is a warning.",
     owner: Owner::Unknown,
     explains: &[&rank_straggler::RULE],
     needs: Needs::Lines,
