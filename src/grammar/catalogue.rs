@@ -21,6 +21,7 @@ const BUILT_IN: &[&str] = &[
     include_str!("../../grammars/warnings/usage.toml"),
     include_str!("../../grammars/warnings/settings.toml"),
     include_str!("../../grammars/warnings/networks.toml"),
+    include_str!("../../grammars/warnings/google.toml"),
     include_str!("../../grammars/warnings/libfabric.toml"),
     include_str!("../../grammars/warnings/system.toml"),
     include_str!("../../grammars/warnings/gpus.toml"),
