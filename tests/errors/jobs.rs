@@ -171,10 +171,7 @@ fn a_line_that_counts_only_alone_counts_after_a_label_too() {
 #[test]
 fn a_report_of_waiting_counts_only_while_no_work_follows() {
     let work = "Decode batch, #running-req: 3\n";
-    let rules = |lines: &[&str]| -> Vec<_> {
-        let report = analyze(format!("server_args=ServerArgs(tp_size=8)\n{}", lines.concat()));
-        report.findings.iter().map(|finding| finding.rule.to_string()).collect()
-    };
+    let rules = |lines: &[&str]| rules_of(&format!("server_args=ServerArgs(tp_size=8)\n{}", lines.concat()));
     for (waiting, rule) in [
         ("Health check failed. Server couldn't get a response from detokenizer\n", "collective-timeout"),
         ("No available shared memory broadcast block found in 60 seconds.\n", "collective-timeout"),
@@ -183,4 +180,17 @@ fn a_report_of_waiting_counts_only_while_no_work_follows() {
         assert_eq!(rules(&[work, waiting, work, waiting]), [rule]);
         assert_eq!(rules(&[work, waiting, work]), [""; 0]);
     }
+}
+
+#[test]
+fn a_wait_at_the_exit_barrier_shows_no_success_after_an_exit() {
+    let barrier = "ERROR:torch.distributed.elastic.agent.server.api:Error waiting on exit barrier. Elapsed: 311.5 seconds\n";
+    let exit =
+        "ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 77)\n";
+    assert_eq!(rules_of(barrier), ["rank-straggler"]);
+    assert_eq!(rules_of(&format!("{exit}{barrier}")), ["rank-died"]);
+}
+
+fn rules_of(log: &str) -> Vec<String> {
+    analyze(log).findings.iter().map(|finding| finding.rule.to_string()).collect()
 }
