@@ -17,7 +17,9 @@ a rank that is late because it waited elsewhere, as the stages of a pipeline do.
 Ranks leave a collective together, so the late one spends the least time in it, and no clocks are compared.
 Flight-recorder dumps with `TORCH_NCCL_ENABLE_TIMING=1` and Inspector's records give that time. Dumps without timing
 give it to within the watchdog's 100 ms, and miss a slow GPU. COLL lines with timestamps give only the time of each
-call; there the first collective sets the hosts' clocks against each other.",
+call; there the first collective sets the hosts' clocks against each other.
+
+A warning of the straggler detection in NVIDIA's Resiliency Extension is passed on as possible.",
     owner: Owner::Unknown,
     explains: &[],
     needs: Needs::AllInput,
