@@ -194,3 +194,10 @@ fn a_wait_at_the_exit_barrier_shows_no_success_after_an_exit() {
 fn rules_of(log: &str) -> Vec<String> {
     analyze(log).findings.iter().map(|finding| finding.rule.to_string()).collect()
 }
+
+#[test]
+fn a_failed_access_to_a_peer_is_no_second_cause_after_that_peer_has_failed() {
+    let access = "[rank1]: RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink or a hardware error\n";
+    assert_eq!(rules_of(access), ["gpu-hardware-fault"]);
+    assert_eq!(rules_of(&format!("[rank3]: KeyError: 'caption'\n{access}")), ["rank-application-error"]);
+}
