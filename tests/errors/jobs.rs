@@ -201,3 +201,20 @@ fn a_failed_access_to_a_peer_is_no_second_cause_after_that_peer_has_failed() {
     assert_eq!(rules_of(access), ["gpu-hardware-fault"]);
     assert_eq!(rules_of(&format!("[rank3]: KeyError: 'caption'\n{access}")), ["rank-application-error"]);
 }
+
+#[test]
+fn wrong_results_point_at_the_network_only_across_hosts() {
+    let suspects_network = |hosts: [&str; 2]| {
+        let rank = |rank: usize| {
+            format!(
+                "#  Rank  {rank} Group  0 Pid 41{rank} on {} device  {rank} [0x18] NVIDIA H200\n",
+                hosts[rank]
+            )
+        };
+        let cause = crate::cause(&format!("{}{}# Out of bounds values : 4 FAILED\n", rank(0), rank(1)));
+        assert_eq!(cause.rule, "benchmark-wrong-results");
+        cause.fix.contains("network plugin")
+    };
+    assert!(suspects_network(["gpu01", "gpu02"]));
+    assert!(!suspects_network(["gpu01", "gpu01"]));
+}

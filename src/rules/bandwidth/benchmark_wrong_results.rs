@@ -10,13 +10,15 @@ pub static RULE: Rule = Rule {
     title: "nccl-tests got wrong results",
     explanation: "\
 A `#wrong` column or the count of out-of-bounds values is not zero: a collective returned other data than it
-should. Usual causes are peer-to-peer through a translating IOMMU, and a faulty GPU, NVLink or NIC. `N/A` means
-that nothing was checked.",
+should. Usual causes are peer-to-peer through a translating IOMMU, a network plugin or its settings, and a faulty
+GPU, NVLink or NIC. `N/A` means that nothing was checked.",
     owner: Owner::Unknown,
     explains: &[],
     needs: Needs::Lines,
     check,
 };
+
+const TRY_THE_NETWORK: &str = "try one host alone: if that is right, suspect the network plugin and its settings, and try NCCL_PROTO=Simple";
 
 fn check(context: &RunContext<'_>) -> Outcome {
     let runs = || context.run.benchmarks.iter();
@@ -46,7 +48,9 @@ fn narrow_down(context: &RunContext<'_>) -> Option<String> {
 fn remedies(context: &RunContext<'_>) -> String {
     let modes: Vec<_> = context.readings().filter_map(Readings::iommu).map(|mode| mode.value).collect();
     let may_translate = modes.is_empty() || modes.contains(&Iommu::Translating);
+    let crosses_hosts = context.run.all_hosts.len() > 1;
     context.advise_where(&[
+        (crosses_hosts, Remedy::new(TRY_THE_NETWORK)),
         (may_translate, Remedy::new("on bare metal, boot with iommu=pt")),
         (true, Remedy::for_vendor(Vendor::Nvidia, "or drain the hosts and run `dcgmi diag -r 3`")),
         (true, Remedy::for_vendor(Vendor::Amd, "or drain the hosts and run the ROCm Validation Suite")),
