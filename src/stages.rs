@@ -13,9 +13,11 @@ use crate::summary::{Fold, InputLog};
 /// The time that each stage takes over a plain log. Not part of the stable API.
 pub fn stage_timings(mut log: &[u8]) -> Vec<(&'static str, Duration)> {
     let mut spent = ["cut", "scan", "fold", "model", "rules", "JSON"].map(|stage| (stage, Duration::ZERO));
-    let (grammar, head) = (Grammar::built_in(), &log[..log.len().min(4096)]);
-    let (mut cutter, mut fold, scanned) =
-        (Cutter::new(head, BLOCK_SIZE), Fold::new(grammar.clone(), 1), Scanned::new(BLOCK_SIZE, 1));
+    let grammar = Grammar::built_in();
+    let head = &log[..log.len().min(4096)];
+    let mut cutter = Cutter::new(head, BLOCK_SIZE);
+    let mut fold = Fold::new(grammar.clone(), 1);
+    let scanned = Scanned::new(BLOCK_SIZE, 1);
     let mut blocks = [(fold.open(InputLog::new("log")), scanned)];
     let mut more = true;
     while more {

@@ -66,8 +66,8 @@ impl Job {
         messages.extend((0..self.collectives).map(|step| {
             let (buffer, count) = (0x7f20_0000_0000 + u64::from(step % 50) * 0x40_0000, 65536 << (step % 8));
             format!(
-                "AllReduce: opCount {step:x} sendbuff {buffer:#x} recvbuff {buffer:#x} count {count} datatype 9 op 0 root 0 \
-                 comm {} [nranks={}] stream 0x5610aa0041c0",
+                "AllReduce: opCount {step:x} sendbuff {buffer:#x} recvbuff {buffer:#x} count {count} \
+                 datatype 9 op 0 root 0 comm {} [nranks={}] stream 0x5610aa0041c0",
                 pointer(rank, 0),
                 self.ranks()
             )
@@ -80,7 +80,11 @@ impl Job {
         for (index, message) in messages.iter().enumerate() {
             lines.push(format!("node{host:05}:{pid}:{pid} [{gpu}] NCCL INFO {message}"));
             lines.extend((0..self.chatter).map(|step| {
-                format!("2026-01-05 10:{:02}:{step:02},517 INFO trainer: iteration {index}{step} | loss 2.{rank:05} | lr 3.0e-4 | 412.7 TFLOP/s", index % 60)
+                format!(
+                    "2026-01-05 10:{:02}:{step:02},517 INFO trainer: iteration {index}{step} | loss \
+                     2.{rank:05} | lr 3.0e-4 | 412.7 TFLOP/s",
+                    index % 60
+                )
             }));
         }
         if self.hangs && rank + 1 < self.ranks() {
@@ -118,7 +122,8 @@ impl Job {
             | u64::from(self.serial << 16 | (number + 1)))
         .wrapping_mul(0x2545_f491_4f6c_dd1d);
         let head = format!(
-            "ncclCommInitRankConfig comm {comm} rank {rank} nranks {size} cudaDev {gpu} nvmlDev {gpu} busId {:x}000 commId {id:#x}",
+            "ncclCommInitRankConfig comm {comm} rank {rank} nranks {size} cudaDev {gpu} nvmlDev {gpu} busId \
+             {:x}000 commId {id:#x}",
             0x19 + gpu * 0x18
         );
         let cores = if gpu < GPUS / 2 { "0-47,96-143" } else { "48-95,144-191" };
@@ -130,16 +135,26 @@ impl Job {
         out.extend([
             "Using network IB".into(),
             format!("{head} - Init START"),
-            format!("ncclTopoGetCpuAffinity: Affinity for GPU {gpu} is {cores}. (GPU affinity = {cores} ; CPU affinity = {cores})."),
-            format!("comm {comm} rank {rank} nRanks {size} nNodes {hosts} localRanks {GPUS} localRank {gpu} MNNVL 0"),
+            format!(
+                "ncclTopoGetCpuAffinity: Affinity for GPU {gpu} is {cores}. (GPU affinity = {cores} ; CPU \
+                 affinity = {cores})."
+            ),
+            format!(
+                "comm {comm} rank {rank} nRanks {size} nNodes {hosts} localRanks {GPUS} localRank {gpu} \
+                 MNNVL 0"
+            ),
             format!("Trees{trees}"),
             "P2P Chunksize set to 131072".into(),
             format!("[Proxy Service] Device {gpu} CPU core {}", gpu * 12 + number % 12),
-            format!("{channels} coll channels, {channels} collnet channels, 16 nvls channels, 16 p2p channels, 2 p2p channels per peer"),
+            format!(
+                "{channels} coll channels, {channels} collnet channels, 16 nvls channels, 16 p2p channels, \
+                 2 p2p channels per peer"
+            ),
             format!("{head} - Init COMPLETE"),
             format!(
-                "Init timings - ncclCommInitRankConfig: rank {rank} nranks {size} total 1.{:02} (kernels 0.31, alloc 0.02, \
-                 bootstrap 0.40, allgathers 0.05, topo 0.11, graphs 0.03, connections 0.07, rest 0.01)",
+                "Init timings - ncclCommInitRankConfig: rank {rank} nranks {size} total 1.{:02} (kernels \
+                 0.31, alloc 0.02, bootstrap 0.40, allgathers 0.05, topo 0.11, graphs 0.03, connections \
+                 0.07, rest 0.01)",
                 world_rank % 100
             ),
         ]);
@@ -169,15 +184,21 @@ fn pointer(rank: u32, number: u32) -> String {
 fn timeout(rank: u32) -> Vec<String> {
     let lead = format!("[rank{rank}]:[E105 10:41:07.2 ProcessGroupNCCL.cpp:683]");
     let caught = format!(
-        "[Rank {rank}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=912, OpType=ALLREDUCE, NumelIn=65536, \
-         NumelOut=65536, Timeout(ms)=600000) ran for 600021 milliseconds before timing out."
+        "[Rank {rank}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=912, OpType=ALLREDUCE, \
+         NumelIn=65536, NumelOut=65536, Timeout(ms)=600000) ran for 600021 milliseconds before timing out."
     );
     let group = format!("[PG ID 0 PG GUID 0(default_pg) Rank {rank}]");
-    let frames = (0..6).map(|frame| format!("frame #{frame}: c10d::ProcessGroupNCCL::Watchdog::runLoop() + 0x1e1 (0x7f31a2 in libtorch_cuda.so)"));
+    let frames = (0..6).map(|frame| {
+        format!(
+            "frame #{frame}: c10d::ProcessGroupNCCL::Watchdog::runLoop() + 0x1e1 (0x7f31a2 in \
+             libtorch_cuda.so)"
+        )
+    });
     let messages = [
         format!("{lead} {caught}"),
         format!(
-            "{lead} {group}  failure detected by watchdog at work sequence id: 912 PG status: last enqueued work: 912, last completed work: 911"
+            "{lead} {group}  failure detected by watchdog at work sequence id: 912 PG status: last enqueued \
+             work: 912, last completed work: 911"
         ),
         format!("{lead} {group} Process group watchdog thread terminated with exception: {caught}"),
     ];

@@ -50,7 +50,10 @@ impl<'a> Selection<'a> {
 
     /// The GPUs on these PCI buses or, where either side names none, the first `count`.
     pub fn of(topology: &'a Topology, count: u32, buses: &[u8]) -> Option<Self> {
-        let mut selection = Self::all(topology, 0).filter(|_| topology.damage.is_none())?;
+        if topology.damage.is_some() {
+            return None;
+        }
+        let mut selection = Self::all(topology, 0)?;
         let bus = |gpu: &Gpu| gpu.slot.bus.map(|address| (address.packed() >> 12) as u8);
         selection.gpus.retain(|gpu| buses.is_empty() || bus(gpu).is_none_or(|bus| buses.contains(&bus)));
         selection.gpus.truncate(count as usize);

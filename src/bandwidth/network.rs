@@ -117,8 +117,10 @@ fn inventory(sources: &Sources<'_>) -> Option<Inventory> {
     };
     // The devices in the topology of a run over TCP are its sockets' interfaces.
     let by_topology = || {
-        let topologies = sources.topologies.iter().filter(|_| logged.tcp.is_none());
-        found(topologies.filter_map(Selection::nics).collect(), "from the topology", false)
+        if logged.tcp.is_some() {
+            return None;
+        }
+        found(sources.topologies.iter().filter_map(Selection::nics).collect(), "from the topology", false)
     };
     let by_log = || found(logged.nics.iter().map(|nics| nics.value).collect(), "from the log", true);
     let by_provider = || {

@@ -58,7 +58,8 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     }
     let of_bad = args.reading.analysis()?.config(args.site.config()?);
     let of_good = args.good_run.map_or_else(|| of_bad.clone(), |run| of_bad.clone().runs(run));
-    let (good, bad) = (load(&args.good, &of_good)?, load(&args.bad, &of_bad)?);
+    let good = load(&args.good, &of_good)?;
+    let bad = load(&args.bad, &of_bad)?;
     if status_after(&[&good.unreadable[..], &bad.unreadable].concat(), 0) != 0 {
         return Ok(CANNOT_WORK);
     }

@@ -73,7 +73,7 @@ fn describe_hosts(topology: &Topology, name: Option<&HostName>, profile: &mut Pr
     if topology.damage.is_some() || topology.lacks_rows {
         return;
     }
-    let name = name.filter(|_| topology.hosts.len() == 1);
+    let name = if topology.hosts.len() == 1 { name } else { None };
     let mut add = |property: &str, matters, value: String, merit: f32, line: &Evidence| {
         let seen = Observation { value, merit: merit.into(), host: name };
         profile.property(Aspect::Hardware, property, matters).add(seen, || line.clone());

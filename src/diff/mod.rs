@@ -140,7 +140,8 @@ pub fn compare(good: &Side<'_>, bad: &Side<'_>) -> Result<Comparison, DiffError>
     let is_same = |aspect: &Aspect| differences.iter().all(|difference| difference.aspect != *aspect);
     let same = [Aspect::Findings].into_iter().chain(shared).filter(is_same).collect();
     let not_compared = not_compared.into_iter().filter(is_same).collect();
-    let (good, bad) = (good.outline(), bad.outline());
+    let good = good.outline();
+    let bad = bad.outline();
     Ok(Comparison { schema_version: SCHEMA_VERSION, good, bad, differences, same, not_compared })
 }
 

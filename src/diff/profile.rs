@@ -64,7 +64,8 @@ impl Property {
     }
 
     fn grade(&self, after: &Self) -> Option<Severity> {
-        let (good, bad) = (self.merits(), after.merits());
+        let good = self.merits();
+        let bad = after.merits();
         match self.matters {
             _ if self.values.keys().eq(after.values.keys()) => None,
             Matters::Measured(grade) => grade(good.0, bad.0),
@@ -141,7 +142,8 @@ impl Profile {
 
 fn difference((aspect, name): &(Aspect, String), before: &Property, after: &Property) -> Option<Difference> {
     let severity = before.grade(after)?;
-    let (good, bad) = (before.values_beside(after), after.values_beside(before));
+    let good = before.values_beside(after);
+    let bad = after.values_beside(before);
     let summary = format!("{name}: was {}, is {}", listed(&good), listed(&bad));
     Some(Difference { aspect: *aspect, name: name.clone(), severity, summary, good, bad, fix: None })
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::field::{Field, Fields, Shape};
+use crate::text::lossy;
 use crate::types::digits::{Digits, Window};
-use crate::types::words::lossy;
 
 const FIELDS: usize = Field::ALL.len();
 const _: () = assert!(FIELDS <= u64::BITS as usize, "`Progress::present` has one bit a field");

@@ -11,8 +11,8 @@ use super::field::{Field, Fields};
 use super::file::ForeignEntry;
 use super::meaning::MessageKind;
 use super::pattern::Pattern;
+use crate::text::lossy;
 use crate::types::needles::Needles;
-use crate::types::words::lossy;
 
 #[derive(Debug)]
 pub struct ForeignMatch {
@@ -154,7 +154,8 @@ impl Form {
 
     fn matching(&self, line: &[u8]) -> Option<&Pattern> {
         let matches = |pattern: &&Pattern| pattern.regex_for(line).is_some_and(|regex| regex.is_match(line));
-        self.patterns.iter().find(matches).filter(|_| !self.is_excepted(line))
+        let pattern = self.patterns.iter().find(matches)?;
+        if self.is_excepted(line) { None } else { Some(pattern) }
     }
 
     fn read(&self, line: &[u8], found: &mut Vec<ForeignMatch>) {
@@ -180,9 +181,11 @@ impl Form {
             });
         };
         // One line may echo several variables; every other kind is said once.
-        match pattern.regex().filter(|_| self.kind == MessageKind::EnvironmentEcho) {
-            Some(regex) => regex.captures_iter(line).for_each(add),
-            None => add(first),
+        match pattern.regex() {
+            Some(regex) if self.kind == MessageKind::EnvironmentEcho => {
+                regex.captures_iter(line).for_each(add)
+            }
+            _ => add(first),
         }
     }
 }

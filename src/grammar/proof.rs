@@ -29,7 +29,8 @@ fn prove_line(entry: &LineEntry) -> Result<(), String> {
         compare(sample, &captures.to_fields(text))?;
     }
     let unproved = entry.templates.iter().zip(used).find(|(_, used)| !used).map(|(template, _)| template);
-    match unproved.or(entry.starts.first().filter(|_| entry.samples.is_empty())) {
+    let unproved_start = if entry.samples.is_empty() { entry.starts.first() } else { None };
+    match unproved.or(unproved_start) {
         Some(template) => Err(format!("`{template}` has no sample")),
         None => Ok(()),
     }

@@ -38,7 +38,8 @@ pub fn variable(name: &str) -> Option<&'static Variable> {
 
 fn parse_row(row: &'static str) -> Option<Variable> {
     let mut cells = row.splitn(5, '\t');
-    let (name, first) = (cells.next()?, cells.next()?.parse().ok()?);
+    let name = cells.next()?;
+    let first = cells.next()?.parse().ok()?;
     Some(Variable {
         name,
         first,

@@ -271,8 +271,9 @@ mod tests {
     use super::*;
 
     fn fields(template: &str, message: &str, cut: bool) -> Option<String> {
-        let (template, message, mut captures) =
-            (Template::parse(template).unwrap(), message.as_bytes(), Captures::default());
+        let template = Template::parse(template).unwrap();
+        let message = message.as_bytes();
+        let mut captures = Captures::default();
         template.matches(message, message.len(), cut, &mut captures).then(|| {
             captures
                 .to_fields(message)

@@ -85,7 +85,10 @@ impl Reader<Readings> for PortReader {
             self.port = port.into();
             return true;
         }
-        let (mut state, mut physical_state, mut rate, mut link_layer) = (None, None, None, None);
+        let mut state = None;
+        let mut physical_state = None;
+        let mut rate = None;
+        let mut link_layer = None;
         // ibstatus prints `4: ACTIVE`, and ibv_devinfo `PORT_ACTIVE (4)`.
         let word = after(value, ":").unwrap_or(value).split_whitespace().next().unwrap_or_default();
         let taken = match key {
@@ -100,7 +103,8 @@ impl Reader<Readings> for PortReader {
         if !taken || out.ib_ports.len() >= MOST_DEVICES {
             return false;
         }
-        let (device, evidence) = (device.value.clone(), device.evidence.clone());
+        let evidence = device.evidence.clone();
+        let device = device.value.clone();
         IbPort { device, port: self.port, evidence, state, physical_state, rate, link_layer }
             .merge_into(&mut out.ib_ports);
         out.took(InputKind::IbPorts, true)

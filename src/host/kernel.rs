@@ -136,7 +136,8 @@ fn iommu_event(row: &Row) -> Option<KernelEvent> {
         let named = after(row.text, "device=").or_else(|| after(row.text, "Request device ["));
         let mut before = row.text.split(": AMD-Vi").next()?.rsplit(' ');
         let reporter = before.next().and_then(address);
-        let driver = before.next().filter(|_| named.is_none() && reporter.is_some()).map(str::to_owned);
+        let driver =
+            if named.is_none() && reporter.is_some() { before.next().map(str::to_owned) } else { None };
         KernelEvent::IommuFault { device: named.map_or(reporter, address), driver }
     } else {
         return None;

@@ -53,7 +53,10 @@ impl LspciReader {
         let heading = || {
             let (address, rest) = row.text.split_once(' ')?;
             // A time such as 12:30:45.1 is a well-formed address too, but its domain is short.
-            let bus_id: BusId = address.parse().ok().filter(|_| address.len() == 7 || address.len() >= 12)?;
+            if address.len() != 7 && address.len() < 12 {
+                return None;
+            }
+            let bus_id: BusId = address.parse().ok()?;
             rest.split_once(": ").map(|(class, description)| (bus_id, class, description))
         };
         let Some((bus_id, class, description)) = heading() else { return false };
@@ -131,7 +134,7 @@ impl LspciReader {
                 self.branches.truncate(parent.map_or(0, |place| place + 1));
                 self.branches.push((column + token.len(), bus));
             } else {
-                let slot = format!("00:{token}").parse::<BusId>().ok().filter(|_| token.len() == 4);
+                let slot = if token.len() == 4 { format!("00:{token}").parse::<BusId>().ok() } else { None };
                 let Some((slot, parent)) = slot.zip(parent) else { break };
                 self.branches.truncate(parent + 1);
                 let bus_id = BusId::from_packed(self.branches[parent].1.packed() | slot.packed());
@@ -150,7 +153,7 @@ impl LspciReader {
 /// Reads `0000:15` at a root, or `16-1c` behind `bridge`, and returns the bus's first address.
 fn open_branch(token: &str, bridge: Option<&mut PciDevice>) -> Option<BusId> {
     let Some(bridge) = bridge else {
-        return format!("{token}:00.0").parse().ok().filter(|_| token.contains(':'));
+        return if token.contains(':') { format!("{token}:00.0").parse().ok() } else { None };
     };
     let buses = bus_range(Some(token), token.rsplit('-').next())?;
     let first = BusId::from_packed(bridge.bus_id.packed() >> 20 << 20 | u64::from(*buses.start()) << 12);

@@ -93,9 +93,9 @@ impl Readings {
             .iter()
             .find(|gpu| gpu.is_in_rack() || gpu.is_card())
             .and_then(|gpu| gpu.name.as_ref());
-        let none = model.map(|name| &name.evidence).or(counted
-            .filter(|_| !self.smi.gpus.iter().any(|gpu| gpu.is_blackwell()))
-            .map(|count| &count.evidence));
+        let has_blackwell = self.smi.gpus.iter().any(|gpu| gpu.is_blackwell());
+        let counted = if has_blackwell { None } else { counted };
+        let none = model.map(|name| &name.evidence).or(counted.map(|count| &count.evidence));
         fact(true, seen).or_else(|| fact(false, none))
     }
 

@@ -219,7 +219,7 @@ impl QueryReader {
 
     fn field(&mut self, key: &str, value: &str, row: &Row, out: &mut Readings) -> bool {
         let text = || Some(value.to_owned()).filter(|value| !value.is_empty() && !value.contains("N/A"));
-        let size = || leading::<u64>(value).filter(|_| value.ends_with("MiB"))?.checked_mul(1 << 20);
+        let size = || if value.ends_with("MiB") { leading::<u64>(value)?.checked_mul(1 << 20) } else { None };
         let mut store = Store { reader: self, row, out };
         let taken = match (store.reader.section, key) {
             (_, "Accounting Mode" | "accounting_mode") => return std::mem::take(&mut self.in_mig_device),

@@ -159,7 +159,7 @@ impl GridReader {
         if links.is_empty() || !is_affinity(rest) || gpu.is_none() && self.last_row.is_none() {
             return false;
         }
-        let open = out.topo_matrices.last().filter(|_| self.last_row.is_some());
+        let open = if self.last_row.is_some() { out.topo_matrices.last() } else { None };
         match open {
             Some(matrix) if matrix.devices.len() >= MOST_DEVICES => return false,
             Some(matrix) if matrix.devices.iter().all(|device| device.name != label) => {}
@@ -168,7 +168,8 @@ impl GridReader {
             }
             _ => return false,
         }
-        let (name, evidence) = (label.to_owned(), row.quote());
+        let name = label.to_owned();
+        let evidence = row.quote();
         let mut device =
             MatrixDevice { name, gpu, links, cpus: None, cpus_cut_short: false, numa_node: None, evidence };
         self.read_affinity(rest, &mut device);

@@ -57,7 +57,8 @@ impl Readings {
     /// From nvidia-smi, or else from gdscheck.
     pub fn bar1(&self) -> Vec<Bar1<'_>> {
         let queried = (0..).zip(&self.smi.gpus).filter_map(|(index, gpu)| {
-            let (total, free) = (gpu.bar1_total.as_ref()?, gpu.bar1_free.as_ref());
+            let total = gpu.bar1_total.as_ref()?;
+            let free = gpu.bar1_free.as_ref();
             let memory = gpu.memory.as_ref().map(|memory| memory.value);
             Some(Bar1 {
                 gpu: index,
@@ -95,7 +96,9 @@ impl Readings {
     }
 
     pub fn registration_failure(&self) -> Option<RegistrationFailure<'_>> {
-        let (mut size, mut obstacle, mut first) = (None, None, None);
+        let mut size = None;
+        let mut obstacle = None;
+        let mut first = None;
         for event in &self.cufile_log {
             match event.value {
                 CufileEvent::RegisterSize(bytes) => size = size.or(Some(bytes)),

@@ -4,7 +4,7 @@ use memchr::{memchr_iter, memchr2, memrchr2};
 
 use crate::scan::Scanned;
 use crate::summary::{Document, InputLog, PassedOver};
-use crate::types::words::lossy;
+use crate::text::lossy;
 use crate::types::{InputKind, Line, Text};
 use crate::{host, input, job_tools, topo};
 
@@ -49,7 +49,8 @@ impl Clone for Sieve {
     fn clone(&self) -> Self {
         let mut hosts = host::Dispatcher::default();
         let mut jobs = job_tools::Dispatcher::default();
-        for line in self.kept.lines.iter().filter(|_| self.xml.is_none()) {
+        let lines = if self.xml.is_none() { &self.kept.lines[..] } else { &[] };
+        for line in lines {
             hosts.offer(&self.kept.file, line);
             jobs.offer(&self.kept.file, line, true);
         }

@@ -79,7 +79,8 @@ fn interleaved(text: &str, picks: &[Index]) -> String {
     for line in text.lines() {
         process(line).into_iter().for_each(|process| queues.entry(process).or_default().push_back(line));
     }
-    let (mut queues, mut picks) = (queues.into_values().collect::<Vec<_>>(), picks.iter().cycle());
+    let mut queues = queues.into_values().collect::<Vec<_>>();
+    let mut picks = picks.iter().cycle();
     let mut deal = || {
         let pick = picks.next().unwrap().index(queues.len());
         let line = queues[pick].pop_front().unwrap();

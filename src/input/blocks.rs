@@ -196,9 +196,11 @@ mod tests {
     use super::*;
 
     fn cut(mut text: &[u8], block_size: usize) -> (Vec<u8>, u64) {
-        let (mut cutter, mut block) =
-            (Cutter::new(&text[..text.len().min(4096)], block_size), Block::default());
-        let (mut all, mut skipped, mut more) = (Vec::new(), 0, true);
+        let mut cutter = Cutter::new(&text[..text.len().min(4096)], block_size);
+        let mut block = Block::default();
+        let mut all = Vec::new();
+        let mut skipped = 0;
+        let mut more = true;
         while more {
             more = cutter.fill(&mut text, &mut block).unwrap();
             assert!(matches!(block.bytes().last(), None | Some(b'\n' | b'\r')));

@@ -37,7 +37,8 @@ impl Table {
                 let mut table = Self { reader, column: None, record: Vec::new(), quotes: 0 };
                 let cells = table.cells(line);
                 let is_header = cells.len() > 1 && cells.iter().all(|cell| cell.len() < 64);
-                table.column = cells.iter().position(|cell| names_a_message(cell)).filter(|_| is_header);
+                table.column =
+                    if is_header { cells.iter().position(|cell| names_a_message(cell)) } else { None };
                 let in_quotes =
                     |cell: &Vec<u8>| memmem::find(line, &[b"\"", &cell[..], b"\""].concat()).is_some();
                 if table.column.is_some() || cells.iter().any(|cell| is_nccl(cell) && in_quotes(cell)) {

@@ -126,7 +126,7 @@ fn values(mut rest: &[u8]) -> impl Iterator<Item = Value<'_>> {
             let quoted = &rest[start..=end];
             rest = &rest[end + 1..];
             if !rest.trim_ascii_start().starts_with(b":") {
-                return Some(Value { key: key.filter(|_| follows_key), quoted });
+                return Some(Value { key: if follows_key { key } else { None }, quoted });
             }
             key = Some(&quoted[1..quoted.len() - 1]);
         }

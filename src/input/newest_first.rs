@@ -16,7 +16,8 @@ const FALLS_FOR_A_RISE: usize = 10;
 
 /// Whether the times that stand first in `head`'s records fall from record to record.
 pub fn is_newest_first(head: &[u8]) -> bool {
-    let (mut falling, mut rising) = (0, 0);
+    let mut falling = 0;
+    let mut rising = 0;
     let mut previous = None;
     for (time, fraction) in lines(head).take(LINES_WEIGHED).filter_map(stamp) {
         let Some((earlier, earlier_fraction)) = previous.replace((time, fraction)) else { continue };

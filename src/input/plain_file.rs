@@ -105,7 +105,9 @@ mod tests {
         file.write_all(text).unwrap();
         let file =
             PlainFile { file: file.into(), text: 0..text.len() as u64, counted: 0, progress: Arc::default() };
-        let (mut all, mut skipped, mut block) = (Vec::new(), 0, Block::default());
+        let mut all = Vec::new();
+        let mut skipped = 0;
+        let mut block = Block::default();
         for part in file.parts(size) {
             assert!(
                 block.bytes().is_empty()

@@ -73,7 +73,9 @@ impl<'a, 'c> Unpacker<'a, 'c> {
             let head = read_head(&mut file)?;
             if head.starts_with(ZIP_MAGIC) && file.rewind().is_ok() {
                 this.zip(name, file, 0)
-            } else if let Some(size) = regular_size(&file.inner).filter(|_| is_plain_text(&head)) {
+            } else if let Some(size) = regular_size(&file.inner)
+                && is_plain_text(&head)
+            {
                 let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
                 let counted = head.len() as u64;
                 let plain = PlainFile {
@@ -250,7 +252,8 @@ impl<R: Read> Read for Expanding<R> {
         let packed = self.progress.load(Ordering::Relaxed) - self.opened_at;
         if self.expanded.get() > FREE_EXPANSION + packed * MOST_EXPANSION {
             return Err(io::Error::other(format!(
-                "expands past 1 GiB at over {MOST_EXPANSION} times its size; if it really is a log, pipe it in decompressed"
+                "expands past 1 GiB at over {MOST_EXPANSION} times its size; if it really is a log, pipe it \
+                 in decompressed"
             )));
         }
         let broken = |error: io::Error| {

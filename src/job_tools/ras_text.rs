@@ -148,7 +148,8 @@ impl TextReader {
             Listing::Counts { collective, count } => {
                 let stated = number_after(row.text, "launched up to operation")
                     .or(row.has("not launched any").then_some(0));
-                let Some(at) = stated.or(count.filter(|_| taken)) else { return false };
+                let at = if taken { stated.or(*count) } else { stated };
+                let Some(at) = at else { return false };
                 let group = RasGroup {
                     size: leading(row.text).unwrap_or(1),
                     ranks: Vec::new(),

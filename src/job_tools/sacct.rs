@@ -118,7 +118,7 @@ impl SacctColumns {
             state,
             exit: exit.and_then(|(status, signal)| Some((status.parse().ok()?, signal.parse().ok()?))),
             start: start.or(shifted(end, -1)),
-            end: end.or(shifted(start, 1).filter(|_| self.place("end").is_none())),
+            end: if self.place("end").is_some() { end } else { end.or(shifted(start, 1)) },
             seconds,
             hosts: if part == Part::Step { Vec::new() } else { hosts("nodelist") },
             failed_host: hosts("failednode").pop(),

@@ -116,8 +116,9 @@ impl Accounting {
             (Part::Step, _) => {}
             (Part::Component, Some(job)) => {
                 let is_new = row.hosts.iter().any(|host| !job.value.hosts.contains(host));
-                let gpus = job.value.gpus.into_iter().chain(row.gpus.filter(|_| is_new));
-                job.value.gpus = gpus.reduce(u32::saturating_add);
+                if is_new {
+                    job.value.gpus = job.value.gpus.into_iter().chain(row.gpus).reduce(u32::saturating_add);
+                }
                 job.value.hosts = sorted([&job.value.hosts[..], &row.hosts].concat());
             }
             _ => match records.iter_mut().find(is_same) {
@@ -268,7 +269,7 @@ fn add_ending(job: &mut Job, attempt: &mut Attempt, record: &Record, has_failed:
     } else if row.state == State::Completed && !has_failed && job.verdict == Verdict::Inconclusive {
         let gpus = row.gpus.unwrap_or(0) / row.hosts.len().max(1) as u32;
         let used = |host: &_| Use { host: Clone::clone(host), gpus, rdma: false, gdr: false };
-        attempt.uses = attempt.hosts.iter().filter(|_| gpus > 0).map(used).collect();
+        attempt.uses = if gpus > 0 { attempt.hosts.iter().map(used).collect() } else { Vec::new() };
     }
 }
 

@@ -119,7 +119,8 @@ impl Attempt {
         };
         let attempts = model.numbered_runs().iter().zip(&report.runs).map(|(run, judged)| {
             let is_last = judged.number == report.runs.len();
-            let indices = judged.findings.iter().chain(of_no_run.iter().filter(|_| is_last));
+            let shared = if is_last { &of_no_run[..] } else { &[] };
+            let indices = judged.findings.iter().chain(shared);
             let findings: Vec<_> = indices.map(|&index| &report.findings[index]).collect();
             let cause = findings.iter().find(|own| Some(own.rule) == judged.root_cause);
             let mut faults: Vec<_> = findings.iter().flat_map(|finding| Fault::all_in(finding)).collect();

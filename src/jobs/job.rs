@@ -140,8 +140,10 @@ impl Job {
         let loud = || report.findings.iter().filter(|finding| finding.severity > Severity::Note);
         let of_root = loud().find(|finding| Some(finding.rule) == report.root_cause);
         let lead = of_root.or(loud().next());
-        let doubt = report.runs.last().and_then(|run| run.doubt.as_ref());
-        let doubt = doubt.filter(|_| report.verdict == Verdict::Inconclusive);
+        let doubt = match report.runs.last() {
+            Some(run) if report.verdict == Verdict::Inconclusive => run.doubt.as_ref(),
+            _ => None,
+        };
         let summary = match (lead, report.unreadable.first(), doubt) {
             (Some(finding), ..) => Some(finding.summary.clone()),
             (None, Some(problem), _) => Some(format!("cannot read {problem}")),

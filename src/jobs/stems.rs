@@ -95,7 +95,8 @@ pub fn job_of_pod(stem: &str) -> Option<(&str, bool)> {
         return Some((found.get(1)?.as_str(), true));
     }
     let found = PATTERNS.with_random.captures(stem)?;
-    let (job, random) = (found.get(1)?, found.get(2)?);
+    let job = found.get(1)?;
+    let random = found.get(2)?;
     let has_index = random.start() > job.end() + 1;
     let has_letter = random.as_str().contains(|c: char| c.is_ascii_lowercase());
     Some((job.as_str(), (has_index && has_letter) || !PATTERNS.setting.is_match(random.as_str())))

@@ -82,8 +82,8 @@ fn trials(jobs: &[&Job], hosts: &[&HostName]) -> Vec<Trial> {
     failures.iter().for_each(|(program, _)| *of_program.entry(*program).or_default() += 1);
     let mut strata = FxHashMap::default();
     let stratified = trials.into_iter().map(|(job, trial)| {
-        let program =
-            job.program.as_ref().filter(|_| of_program.get(&job.program).is_some_and(|&count| count > 1));
+        let fails_repeatedly = of_program.get(&job.program).is_some_and(|&count| count > 1);
+        let program = if fails_repeatedly { job.program.as_ref() } else { None };
         let next = strata.len();
         Trial { stratum: *strata.entry((program, &job.partition)).or_insert(next), ..trial }
     });

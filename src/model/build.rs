@@ -90,7 +90,10 @@ impl Model {
         kinds.dedup();
 
         let is_job = is_log || !of_job.benchmarks.is_empty();
-        let only_host = if let [only] = &own[..] { only.host.clone().filter(|_| !is_job) } else { None };
+        let only_host = match &own[..] {
+            [only] if !is_job => only.host.clone(),
+            _ => None,
+        };
         let within = is_job.then_some(self.inputs.len() as u32);
         readings.extend(own.into_iter().map(|readings| Unnamed { readings, within }));
         self.inputs.push(InputInfo {

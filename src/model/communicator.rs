@@ -1,5 +1,6 @@
 //! A communicator, and the graph of its links.
 
+use itertools::Itertools;
 use petgraph::graphmap::DiGraphMap;
 
 use super::{Channels, CommId, CommRank, CommRankId, End, HostId, Link, Model, Position};
@@ -81,10 +82,10 @@ impl Model {
     pub fn communicator_named(&self, name: &str) -> Option<&Communicator> {
         let all = || self.numbered_communicators();
         let exact = all().find(|(number, comm)| comm.name == name || name.parse() == Ok(*number));
-        let mut by_start = all().filter(|(_, comm)| {
+        let by_start = all().filter(|(_, comm)| {
             comm.name.trim_start_matches("0x").starts_with(name.trim_start_matches("0x"))
         });
-        exact.or_else(|| by_start.next().filter(|_| by_start.next().is_none())).map(|(_, comm)| comm)
+        exact.or_else(|| by_start.exactly_one().ok()).map(|(_, comm)| comm)
     }
 
     /// The hosts of the members that are in the log, sorted.

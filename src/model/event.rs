@@ -128,8 +128,9 @@ impl Event {
     /// The signal that a launcher's message names, by number or in words.
     pub fn signal(&self) -> Option<Signal> {
         let numbered = self.text(Field::Signal).and_then(|number| number.parse().ok()).map(Signal);
-        let by_status = || {
-            Signal::behind_status(self.number(Field::Code).filter(|_| self.kind == MessageKind::Signalled)?)
+        let by_status = || match self.kind {
+            MessageKind::Signalled => Signal::behind_status(self.number(Field::Code)?),
+            _ => None,
         };
         numbered.or_else(by_status).or_else(|| Signal::named_in(self.text(Field::Reason)?))
     }
@@ -190,9 +191,10 @@ impl Event {
             (Some(list), _, _) if list.near.is_some() => Some(list),
             (list, _, Some(version)) if version.since(27, 0) && list.is_some() => list,
             (_, mask, Some(_)) => mask,
-            (Some(_), mask @ Some(_), None) => mask.filter(|_| {
-                self.text(Field::Chosen).is_some_and(|text| text.starts_with('0') || text.len() > 4)
-            }),
+            (Some(_), Some(mask), None) => {
+                let text = self.text(Field::Chosen)?;
+                (text.starts_with('0') || text.len() > 4).then_some(mask)
+            }
             (list, mask, None) => list.or(mask),
         }
     }

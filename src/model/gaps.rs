@@ -76,7 +76,7 @@ impl Model {
         };
         let mut late = in_parts(&Vec::from_iter(processes), AT_ONCE, late_in).into_iter().flatten();
         let first = late.next()?;
-        self.late_line(&self[first]).filter(|_| (late.count() + 1) * 2 >= count)
+        if (late.count() + 1) * 2 >= count { self.late_line(&self[first]) } else { None }
     }
 
     pub(super) fn late_line(&self, process: &Process) -> Option<Quote> {

@@ -32,6 +32,7 @@ impl Model {
 
     /// A paste that names no host is from a run's only one.
     pub fn readings_on<'a>(&'a self, run: &'a Run, host: HostId) -> Option<&'a Readings> {
-        self[host].readings.as_deref().or_else(|| self.unnamed_in(run).next().filter(|_| run.hosts == [host]))
+        let unnamed = || if run.hosts == [host] { self.unnamed_in(run).next() } else { None };
+        self[host].readings.as_deref().or_else(unnamed)
     }
 }

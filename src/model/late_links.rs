@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -98,10 +99,10 @@ pub fn attribute(
 fn only_candidate(list: &PeerLinks, own: Range<usize>, members: &ChunkedVec<CommRank>) -> Option<usize> {
     let rank = list.own()?;
     let lowest = list.bounds.0;
-    let mut candidates = own.filter(|&index| {
+    let candidates = own.filter(|&index| {
         members[index].rank == rank && members[index].nranks.is_none_or(|size| lowest.0 < size)
     });
-    candidates.next().filter(|_| candidates.next().is_none())
+    candidates.exactly_one().ok()
 }
 
 /// `own` are the process's among `members`. Returns all the links of each that gets one.

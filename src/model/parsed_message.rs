@@ -111,14 +111,11 @@ fn affinity(message: &Message) -> Content {
     let is_mask = near.is_none()
         && groups.next().is_some_and(|first| first.len() % 2 == 0)
         && groups.all(|group| group.len() == 8);
-    let as_mask = CpuSet::from_mask(chosen).ok().filter(|_| is_mask).map(|chosen| Affinity {
-        chosen,
-        near: None,
-        allowed: None,
-    });
+    let mask = if is_mask { CpuSet::from_mask(chosen).ok() } else { None };
+    let as_mask = mask.map(|chosen| Affinity { chosen, near: None, allowed: None });
     let says_something = !chosen.is_empty() || near.is_some();
-    let as_list =
-        chosen.parse().ok().filter(|_| says_something).map(|chosen| Affinity { chosen, near, allowed });
+    let list = if says_something { chosen.parse().ok() } else { None };
+    let as_list = list.map(|chosen| Affinity { chosen, near, allowed });
     Content::Affinity { as_list: as_list.map(Box::new), as_mask: as_mask.map(Box::new) }
 }
 

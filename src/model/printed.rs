@@ -98,7 +98,10 @@ fn shape(print: &Text) -> u64 {
     let mut hasher = FxHasher::default();
     for line in print.lines.iter().map(|line| line.text.as_str()) {
         let has_identity = line.contains("] - GPU/") || line.contains("] - NET/");
-        line.rsplit_once(" (").filter(|_| has_identity).map_or(line, |(start, _)| start).hash(&mut hasher);
+        match line.rsplit_once(" (") {
+            Some((start, _)) if has_identity => start.hash(&mut hasher),
+            _ => line.hash(&mut hasher),
+        }
     }
     hasher.finish()
 }
@@ -138,11 +141,11 @@ impl Model {
             };
             topology.gpu_at(host, member.bus?)
         };
-        let by_rank = topology
-            .gpus
-            .iter()
-            .filter(|_| *source == print.index())
-            .find(|gpu| gpu.rank == Some(member.rank));
-        by_rank.or_else(by_address)
+        if *source == print.index()
+            && let Some(gpu) = topology.gpus.iter().find(|gpu| gpu.rank == Some(member.rank))
+        {
+            return Some(gpu);
+        }
+        by_address()
     }
 }

@@ -117,11 +117,11 @@ impl Model {
                 .find(|event| event.number(Field::Device) == Some(index.into()))?
                 .text(Field::Nic)
         };
+        if !matches!(link.transport, Transport::Net | Transport::CollNet) {
+            return None;
+        }
         let listed = self.nics(process).iter().find(|nic| nic.index == index);
-        listed
-            .map(|nic| nic.name.as_str())
-            .or_else(fused)
-            .filter(|_| link.transport == Transport::Net || link.transport == Transport::CollNet)
+        listed.map(|nic| nic.name.as_str()).or_else(fused)
     }
 
     /// [`Model::nic_name`], or else the network and the device's number: `Libfabric/3`.

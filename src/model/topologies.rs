@@ -81,7 +81,8 @@ impl Model {
     }
 
     fn prints_in<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = PrintId> {
-        self.members_in_run(run).take_while(|_| !self.prints.is_empty()).filter_map(|member| member.print())
+        let members = (!self.prints.is_empty()).then(|| self.members_in_run(run));
+        members.into_iter().flatten().filter_map(|member| member.print())
     }
 
     fn members_in_run<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a CommRank> {
@@ -135,7 +136,8 @@ impl Model {
         let TopologyId::File(index) = described.id else { return self.printers(run, described) };
         let only_host = if let [only] = run.hosts[..] { Some(only) } else { None };
         let host = described.host.map_or(only_host, |name| self.host_named(name));
-        match host.filter(|_| topology.hosts.len() == 1) {
+        let host = if topology.hosts.len() == 1 { host } else { None };
+        match host {
             Some(host) if run.fitting.get(&host).is_some_and(|files| files.contains(&index)) => {
                 let residents = self.members_in_run(run).filter(|member| self.host_of(member) == host);
                 residents.filter_map(|member| Some((member, find(topology, 0, member)?))).collect()
@@ -155,8 +157,11 @@ impl Model {
                 .members_of(comm)
                 .filter_map(|member| Some((self.host_of(member), member.print().filter(shows)?)));
             let prints: BTreeMap<_, _> = printers.collect();
-            let of_domain = prints.values().next().filter(|_| described.topology.hosts.len() > 1);
-            for member in self.members_of(comm).take_while(|_| !prints.is_empty()) {
+            if prints.is_empty() {
+                continue;
+            }
+            let of_domain = if described.topology.hosts.len() > 1 { prints.values().next() } else { None };
+            for member in self.members_of(comm) {
                 let print = prints.get(&self.host_of(member)).or(of_domain);
                 occupants.extend(print.and_then(|&print| Some((member, self.gpu_in_print(member, print)?))));
             }

@@ -1,5 +1,7 @@
 //! One machine, put together from all that the inputs say about it.
 
+use itertools::Itertools;
+
 use super::{CommRank, Described, Model, Process, Run};
 use crate::host::Readings;
 use crate::topo::{Topology, TopologySource};
@@ -33,9 +35,8 @@ impl Model {
         let mut view = self.view_from_log(run, subject).or_else(|| self.view_from_file(subject))?;
         let readings_of =
             |name: Option<&HostName>| self.all_readings().find(|readings| readings.host.as_ref() == name);
-        let only =
-            self.all_readings().next().filter(|_| self.all_readings().count() == 1 && view.name.is_none());
-        view.readings = readings_of(view.name).or_else(|| readings_of(None)).or(only);
+        let sole = if view.name.is_none() { self.all_readings().exactly_one().ok() } else { None };
+        view.readings = readings_of(view.name).or_else(|| readings_of(None)).or(sole);
         for cpu in view.topology.cpus.iter_mut().filter(|cpu| cpu.cores.is_empty()) {
             let listed =
                 view.readings.zip(cpu.numa).and_then(|(readings, numa)| readings.cpus.nodes.get(&numa));
@@ -81,10 +82,10 @@ impl Model {
             .into_iter()
             .filter(|(other, _)| topology.hosts.len() > 1 && other.comm == member.comm);
         let here = residents().filter_map(|other| {
-            let in_print = member
-                .print()
-                .filter(|_| topology.origin == TopologySource::Print)
-                .and_then(|print| self.gpu_in_print(other, print));
+            let in_print = match (topology.origin, member.print()) {
+                (TopologySource::Print, Some(print)) => self.gpu_in_print(other, print),
+                _ => None,
+            };
             let in_file = || self.slots(run, other).find(|own| own.id == gpu_slot.id).map(|own| own.gpu);
             Some((other, in_print.or_else(in_file)?))
         });

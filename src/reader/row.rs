@@ -71,7 +71,7 @@ fn without_prefix(line: &str) -> &str {
     let tagged = || start.strip_prefix('[')?.split_once("]<std")?.1.split_once(">:").map(|(_, rest)| rest);
     let labelled = || {
         let rest = start.trim_start_matches(|c: char| c.is_ascii_digit());
-        rest.strip_prefix(": ").filter(|_| rest.len() < start.len())
+        if rest.len() < start.len() { rest.strip_prefix(": ") } else { None }
     };
     tagged().or_else(labelled).or_else(|| start.strip_prefix("> ")).unwrap_or(line)
 }

@@ -58,7 +58,8 @@ impl Editor {
 
 impl<'t> Hit<'t> {
     pub fn at(text: &'t [u8], range: Range<usize>) -> Option<Self> {
-        let (before, after) = (&text[..range.start], &text[range.end..]);
+        let before = &text[..range.start];
+        let after = &text[range.end..];
         Some(Self { before, text: str::from_utf8(&text[range]).ok()?, after })
     }
 

@@ -116,14 +116,16 @@ impl<'a> Placed<'a> {
     }
 
     fn draw_wire(&self, figure: &mut Figure, wire: &Wire) {
-        let (from, to) = (self.port(wire.from), self.port(wire.to));
+        let from = self.port(wire.from);
+        let to = self.port(wire.to);
         let y = from.centre().1;
         let lane = from.bottom() + 13;
         let points = match (skips_a_slot(wire), from.x < to.x) {
             (false, true) => vec![(from.right(), y), (to.x, y)],
             (false, false) => vec![(from.x, y), (to.right(), y)],
             (true, _) => {
-                let (start, end) = (from.x + 7, to.right() - 7);
+                let start = from.x + 7;
+                let end = to.right() - 7;
                 vec![(start, from.bottom()), (start, lane), (end, lane), (end, to.bottom())]
             }
         };

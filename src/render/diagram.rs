@@ -50,7 +50,7 @@ impl GpuSlot {
 
     pub fn tooltip(&self) -> String {
         let host = self.host.as_ref().map_or("not in this log".to_owned(), |host| format!("on {host}"));
-        let device = self.device.filter(|_| self.rank.is_some()).map(|device| format!(", GPU{device}"));
+        let device = self.rank.and(self.device).map(|device| format!(", GPU{device}"));
         let bus = self.bus.map(|bus| format!(", bus {bus}"));
         format!("{} {host}{}{}", self.name(), device.unwrap_or_default(), bus.unwrap_or_default())
     }
@@ -231,7 +231,10 @@ impl Diagram {
     pub fn hop_tooltip(&self, hop: &Hop) -> String {
         let end = |block: usize, slot: usize| {
             let block = &self.blocks[block];
-            block.slots.get(slot).filter(|_| block.open).map_or_else(|| block.label(), GpuSlot::name)
+            match block.slots.get(slot) {
+                Some(slot) if block.open => slot.name(),
+                _ => block.label(),
+            }
         };
         hop.wire.route.tooltip(&end(hop.wire.from, hop.from_slot), &end(hop.wire.to, hop.to_slot))
     }
@@ -252,7 +255,8 @@ impl Diagram {
             }
         }
         let regroup = |hop: &Hop| {
-            let (from, to) = (groups[hop.wire.from], groups[hop.wire.to]);
+            let from = groups[hop.wire.from];
+            let to = groups[hop.wire.to];
             (from != to).then(|| Hop { wire: Wire { from, to, route: hop.wire.route.clone() }, ..*hop })
         };
         Self { channels: self.channels, blocks, hops: self.hops.iter().filter_map(regroup).collect() }

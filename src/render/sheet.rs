@@ -56,7 +56,8 @@ impl Picture {
         for (index, note) in self.notes.iter().enumerate() {
             page.put_below(if index == 0 { 10 } else { 2 }, Figure::paragraph(Font::SMALL, note, width));
         }
-        let (width, height) = (page.width.max(width) + 2 * MARGIN, page.height + 2 * MARGIN - 8);
+        let width = page.width.max(width) + 2 * MARGIN;
+        let height = page.height + 2 * MARGIN - 8;
         let mut sheet = Figure::default();
         sheet.rect("sheet", Rect::new((1, 1), (width - 2, height - 2)), 10);
         sheet.put((MARGIN, MARGIN - 6), page);

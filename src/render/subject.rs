@@ -54,7 +54,7 @@ impl<'a> Subject<'a> {
     pub fn blamed_absentees(&self) -> impl Iterator<Item = Rank> {
         let is_absent =
             |&rank: &Rank| rank.0 < self.comm.size() && self.model.member(self.comm, rank).is_none();
-        self.marks.blamed_ranks().filter(|_| self.is_world).filter(is_absent)
+        self.marks.blamed_ranks().filter(move |rank| self.is_world && is_absent(rank))
     }
 
     /// The logged links of rings and trees from one rank to another.

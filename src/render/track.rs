@@ -14,7 +14,8 @@ const LANE: i32 = 18;
 /// Every hop joins two neighbouring blocks, but for the one that closes a ring.
 pub fn draw(diagram: &Diagram) -> Figure {
     let common = common_nics(diagram);
-    let labels = diagram.hops.iter().filter(|_| common.is_none()).flat_map(|hop| hop.wire.route.nic_labels());
+    let labelled = if common.is_none() { &diagram.hops[..] } else { &[] };
+    let labels = labelled.iter().flat_map(|hop| hop.wire.route.nic_labels());
     let gap = labels.map(|label| Font::SMALL.width(&label) + 22).fold(44, i32::max);
     let widths: Vec<_> =
         diagram.blocks.iter().map(|block| Placed::new(block, Entry::Left).area.width).collect();
@@ -144,14 +145,16 @@ struct Track<'a> {
 
 impl Track<'_> {
     fn draw_hop(&self, figure: &mut Figure, diagram: &Diagram, hop: &Hop) {
-        let (from, to) = (&self.stops[hop.wire.from], &self.stops[hop.wire.to]);
+        let from = &self.stops[hop.wire.from];
+        let to = &self.stops[hop.wire.to];
         let closes = hop.wire.to == 0
             && hop.wire.from + 1 == self.stops.len()
             && diagram.hops.len() == self.stops.len();
         let forwards = closes || hop.wire.from < hop.wire.to;
         let out_right = from.is_right(forwards);
         let in_right = to.is_right(!forwards);
-        let (start, end) = (from.port(hop.from_slot, out_right), to.port(hop.to_slot, in_right));
+        let start = from.port(hop.from_slot, out_right);
+        let end = to.port(hop.to_slot, in_right);
         let turn = |x: i32| vec![start, (x, start.1), (x, end.1), end];
         let points = match (closes, out_right) {
             (true, false) => turn(2),

@@ -11,8 +11,8 @@ use super::{bandwidth, dot, machine, matrix, ring, timing, tree, waits};
 use crate::model::{CommRank, Communicator, Model};
 use crate::report::Report;
 
-const NO_RINGS: &str = "the inputs have no communicator and no graph XML; run the job with NCCL_DEBUG=INFO and keep its \
-    output from the start, or set NCCL_GRAPH_DUMP_FILE";
+const NO_RINGS: &str = "the inputs have no communicator and no graph XML; run the job with NCCL_DEBUG=INFO \
+                        and keep its output from the start, or set NCCL_GRAPH_DUMP_FILE";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {

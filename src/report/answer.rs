@@ -29,7 +29,9 @@ impl Report {
                 doubt.evidence.as_ref().map_or(String::new(), |line| format!(" ({})", self.place(line)));
             return format!("{}{line}", doubt.reason);
         }
-        if let Some(answer) = self.sound_tables().filter(|_| !self.is_about_a_job()) {
+        if !self.is_about_a_job()
+            && let Some(answer) = self.sound_tables()
+        {
             return answer;
         }
         let answer = match self.ending {
@@ -123,8 +125,10 @@ impl Report {
         };
         let when = run.ended_at.as_ref().map_or(String::new(), |time| format!(" at {time}"));
         // The cause's own lines show a failure.
-        let line = run.ending_evidence.as_ref().filter(|_| run.ending != Ending::Failed);
-        let line = line.map_or(String::new(), |line| format!(" ({})", self.place(line)));
+        let line = match &run.ending_evidence {
+            Some(line) if run.ending != Ending::Failed => format!(" ({})", self.place(line)),
+            _ => String::new(),
+        };
         Some(format!("{how}{when}{line}"))
     }
 

@@ -40,7 +40,8 @@ impl Report {
         };
         // The worst run goes first, so that its root cause leads the findings. Of failed runs, that is the last.
         judged.sort_by_key(|one| {
-            (Reverse(verdict(one)), Reverse(one.number.filter(|_| one.judgement.verdict == Verdict::Failed)))
+            let failed_run = if one.judgement.verdict == Verdict::Failed { one.number } else { None };
+            (Reverse(verdict(one)), Reverse(failed_run))
         });
         let worst = &judged[0].judgement;
         let mut report = Self {
@@ -108,22 +109,19 @@ impl RunReport {
         findings: Vec<usize>,
     ) -> Self {
         let line = model.ending_line(run);
-        let quote = line
-            .map(|line| line.quote())
-            .or_else(|| model.last_destroy(run).filter(|_| run.ending == Ending::Completed));
-        let by_finding = || {
-            judgement
-                .findings
-                .first()?
-                .evidence
-                .first()
-                .filter(|_| judgement.ending == Ending::Failed)
-                .cloned()
+        let quote = match line {
+            Some(line) => Some(line.quote()),
+            None if run.ending == Ending::Completed => model.last_destroy(run),
+            None => None,
+        };
+        let by_finding = || match judgement.ending {
+            Ending::Failed => judgement.findings.first()?.evidence.first().cloned(),
+            _ => None,
         };
         // A traceback has no time of its own, and the launcher's report follows at once.
         let time = line.and_then(|line| line.time).or_else(|| {
-            let exits = MessageKind::EXITS.iter().flat_map(|&kind| model.seen(run, kind));
-            exits.filter(|_| run.ending == Ending::Failed).find_map(|exit| exit.time)
+            let mut exits = MessageKind::EXITS.iter().flat_map(|&kind| model.seen(run, kind));
+            if run.ending == Ending::Failed { exits.find_map(|exit| exit.time) } else { None }
         });
         Self {
             number,

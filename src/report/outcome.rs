@@ -141,7 +141,8 @@ impl Report {
             if has_drain { format!("drain {}", host_list(&self.drain)) } else { "no host to drain".into() };
         // Advice on a retry comes too late where one has been made.
         let is_open = self.runs.last().is_some_and(|last| last.verdict == Verdict::Failed);
-        let Some(retry) = self.retry.filter(|_| is_open) else {
+        let retry = if is_open { self.retry } else { None };
+        let Some(retry) = retry else {
             return has_drain.then(|| format!("{drain}: something is broken there"));
         };
         let cause = self.findings.first()?;

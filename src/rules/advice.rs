@@ -169,7 +169,8 @@ impl RunContext<'_> {
             remedy.launcher.is_none_or(is_in_use) || !(knows_launcher || remedy.only_if_in_use)
         });
         let line = |remedy: &&Remedy<'_>| {
-            let network = remedy.network.filter(|_| known.network.is_none()).map(|its| its.to_string());
+            let network =
+                if known.network.is_none() { remedy.network.map(|its| its.to_string()) } else { None };
             let name = remedy.launcher.map(|its| its.to_string()).or(network);
             match (name, remedy.text.strip_prefix("or ")) {
                 (Some(name), Some(choice)) => format!("or with {name}: {choice}"),

@@ -157,7 +157,8 @@ impl<'a> RunContext<'a> {
 
     /// Tells whether a line is from one of `hosts`.
     pub fn is_on<'h>(&self, hosts: &'h [HostName]) -> impl Fn(&Event) -> bool + use<'a, 'h> {
-        let (model, hosts) = (self.model, FxHashSet::from_iter(hosts));
+        let model = self.model;
+        let hosts = FxHashSet::from_iter(hosts);
         move |line| line.host.is_some_and(|host| hosts.contains(&model[host].name))
     }
 
@@ -181,7 +182,7 @@ impl<'a> RunContext<'a> {
         let readdressed = self.seen(MessageKind::Bootstrap).filter_map(|line| {
             let own = line.interfaces().first()?;
             let first = *addresses.entry((line.host?, &own.name)).or_insert(own.address?);
-            line.host.filter(|_| Some(first) != own.address)
+            if Some(first) == own.address { None } else { line.host }
         });
         repeated.map(|member| self.model.host_of(member)).chain(readdressed).collect()
     }
@@ -247,19 +248,21 @@ impl<'a> RunContext<'a> {
     pub fn words(&self, event: &Event) -> &'a str {
         let text = self.model.text(event.quote().message);
         // PyTorch's logger ends its prefix with `file.cpp:line]`.
-        let own = text
-            .split_once(".cpp:")
-            .and_then(|(_, rest)| rest.split_once("] "))
-            .filter(|_| event.level().is_none());
-        let own = own.map_or(text, |(_, own)| own);
+        let own = match text.split_once(".cpp:").and_then(|(_, rest)| rest.split_once("] ")) {
+            Some((_, own)) if event.level().is_none() => own,
+            _ => text,
+        };
         let own = own.split_once("thread terminated with exception: ").map_or(own, |(_, own)| own);
         // nccl-tests starts with its host's name.
-        let host = event.text(Field::Host).filter(|_| event.kind == MessageKind::CudaException);
+        let host = if event.kind == MessageKind::CudaException { event.text(Field::Host) } else { None };
         let own = host.and_then(|host| own.split_once(host)?.1.strip_prefix(": ")).unwrap_or(own);
         // An exception's own words start at its name.
-        let stated = event.text(Field::Name).filter(|_| event.kind == MessageKind::Exception);
+        let stated = if event.kind == MessageKind::Exception { event.text(Field::Name) } else { None };
         let guessed = || {
-            let end = own.find("Error: ").filter(|_| event.kind.is_exception())?;
+            if !event.kind.is_exception() {
+                return None;
+            }
+            let end = own.find("Error: ")?;
             Some(own[..end].rfind([' ', '.']).map_or(0, |last| last + 1))
         };
         let name = stated.and_then(|name| own.find(name)).or_else(guessed);

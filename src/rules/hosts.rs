@@ -53,7 +53,8 @@ impl<'a> Usage<'a> {
 pub fn readings_of<'a>(context: &RunContext<'a>, culprits: &Culprits) -> impl Iterator<Item = &'a Readings> {
     let hosts = culprits.hosts().iter().filter_map(|name| context.host_named(name));
     let own = hosts.filter_map(|host| context.model.readings_on(context.run, host));
-    own.chain(context.readings().filter(|_| culprits.hosts().is_empty()))
+    let of_all = culprits.hosts().is_empty().then(|| context.readings());
+    own.chain(of_all.into_iter().flatten())
 }
 
 /// Hosts with the same fault share one finding.

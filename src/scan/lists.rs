@@ -51,7 +51,12 @@ impl Rest<'_> {
             [b'[', tens @ b'0'..=b'9', ones @ b'0'..=b'9', b']', b' ', ref rest @ ..] => {
                 ((tens - b'0') * 10 + (ones - b'0'), rest)
             }
-            _ => return self.skip(b"[").and_then(|()| self.number()).filter(|_| self.skip(b"] ").is_some()),
+            _ => {
+                self.skip(b"[")?;
+                let channel = self.number()?;
+                self.skip(b"] ")?;
+                return Some(channel);
+            }
         };
         Some(channel.into())
     }

@@ -24,7 +24,10 @@ pub fn trim_end(message: &[u8]) -> &[u8] {
         [.., b'0'..=b'9' | b'Z'] => {
             let is_time = |byte: &u8| byte.is_ascii_digit() || b"-:.TZ+".contains(byte);
             let length = message.iter().rev().take_while(|byte| is_time(byte)).count();
-            message[..message.len() - length].strip_suffix(b"\t").filter(|_| length >= 10).unwrap_or(message)
+            match message[..message.len() - length].strip_suffix(b"\t") {
+                Some(own) if length >= 10 => own,
+                _ => message,
+            }
         }
         _ => message,
     }
@@ -167,7 +170,7 @@ impl Reader<'_> {
             nranks,
             device: self.number(Field::Device).and_then(Device::new),
             nvml: self.number(Field::Nvml).and_then(Device::new),
-            bus: self.number(Field::Bus).filter(|_| whole).map(BusId::from_packed),
+            bus: if whole { self.number(Field::Bus).map(BusId::from_packed) } else { None },
             origin,
         });
         Some(Event::Lifecycle(out.lifecycles.len() - 1))

@@ -97,7 +97,8 @@ impl Channels {
         if channel >= Self::LIMIT {
             return true;
         }
-        let (half, bit) = ((channel / u64::BITS) as usize, 1 << (channel % u64::BITS));
+        let half = (channel / u64::BITS) as usize;
+        let bit = 1 << (channel % u64::BITS);
         let is_new = self.0[half] & bit == 0;
         self.0[half] |= bit;
         is_new

@@ -135,7 +135,8 @@ impl Prefix {
                 .any(|end| file.ends_with(end))
                 .then_some(start..end.text.len())
         };
-        match location().filter(|_| mark.level == Level::Warn) {
+        let location = if mark.level == Level::Warn { location() } else { None };
+        match location {
             Some(place) => Self {
                 start: place.start,
                 host_end: place.start,
@@ -156,7 +157,7 @@ struct Backwards<'a> {
 
 impl<'a> Backwards<'a> {
     fn last(self) -> Option<u8> {
-        self.text.last().copied().filter(|_| self.text.len() > self.floor)
+        if self.text.len() > self.floor { self.text.last().copied() } else { None }
     }
 
     fn without(self, count: usize) -> Self {
@@ -233,9 +234,10 @@ mod tests {
     fn read(line: &str) -> String {
         let text = line.as_bytes();
         let prefix = Prefix::read(text, 0, Mark::find(&memmem::Finder::new("NCCL "), text, 0).unwrap());
-        let (host, location) =
-            (&line[prefix.start..prefix.host_end], String::from_utf8_lossy(prefix.location.of(text)));
-        let (ids, window) = (prefix.ids(), crate::types::digits::window_of(&text[prefix.start..]));
+        let host = &line[prefix.start..prefix.host_end];
+        let location = String::from_utf8_lossy(prefix.location.of(text));
+        let ids = prefix.ids();
+        let window = crate::types::digits::window_of(&text[prefix.start..]);
         format!(
             "{host} {:?} {} {:?} {location}",
             str::from_utf8(prefix.pid.of(text)).unwrap().parse::<u32>().ok(),

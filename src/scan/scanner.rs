@@ -68,7 +68,8 @@ impl Plan {
 /// Reads lines from `at` on while their shapes are known, and returns the first that needs more.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn known_lines(scanner: &mut Scanner<'_>, shapes: &mut Shapes, mut at: usize) -> Range<usize> {
-    let (text, padded) = (scanner.text, scanner.padded);
+    let text = scanner.text;
+    let padded = scanner.padded;
     let line_at = |at: usize| -> &Line { padded[at..].first_chunk().expect("the text is padded") };
     let mut last = None;
     while at < text.len() {
@@ -188,7 +189,10 @@ impl<'a> Scanner<'a> {
     #[inline(never)]
     fn new_line(&mut self, range: Range<usize>, shapes: &mut Shapes) {
         let line = &self.text[range.clone()];
-        let Some(mut mark) = Mark::find(&NCCL, line, 0).filter(|_| !is_own_quotation(line)) else { return };
+        let Some(mut mark) = Mark::find(&NCCL, line, 0) else { return };
+        if is_own_quotation(line) {
+            return;
+        }
         let mut prefix = Prefix::read(line, 0, mark);
         let mut is_plain = prefix.start <= SHORTEST_GLUED_TEXT
             || !self.search_foreign(range.start..range.start + prefix.start, range.start);

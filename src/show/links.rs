@@ -55,7 +55,8 @@ pub fn links(scope: &Scope<'_>) -> Table {
 fn collnet_edges(member: &CommRank) -> impl Iterator<Item = (Option<Rank>, Option<Rank>, Edge<'_>)> {
     member.links.iter().filter(|link| link.transport == Transport::CollNet).map(move |link| {
         let at = |end| (link.end == end).then_some((member, link));
-        let (sender, receiver) = (at(End::Sender), at(End::Receiver));
+        let sender = at(End::Sender);
+        let receiver = at(End::Receiver);
         let edge = Edge {
             transport: link.transport,
             channels: link.channels,

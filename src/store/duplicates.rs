@@ -61,7 +61,10 @@ pub fn qualify(files: &mut [InputLog], nodes: &[Option<HostName>]) {
         let is_alone = namesakes.len() == 1;
         let mut times = FxHashMap::<_, u32>::default();
         for (file, node) in namesakes.iter_mut().zip(nodes.by_ref()) {
-            let Some(node) = node.as_ref().filter(|_| !is_alone) else { continue };
+            if is_alone {
+                continue;
+            }
+            let Some(node) = node.as_ref() else { continue };
             let time = times.entry(node).and_modify(|time| *time += 1).or_insert(1);
             let ordinal = if *time > 1 { format!("#{time}") } else { String::new() };
             file.name = format!("{node}:{}{ordinal}", file.name).into();
@@ -83,8 +86,8 @@ fn is_start_of(short: &InputLog, long: &InputLog, messages: &[Message]) -> bool 
             || (process(short).is_some() && process(short) == process(long));
     }
     // The last line of a growing file may be cut anywhere.
-    let last_line =
-        quotes(short, messages).map(|quote| quote.at.line).max().filter(|_| short.bytes < long.bytes);
+    let has_grown = short.bytes < long.bytes;
+    let last_line = if has_grown { quotes(short, messages).map(|quote| quote.at.line).max() } else { None };
     let agree = |ours: &mut dyn Iterator<Item = Quote>, theirs: &mut dyn Iterator<Item = Quote>| {
         let said = |quote: Quote| (quote.at.offset(), quote.prefix, quote.message);
         ours.filter(|quote| Some(quote.at.line) != last_line)

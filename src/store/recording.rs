@@ -340,12 +340,8 @@ fn load_lane(lane: Lane) -> Checked<live::Lane> {
         let before = steps.last().map_or((0, 0), |step| (step.number, step.record));
         let record = u64::from(before.1).checked_add_signed(record).and_then(|record| record.try_into().ok());
         let is_sound = (operation as usize) < lane.operations.len() && (number > 0 || steps.is_empty());
-        let (number, record) = before
-            .0
-            .checked_add(number)
-            .zip(record)
-            .filter(|_| is_sound)
-            .ok_or("a history is out of order")?;
+        let place = if is_sound { before.0.checked_add(number).zip(record) } else { None };
+        let (number, record) = place.ok_or("a history is out of order")?;
         steps.push(HistoryStep { number, record, operation });
     }
     let operations = lane.operations.into_iter().map(load_operation).collect();

@@ -95,7 +95,10 @@ impl Awaited {
         let label = Label::read(line, line);
         let (place, own) = self.0.iter_mut().enumerate().find_map(|(place, wait)| {
             let is_theirs = wait.label == label || (wait.lead.is_empty() && label.world_rank.is_none());
-            let own = after_lead(line, &wait.lead).filter(|_| is_theirs)?.trim_ascii_end();
+            if !is_theirs {
+                return None;
+            }
+            let own = after_lead(line, &wait.lead)?.trim_ascii_end();
             let text = own.trim_ascii_start();
             let found = match wait.wanted {
                 // The message may be empty, so one that nothing knows counts only in its very place.

@@ -50,7 +50,9 @@ impl Step {
         let bytes = u32::try_from(at.offset() - self.quote.at.offset()).ok()?;
         match &self.what {
             StepKind::Lifecycle(start) if start.stage == Stage::Start => {
-                fits(start).then_some(())?;
+                if !fits(start) {
+                    return None;
+                }
                 let init = Init {
                     start: *start,
                     layout: None,
@@ -61,7 +63,11 @@ impl Step {
                 };
                 self.what = StepKind::Init(Box::new(init));
             }
-            StepKind::Init(init) => (fits(&init.start) && !init.has_reached(part)).then_some(())?,
+            StepKind::Init(init) => {
+                if !fits(&init.start) || init.has_reached(part) {
+                    return None;
+                }
+            }
             _ => return None,
         }
         let StepKind::Init(init) = &mut self.what else { return None };

@@ -296,8 +296,8 @@ impl Step {
         let StepKind::Lifecycle(own) = self.what else { return false };
         let last = match &earlier.what {
             &StepKind::Lifecycle(line) => Some(line),
-            StepKind::Init(init) if own.stage == Stage::Complete => {
-                init.completion().filter(|_| init.timings.is_none()).map(|(line, _)| line)
+            StepKind::Init(init) if own.stage == Stage::Complete && init.timings.is_none() => {
+                init.completion().map(|(line, _)| line)
             }
             _ => None,
         };

@@ -9,9 +9,9 @@ use super::texts::TextWriter;
 use super::{Message, MessageId, TextId, Texts};
 use crate::grammar::{Captures, Field, Fields, Grammar, MessageKind};
 use crate::scan::{Level, fingerprint};
+use crate::text::lossy;
 use crate::types::HostName;
 use crate::types::recent::Recent;
-use crate::types::words::lossy;
 
 const LONGEST_QUOTE: usize = 2048;
 

@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use wide::u8x16;
 
 use crate::scan::fingerprint;
-use crate::types::words::lossy;
+use crate::text::lossy;
 
 /// Texts are kept in chunks, so that the store grows without copying and several threads can write to it.
 const CHUNK_BYTES: usize = 32 << 10;
@@ -127,9 +127,7 @@ impl Texts {
     pub fn quoted(&self, id: TextId) -> Cow<'_, str> {
         match self.bytes(id) {
             Cow::Borrowed(bytes) => lossy(bytes),
-            Cow::Owned(bytes) => {
-                String::from_utf8(bytes).unwrap_or_else(|error| lossy(error.as_bytes()).into_owned()).into()
-            }
+            Cow::Owned(bytes) => lossy(&bytes).into_owned().into(),
         }
     }
 
@@ -227,7 +225,10 @@ fn push<const N: usize>(
 #[inline]
 fn append<const N: usize>(chunk: &mut Vec<u8>, number: usize, header: [u8; N], bytes: &[u8]) -> TextId {
     let id = u32::try_from(number * CHUNK_BYTES + chunk.len()).ok().and_then(NonZeroU32::new);
-    let Some(id) = id.filter(|_| bytes.len() <= u32::MAX as usize / 2) else { return TextId::EMPTY };
+    let Some(id) = id else { return TextId::EMPTY };
+    if bytes.len() > u32::MAX as usize / 2 {
+        return TextId::EMPTY;
+    }
     chunk.extend_from_slice(&header);
     chunk.extend_from_slice(bytes);
     TextId(id)

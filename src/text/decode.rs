@@ -9,6 +9,11 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     utf16_encoding(bytes).unwrap_or(UTF_8).decode(bytes).0
 }
 
+/// A piece of a text that is already UTF-8. [`String::from_utf8_lossy`] takes several times as long over valid text.
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    UTF_8.decode_without_bom_handling(bytes).0
+}
+
 /// Told by the byte-order mark or, without one, by ASCII that alternates with zero bytes.
 pub fn utf16_encoding(head: &[u8]) -> Option<&'static Encoding> {
     let alternates = |zero: usize| {

@@ -4,6 +4,6 @@ mod decode;
 mod table;
 mod wrap;
 
-pub use decode::{decode, utf16_encoding};
+pub use decode::{decode, lossy, utf16_encoding};
 pub use table::{csv_cell, styled_table, table};
 pub use wrap::{leading_clauses, shortened, wrapped};

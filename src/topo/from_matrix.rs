@@ -71,7 +71,10 @@ impl Builder<'_> {
     fn add_numa_node(&mut self, rows: &[usize]) {
         let device = &self.matrix.devices[rows.iter().copied().min().unwrap_or(0)];
         let cpu = self.topology.add_cpu(0, device.numa_node, CpuMaker::Unknown, device.evidence.clone());
-        cpu.cores = device.cpus.clone().filter(|_| !device.cpus_cut_short).unwrap_or_default();
+        cpu.cores = match &device.cpus {
+            Some(cpus) if !device.cpus_cut_short => cpus.clone(),
+            _ => Default::default(),
+        };
         let cpu = cpu.node;
         for tree in self.groups(rows, SmiLink::Pxb) {
             let leaves = self.groups(&tree, SmiLink::Pix);

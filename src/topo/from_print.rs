@@ -153,8 +153,10 @@ impl<'a> Builder<'a> {
         if matches!(kind, "GPU" | "DEV") && self.nodes.contains_key(&entry.name) {
             return Err("this GPU is listed twice");
         }
-        let ids =
-            entry.extras.first().filter(|_| kind != "GPU").and_then(|ids| u64::from_str_radix(ids, 16).ok());
+        let ids = match entry.extras.first() {
+            Some(ids) if kind != "GPU" => u64::from_str_radix(ids, 16).ok(),
+            _ => None,
+        };
         let is_virtual = kind == "NIC" && bandwidth >= LOCAL_BANDWIDTH;
         // 2.5 numbers its NICs from 0 instead of by address.
         let has_address = !is_virtual && (kind != "NIC" || id >= 0x10);
@@ -168,7 +170,7 @@ impl<'a> Builder<'a> {
             "PCI" => self.topology.add_switch(parent, card),
             "GPU" | "DEV" => {
                 let gpu = self.topology.add_gpu(parent, card);
-                gpu.rank = entry.extra(0).filter(|_| kind == "GPU").map(Rank);
+                gpu.rank = if kind == "GPU" { entry.extra(0).map(Rank) } else { None };
                 gpu.slot.node
             }
             "NIC" => {
@@ -212,7 +214,9 @@ impl<'a> Builder<'a> {
         }
         // NCCL drops switches with nothing below them before it prints, but not when it later drops a GPU.
         let is_bare = |switch: &Switch| self.topology.children(switch.slot.node).is_empty();
-        if let Some(first) = switches.first().filter(|_| switches.iter().all(is_bare)) {
+        if let Some(first) = switches.first()
+            && switches.iter().all(is_bare)
+        {
             return Err(damaged(
                 first.slot.line.clone(),
                 "nothing hangs under any switch, so indentation was lost",

@@ -159,7 +159,7 @@ impl<'a> Builder<'a> {
         gpu.rank = element.number("rank").map(Rank);
         gpu.dev = element.number("dev");
         // RCCL stores the number of compute units there.
-        gpu.sm = element.number("sm").filter(|_| element.get("gcn").is_none());
+        gpu.sm = if element.get("gcn").is_none() { element.number("sm") } else { None };
         gpu.gdr = element.number::<i64>("gdr").map(|flag| flag != 0);
         gpu.partition = element.number("mlopart");
         gpu.nvlinks = (is_dump || links().next().is_some()).then(|| links().map(link_count).sum());
@@ -286,7 +286,8 @@ pub(super) fn card(pci: &Element) -> Card {
 }
 
 fn maker(cpu: &Element) -> CpuMaker {
-    let (family, model) = (cpu.number::<u32>("familyid"), cpu.number::<u32>("modelid").unwrap_or(0));
+    let family = cpu.number::<u32>("familyid");
+    let model = cpu.number::<u32>("modelid").unwrap_or(0);
     match (cpu.get("arch"), cpu.get("vendor").map(str::trim)) {
         (Some("arm64"), _) => CpuMaker::Arm,
         (Some("ppc64"), _) => CpuMaker::Power,

@@ -102,7 +102,8 @@ impl Topology {
     }
 
     fn merge_distance(&self, a: &Net, b: &Net) -> Option<MergeLevel> {
-        let (a, b) = (self.slot_of(a), self.slot_of(b));
+        let a = self.slot_of(a);
+        let b = self.slot_of(b);
         let common = self.common_parent(&[a, b])?;
         let card = |slot: &Slot| slot.bus.map(|bus| bus.packed() >> 4);
         Some(match self.graph[common] {

@@ -117,11 +117,8 @@ impl Topology {
             // Width holds when a GPU idles, so it is compared first.
             let wider =
                 peers.clone().find(|peer| slot.link.width.is_some() && peer.link.width > slot.link.width);
-            found.extend(
-                wider
-                    .or_else(|| best_above(slot, peers).filter(|_| is_not_idle(slot)))
-                    .map(|peer| NarrowLink { part: *part, slot, peer }),
-            );
+            let better = if is_not_idle(slot) { wider.or_else(|| best_above(slot, peers)) } else { wider };
+            found.extend(better.map(|peer| NarrowLink { part: *part, slot, peer }));
         }
         for (part, slot, model, _) in nics.iter().filter(|nic| nic.3) {
             let peers = nics.iter().filter(|other| other.2 == *model).map(|other| other.1);

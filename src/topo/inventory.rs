@@ -75,11 +75,8 @@ impl<'a> Inventory<'_, 'a> {
         let by_pcie = |gpu: &'a Gpu| (!topology.has_c2c(gpu)).then_some(&gpu.slot);
         match property {
             Property::GpuModel => gpus(&|gpu| {
-                Some(Item::new(
-                    gpu.model().filter(|_| !is_print).unwrap_or("GPU".into()),
-                    1.0,
-                    &gpu.slot.line,
-                ))
+                let model = if is_print { None } else { gpu.model() };
+                Some(Item::new(model.unwrap_or("GPU".into()), 1.0, &gpu.slot.line))
             }),
             Property::GpuAddress => gpus(&|gpu| Some(Item::new(gpu.slot.bus?, 1.0, &gpu.slot.line))),
             Property::Nvlinks => gpus(&|gpu| nvlinks(topology, gpu)),

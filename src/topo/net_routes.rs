@@ -86,7 +86,8 @@ impl<'a> HostPaths<'a> {
 
     /// The way between two GPUs through the receiver's CPU.
     pub fn detour(&self, from: &Gpu, to: &Gpu, knows_p2c: bool) -> Path {
-        let (from, to) = (self.position(from), self.position(to));
+        let from = self.position(from);
+        let to = self.position(to);
         let cpu = self.local_cpu[to];
         self.gpu_to_cpu[from][cpu].then(self.cpu_to_gpu[cpu][to], knows_p2c)
     }

@@ -133,7 +133,7 @@ impl PcieLink {
     pub(super) fn rating(&self, knows_long_spelling: bool) -> f32 {
         let known =
             self.spelling == Spelling::Short || self.spelling == Spelling::Long && knows_long_spelling;
-        let generation = self.generation.filter(|_| known).unwrap_or(3);
+        let generation = if known { self.generation.unwrap_or(3) } else { 3 };
         self.stated.unwrap_or_else(|| Self::bandwidth_of(generation, self.width.unwrap_or(16)))
     }
 

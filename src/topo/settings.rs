@@ -153,7 +153,7 @@ impl Settings {
             P2c => self.version.since(27, 3),
             _ => *kind != Dis,
         });
-        let number = c_integer(value).filter(|_| value.starts_with(|c: char| c.is_ascii_digit()));
+        let number = if value.starts_with(|c: char| c.is_ascii_digit()) { c_integer(value) } else { None };
         let numbered = number.map(|number| [Loc, Pix, Pxb, Phb, Sys][number.clamp(0, 4) as usize]);
         known.clone().find(|kind| kind.name() == value).or(numbered).ok_or_else(|| {
             SettingError::Ignored(format!(

@@ -34,7 +34,8 @@ impl<'a> Wiring<'a> {
         let mut hops = vec![Vec::<Hop>::new(); graph.node_count()];
         let mut positions = FxHashMap::default();
         for edge in graph.edge_references() {
-            let (from, to) = (merged[edge.source().index()], merged[edge.target().index()]);
+            let from = merged[edge.source().index()];
+            let to = merged[edge.target().index()];
             let is_spare_uplink =
                 |node: NodeIndex| merged[node.index()] != node && matches!(graph[node], Part::Nic(_));
             let is_spare = matches!(edge.weight(), Link::Pci(_))

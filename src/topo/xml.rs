@@ -39,7 +39,8 @@ pub fn sniff(head: &str) -> Option<InputKind> {
         let first = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(first, |all, piece| all + piece.split_once("-->").map_or("", |(_, after)| after))
     };
-    let (before, body) = (uncommented(&head[..start]), uncommented(&head[start + 1..]));
+    let before = uncommented(&head[..start]);
+    let body = uncommented(&head[start + 1..]);
     let is_log = |text: &str| text.contains(" NCCL INFO ") || text.contains(" NCCL WARN ");
     let lead_in = before.lines().filter(|line| !line.trim().is_empty()).count();
     let own_tag = body.split('>').next().unwrap_or_default();
@@ -92,7 +93,8 @@ struct Source<'a> {
 
 impl<'a> Source<'a> {
     fn new(text: &'a Text) -> Self {
-        let (mut joined, mut starts) = (String::new(), Vec::new());
+        let mut joined = String::new();
+        let mut starts = Vec::new();
         for line in &text.lines {
             starts.push(joined.len());
             // Web pages and chat programs turn spaces into no-break spaces.
@@ -186,7 +188,8 @@ impl Tree<'_> {
             }
             within(attributes.len(), MOST_ATTRIBUTES, "attributes in one XML element")?;
         }
-        let (name, line) = (tag.name().0.to_owned(), self.source.quote(at));
+        let name = tag.name().0.to_owned();
+        let line = self.source.quote(at);
         self.open.push(Element { name, attributes, children: Vec::new(), line });
         Ok(())
     }

@@ -53,7 +53,8 @@ const MESSAGES: &[(&[&str], &str, &str)] = &[
     ),
     (
         &["P2P is disabled between connected"],
-        "the driver does not let these GPUs read each other's memory, as on GeForce cards, so data goes through the host's",
+        "the driver does not let these GPUs read each other's memory, as on GeForce cards, so data goes \
+         through the host's",
         "NVLink joins them; `nvidia-smi topo -m` shows it as NV",
     ),
     (

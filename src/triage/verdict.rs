@@ -38,9 +38,11 @@ pub struct Doubt {
     pub evidence: Option<Evidence>,
 }
 
-const WHOLE_LOG: &str = "give the whole log as the job wrote it; if another program mangles NCCL's lines, NCCL_DEBUG_FILE keeps them apart";
+const WHOLE_LOG: &str = "give the whole log as the job wrote it; if another program mangles NCCL's lines, \
+                         NCCL_DEBUG_FILE keeps them apart";
 const THE_REST: &str = "give the rest of the log; if there is none, check whether its disk or quota was full";
-const RERUN: &str = "to judge NCCL, run the job with NCCL_DEBUG=INFO and keep its standard output; if NCCL_DEBUG_FILE is set, give the files that it names";
+const RERUN: &str = "to judge NCCL, run the job with NCCL_DEBUG=INFO and keep its standard output; if \
+                     NCCL_DEBUG_FILE is set, give the files that it names";
 
 /// `findings` are sorted, and `any_judged` says that some rule had its evidence.
 pub fn decide(context: &RunContext<'_>, findings: &[Finding], any_judged: bool) -> (Verdict, Option<Doubt>) {
@@ -105,7 +107,8 @@ fn doubt(context: &RunContext<'_>, any_judged: bool) -> Option<Doubt> {
     if context.came_up() || (has_result && any_judged) {
         None
     } else if run.is_recorded() {
-        let collect = "give every rank's flight-recorder dump; before PyTorch 2.11 the recorder needs TORCH_NCCL_TRACE_BUFFER_SIZE=2000";
+        let collect = "give every rank's flight-recorder dump; before PyTorch 2.11 the recorder needs \
+                       TORCH_NCCL_TRACE_BUFFER_SIZE=2000";
         doubt("too few ranks' dumps or records show a collective that completed", collect, None)
     } else if run.processes.is_empty() {
         doubt(&format!("{}, but NCCL logged nothing to judge it by", without_error(run.ending)), RERUN, None)

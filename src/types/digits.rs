@@ -148,7 +148,8 @@ mod tests {
         #[test]
         fn any_number_is_read_wherever_it_stands(bits: u64, shift in 1..64u32, lead in "[0-9a-z ]{0,12}") {
             let value = bits >> shift;
-            let (ten, sixteen) = (format!("{lead}{value}"), format!("{lead}{value:x}"));
+            let ten = format!("{lead}{value}");
+            let sixteen = format!("{lead}{value:x}");
             let digits = |text: &str| Digits::at(lead.len()..text.len()).unwrap();
             prop_assert_eq!(digits(&ten).decimal(&window_of(ten.as_bytes())), value);
             prop_assert_eq!(digits(&ten).small_decimal(&window_of(ten.as_bytes())), value);

@@ -21,8 +21,10 @@ impl HostName {
 
     /// The name cut at its first dot, as NCCL prints it. An address, as a host file may give, stays whole.
     pub(crate) fn short(name: &str) -> Self {
-        let is_address = name.parse::<Ipv4Addr>().is_ok();
-        name.split('.').next().filter(|_| !is_address).unwrap_or(name).into()
+        if name.parse::<Ipv4Addr>().is_ok() {
+            return name.into();
+        }
+        name.split('.').next().unwrap_or(name).into()
     }
 
     /// The text before a trailing number, and that number's digits.

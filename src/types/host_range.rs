@@ -25,7 +25,10 @@ fn expand(mut entry: &str, most: usize) -> Option<Vec<String>> {
         |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     let mut names = vec![String::new()];
     while let Some((stem, rest)) = entry.split_once('[') {
-        let (ranges, rest) = rest.split_once(']').filter(|_| is_plain(stem) && names[0].len() < 256)?;
+        if !is_plain(stem) || names[0].len() >= 256 {
+            return None;
+        }
+        let (ranges, rest) = rest.split_once(']')?;
         let numbers = numbers(ranges, most / names.len())?;
         names =
             names.iter().flat_map(|start| numbers.iter().map(move |n| format!("{start}{stem}{n}"))).collect();
@@ -40,7 +43,9 @@ fn numbers(ranges: &str, most: usize) -> Option<Vec<String>> {
     let mut numbers = Vec::new();
     for range in ranges.split(',').map(str::trim) {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (width, first, last) = (first.len(), first.parse::<u32>().ok()?, last.parse::<u32>().ok()?);
+        let width = first.len();
+        let first = first.parse::<u32>().ok()?;
+        let last = last.parse::<u32>().ok()?;
         if width > 10 || last.checked_sub(first)? as usize >= most - numbers.len() {
             return None;
         }

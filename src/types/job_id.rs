@@ -110,7 +110,8 @@ impl JobId {
         let timestamp = PATTERNS.timestamp.captures(name).and_then(|found| found.get(1));
         let in_timestamp = |at: usize| timestamp.is_some_and(|stamp| stamp.range().contains(&at));
         let numbers = PATTERNS.number.find_iter(name).filter_map(|number| {
-            let (before, after) = (&name[..number.start()], &name[number.end()..]);
+            let before = &name[..number.start()];
+            let after = &name[number.end()..];
             let is_apart = (before.is_empty() || before.ends_with(['-', '_', '.']))
                 && (after.is_empty() || after.starts_with(['-', '_', '.', '+']));
             let counts =

@@ -38,7 +38,7 @@ fn month_and_day(text: &[u8]) -> Option<[u32; 2]> {
         }
         [_, _] if rest.ends_with(b"-") => {
             let (_, month) = last_word(&rest[..rest.len() - 1]);
-            Some([number(month).filter(|_| month.len() == 2)?, number(word)?])
+            if month.len() == 2 { Some([number(month)?, number(word)?]) } else { None }
         }
         [_] | [_, _] => {
             let (_, name) = last_word(rest.trim_ascii_end());
@@ -55,7 +55,7 @@ fn year_after(text: &[u8]) -> Option<u32> {
     let is_zone = (3..=4).contains(&first.len()) && first.iter().all(u8::is_ascii_uppercase);
     let word = if is_zone { words.next()? } else { first };
     let year = word.split(|byte| !is_in_word(byte)).next()?;
-    number(year).filter(|_| matches!(year, [b'2', b'0', _, _]))
+    if matches!(year, [b'2', b'0', _, _]) { number(year) } else { None }
 }
 
 fn last_word(text: &[u8]) -> (&[u8], &[u8]) {

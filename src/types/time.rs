@@ -66,7 +66,8 @@ impl Time {
 
     /// Negative if this is the earlier one. Where a year is not printed, the nearer reading is taken.
     pub fn seconds_after(self, other: Self) -> i64 {
-        let (own, others) = (self.0.get(), other.0.get());
+        let own = self.0.get();
+        let others = other.0.get();
         if own >> CLOCK_BITS == others >> CLOCK_BITS {
             let seconds =
                 |bits: u32| i64::from((bits >> 12 & 31) * 3600 + (bits >> 6 & 63) * 60 + (bits & 63));

@@ -11,7 +11,7 @@ pub struct TimeOfDay(NonZeroU32);
 
 impl TimeOfDay {
     pub fn from_ticks(ticks: u32) -> Option<Self> {
-        NonZeroU32::new(ticks.wrapping_add(1)).filter(|_| ticks < TICKS_A_DAY).map(Self)
+        if ticks < TICKS_A_DAY { NonZeroU32::new(ticks + 1).map(Self) } else { None }
     }
 
     pub fn ticks(self) -> u32 {
@@ -26,7 +26,10 @@ impl TimeOfDay {
         let text = text.strip_suffix(b"]").unwrap_or(text);
         let digits = text.iter().rev().take(9).take_while(|byte| byte.is_ascii_digit()).count();
         let (clock, fraction) = text.split_at(text.len() - digits);
-        let &[h1, h0, b':', m1, m0, b':', s1, s0, b'.'] = clock.last_chunk().filter(|_| digits >= 3)? else {
+        if digits < 3 {
+            return None;
+        }
+        let &[h1, h0, b':', m1, m0, b':', s1, s0, b'.'] = clock.last_chunk()? else {
             return None;
         };
         let places = [h1, h0, m1, m0, s1, s0].into_iter().chain(fraction.iter().copied()).chain([b'0']);
@@ -44,7 +47,8 @@ impl TimeOfDay {
 
     /// Negative if this is the earlier one. Across midnight, the nearer reading is taken.
     pub fn micros_after(self, other: Self) -> i64 {
-        let (after, before) = (self.micros_since(other), other.micros_since(self));
+        let after = self.micros_since(other);
+        let before = other.micros_since(self);
         if after <= before { after as i64 } else { -(before as i64) }
     }
 }

@@ -2,11 +2,6 @@
 
 use std::borrow::Cow;
 
-/// As [`String::from_utf8_lossy`], which takes several times as long over valid text.
-pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
-}
-
 /// `1 rank`, `2 ranks`, `2 processes`.
 pub fn counted(count: usize, noun: &str) -> String {
     let ending = match count {

@@ -49,8 +49,8 @@ impl<'t> Groups<'t> {
         for (key, value) in tree.pairs(config) {
             let ranks = if let Value::Dict(_) = value { tree.get(value, "ranks") } else { value };
             listed += tree.text(ranks).map_or(0, |text| text.len()) + tree.list(ranks).len();
-            let members =
-                members(tree, ranks).filter(|_| listed < 1 << 26).ok_or("a group's ranks are unreadable")?;
+            let members = if listed < 1 << 26 { members(tree, ranks) } else { None };
+            let members = members.ok_or("a group's ranks are unreadable")?;
             let place = self.all.len();
             match (key, value) {
                 (Value::Text(name), Value::Dict(_)) => {

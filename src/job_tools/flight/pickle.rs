@@ -3,7 +3,7 @@
 mod patterns;
 
 use super::tree::{DEEPEST, MOST_VALUES, Number, Tree, Value, too_deep, too_many};
-use crate::types::words::lossy;
+use crate::text::lossy;
 use patterns::{MARKS_AROUND_AN_ENTRY, Patterns, Trace};
 
 /// The opcodes that import, call or build an object, or refer to one outside the pickle.

@@ -183,7 +183,7 @@ impl OpenGroup {
         self.record.is_timed &= entry.started.is_some();
         let number = if let [(Party::Group, number)] = parts[..] { Some(number) } else { None };
         let joins_all = call.kind.synchronizes() && call.size != Some(0);
-        if let Some(number) = number.filter(|_| joins_all) {
+        if joins_all && let Some(number) = number {
             self.record.synchronized = number;
         }
         let Some((clock, completed)) = clock.zip(entry.completed) else { return };

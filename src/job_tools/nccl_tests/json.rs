@@ -83,8 +83,8 @@ impl Reader<JobOutput> for JsonReader {
                 .expect("a test compiles the pattern")
         });
         let mut taken = false;
-        if let Some(found) =
-            PROGRAM.captures(row.text).filter(|_| self.table.is_none() || row.has("\"args\""))
+        if let Some(found) = PROGRAM.captures(row.text)
+            && (self.table.is_none() || row.has("\"args\""))
         {
             *self = Self { name: Some(found[1].to_owned()), ..Self::default() };
             taken = true;

@@ -78,8 +78,9 @@ impl Reader<JobOutput> for TableReader {
 
     /// Every comment has a marker.
     fn take_unmarked(&mut self, row: &Row, out: &mut JobOutput) -> bool {
-        let piece = rows::piece(row.text, self.per_iteration).filter(|_| !is_quotation(row));
-        let taken = piece.is_some_and(|piece| self.piece(row, piece, &mut out.benchmarks));
+        let piece = rows::piece(row.text, self.per_iteration);
+        let taken =
+            piece.is_some_and(|piece| !is_quotation(row) && self.piece(row, piece, &mut out.benchmarks));
         out.took(InputKind::NcclTests, taken)
     }
 

@@ -157,9 +157,10 @@ impl Attempt {
     /// Such a step belongs to the next attempt, if that got to work, and its exit says nothing about that one.
     /// Returns whether the two became one, as this one held nothing else.
     fn hand_helper_step_to(&mut self, later: &mut Self, model: &Model) -> bool {
-        let Some(start) = self.helper_step(model).filter(|_| later.events.iter().any(starts_work)) else {
+        let Some(start) = self.helper_step(model) else { return false };
+        if !later.events.iter().any(starts_work) {
             return false;
-        };
+        }
         let at = self.events[start].at();
         let step = self.events.drain(start..).filter(|event| event.kind != MessageKind::Exited);
         later.events.splice(..0, step);

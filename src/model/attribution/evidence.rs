@@ -30,7 +30,8 @@ impl Places {
             run.inputs.iter().for_each(|&input| by_input.entry(input).or_default().push(place));
         }
         let is_one_job = |pair: &[Run]| {
-            let (a, b) = (&pair[0], &pair[1]);
+            let a = &pair[0];
+            let b = &pair[1];
             (a.job.is_some() && a.job == b.job)
                 || a.inputs.iter().any(|input| b.inputs.binary_search(input).is_ok())
         };

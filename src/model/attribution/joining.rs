@@ -42,7 +42,7 @@ fn stem(path: &str) -> Option<&str> {
         .iter()
         .filter_map(|stream| bare.strip_suffix(stream))
         .find(|start| start.is_empty() || start.ends_with(['.', '-', '_', '/']));
-    Some(without_stream.unwrap_or(bare).trim_end_matches(['.', '-', '_'])).filter(|_| path != "-")
+    (path != "-").then(|| without_stream.unwrap_or(bare).trim_end_matches(['.', '-', '_']))
 }
 
 /// The path up to and including it.
@@ -248,7 +248,8 @@ impl<'a> Joiner<'a> {
             runs.iter().all(|&run| self.attempts[run].input == self.attempts[runs[0]].input)
         };
         let names_no_host = own.iter().all(|&index| self.hosts(index).next().is_none());
-        let runs = on_hosts.next().or_else(|| by_pid().filter(|_| names_no_host || seeded.all.len() == 1));
+        let may_go_by_pid = names_no_host || seeded.all.len() == 1;
+        let runs = on_hosts.next().or_else(|| if may_go_by_pid { by_pid() } else { None });
         runs.filter(is_one_input).filter(|runs| !self.are_different_jobs(own[0], runs[0]))
     }
 
@@ -280,10 +281,9 @@ impl<'a> Joiner<'a> {
                 MessageKind::EXITS.contains(&event.kind) || event.kind == MessageKind::Cancelled
             });
             let spare = left.len().saturating_sub(earlier);
-            let unfinished = || {
-                left.iter().rev().take(spare).position(|&run| !self.ended_well(run)).filter(|_| ends_badly)
-            };
-            let place = named.or_else(|| left.len().checked_sub(1 + unfinished().unwrap_or(0)));
+            let unfinished = || left.iter().rev().take(spare).position(|&run| !self.ended_well(run));
+            let passed_over = || if ends_badly { unfinished().unwrap_or(0) } else { 0 };
+            let place = named.or_else(|| left.len().checked_sub(1 + passed_over()));
             if let Some(place) = place {
                 self.joined.union(left[place], attempt);
                 left = &left[..place];

@@ -29,7 +29,8 @@ pub(super) fn place(model: &Model, events: &mut [Event]) -> Option<()> {
         event.host.is_some() && (event.signal() == Some(Signal::ABORT) || (may_exit && has_exited))
     });
     let end = ends.next()?;
-    let (at, host) = (word.at(), end.host);
+    let at = word.at();
+    let host = end.host;
     let is_only = events.iter().filter(is_last_word).all(|other| other.at() == at && other.count == 1)
         && ends.all(|other| other.host == host);
     let is_just_before =

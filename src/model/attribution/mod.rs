@@ -48,7 +48,10 @@ pub(super) fn job_keys(inputs: &[InputInfo]) -> Vec<JobKey> {
     let ids: BTreeSet<_> =
         inputs.iter().filter(|input| input.lines.nccl > 0).filter_map(|input| input.job.as_ref()).collect();
     let keys: FxHashMap<_, _> = ids.into_iter().zip(1..).collect();
-    let key = |input: &InputInfo| keys.get(input.job.as_ref()?).copied().filter(|_| keys.len() > 1);
+    if keys.len() < 2 {
+        return vec![JobKey(0); inputs.len()];
+    }
+    let key = |input: &InputInfo| keys.get(input.job.as_ref()?).copied();
     inputs.iter().map(|input| JobKey(key(input).unwrap_or(0))).collect()
 }
 
@@ -61,7 +64,7 @@ pub(super) fn job_of(log: &InputLog, events: &[Event]) -> Option<JobId> {
     JobId::in_path(&log.name).filter(|id| !is_pid(id)).or_else(|| {
         let cancellations = events.iter().filter(|event| event.kind == MessageKind::Cancelled);
         let ids: BTreeSet<_> = cancellations.filter_map(|event| event.text(Field::Id)).collect();
-        ids.first().filter(|_| ids.len() == 1).map(|&id| JobId::from(id))
+        if ids.len() == 1 { ids.first().map(|&id| JobId::from(id)) } else { None }
     })
 }
 
@@ -104,7 +107,9 @@ impl Model {
         for (place, run) in self.runs.iter_mut().enumerate() {
             run.previous = place.checked_sub(1);
             // All start in the first.
-            run.processes.iter().filter(|_| place > 0).for_each(|id| self.processes[id.index()].run = place);
+            if place > 0 {
+                run.processes.iter().for_each(|id| self.processes[id.index()].run = place);
+            }
         }
         self.place_evidence(about_hosts, materials);
     }
@@ -216,7 +221,7 @@ impl Model {
     fn sort_runs(&mut self) {
         let is_one_input = self.runs.windows(2).all(|pair| pair[0].inputs == pair[1].inputs);
         let starts: Option<Vec<_>> = self.runs.iter().map(|run| run.times.map(|times| times.0)).collect();
-        if let Some(&origin) = starts.as_ref().and_then(|starts| starts.first()).filter(|_| !is_one_input) {
+        if !is_one_input && let Some(&origin) = starts.as_ref().and_then(|starts| starts.first()) {
             self.runs.sort_by_cached_key(|run| run.times.map(|times| times.0.seconds_after(origin)));
         }
     }

@@ -38,7 +38,8 @@ impl<'a> Reports<'a> {
         let (rank, pid) = entry(line)?;
         let earlier = self.ranks.get(&rank).filter(|&&earlier| earlier != pid)?;
         let times = self.times.get(&pid).zip(self.times.get(earlier));
-        self.end.filter(|_| times.is_none_or(|(own, other)| own.seconds_after(*other).abs() > 1))
+        let at_once = times.is_some_and(|(own, other)| own.seconds_after(*other).abs() <= 1);
+        if at_once { None } else { self.end }
     }
 
     /// A report holds its processes' signals and tracebacks, and an outer launcher's own exit follows it.

@@ -105,7 +105,10 @@ impl Identifier<'_> {
     }
 
     fn by_rank(&self, rank: Rank) -> Option<ProcessId> {
-        let world = &self.model[self.run.world.filter(|_| self.has_one_world)?];
+        if !self.has_one_world {
+            return None;
+        }
+        let world = &self.model[self.run.world?];
         Some(self.model.member(world, rank)?.process)
     }
 
@@ -117,7 +120,7 @@ impl Identifier<'_> {
         let named = event.text(Field::Host).and_then(|name| model.host_named(&HostName::short(name)));
         let own_pid = event.number(Field::Pid).map(|pid| pid as u32).filter(|&pid| pid != 0);
         let is_report = MessageKind::EXITS.contains(&event.kind) || MessageKind::STOPS.contains(&event.kind);
-        let pid = own_pid.or_else(|| pid_in(label_text).filter(|_| !is_report));
+        let pid = if is_report { own_pid } else { own_pid.or_else(|| pid_in(label_text)) };
         let on_host = named.or(stated).or(label.host).zip(pid).map(|(host, pid)| Clue::HostAndPid(host, pid));
         let by_pid = self.clue(on_host.or(pid.map(Clue::Pid)));
         let by_warning = self.clue(Some(Clue::Warning(event.quote().message)));
@@ -130,10 +133,12 @@ impl Identifier<'_> {
                 .map(Rank)
         };
         // Old PyTorch has no `[rankN]`, and its `[Rank N]` counts within a group.
-        let in_group = rank_in(Field::GroupRank)
-            .or_else(|| worker_in(label_text))
-            .filter(|_| self.has_only_worlds && by_pid.process.is_none());
-        let reported = rank_in(Field::Rank).filter(|_| is_report);
+        let in_group = if self.has_only_worlds && by_pid.process.is_none() {
+            rank_in(Field::GroupRank).or_else(|| worker_in(label_text))
+        } else {
+            None
+        };
+        let reported = if is_report { rank_in(Field::Rank) } else { None };
         let task = rank_in(Field::Task);
         event.rank = reported.or(event.rank).or(in_group);
 
@@ -143,12 +148,13 @@ impl Identifier<'_> {
         };
         let by_task = || self.by_rank(task?).filter(|&id| Some(model[id].pid) == pid);
         let by_rank = event.rank.and_then(|rank| self.by_rank(rank)).or_else(by_task);
-        let guessed = from_context.process.filter(|_| pid.is_none() && event.text(Field::Task).is_none());
+        let names_a_process = pid.is_some() || event.text(Field::Task).is_some();
+        let guessed = if names_a_process { None } else { from_context.process };
         let process =
             by_pid.process.or(by_rank).or_else(|| self.task(event, named)).or(by_warning.process).or(guessed);
         // A launcher outside the ranks' containers knows their host by another name, as does one with a host file.
         let is_same_process = by_rank.is_some_and(|id| Some(model[id].pid) == pid);
-        let named = named.filter(|_| !is_same_process);
+        let named = if is_same_process { None } else { named };
         event.process = process.filter(|&id| named.or(stated).is_none_or(|host| model[id].host == host));
         let labelled = || model.host_named(&HostName::short(label_text.strip_suffix(':')?));
         event.host = named
@@ -196,7 +202,9 @@ impl Identifier<'_> {
         let labelled = || pid_in(self.model.text(event.label?));
         let pid = || event.number(Field::Pid).map(|pid| pid as u32).or_else(labelled);
         let by_pid = || *self.ranks_by_pid.get(&pid()?)?;
-        event.rank = event.rank.or_else(|| by_pid().filter(|_| event.process.is_none()));
+        if event.rank.is_none() && event.process.is_none() {
+            event.rank = by_pid();
+        }
         let learnt = event.rank.and_then(|rank| self.learnt.get(&rank)).copied().unwrap_or_default();
         event.process = event.process.or(learnt.process);
         event.host = event.host.or(learnt.host);

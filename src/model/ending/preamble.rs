@@ -52,7 +52,8 @@ impl Judge<'_> {
     }
 
     fn find_first_task_lines(&self) -> FxHashMap<u32, Position> {
-        let (model, run) = (self.model, self.run);
+        let model = self.model;
+        let run = self.run;
         let processes = run.processes.iter().map(|&id| (model[id].launcher, model[id].first));
         // The processes' own events come first, and have no label.
         let first_foreign = model.processes.last().map_or(0, |process| process.events.end);

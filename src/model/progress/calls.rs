@@ -29,7 +29,9 @@ impl Model {
         let mut by_comm = BTreeMap::<CommId, BTreeMap<Rank, &Calls>>::new();
         for calls in all() {
             let Some(member) = calls.member.map(|id| &self[id]) else { continue };
-            if let Some(rank) = self.world_rank(member).filter(|_| !self[member.comm].ambiguous) {
+            if !self[member.comm].ambiguous
+                && let Some(rank) = self.world_rank(member)
+            {
                 by_comm.entry(member.comm).or_default().insert(rank, calls);
             }
         }

@@ -111,9 +111,9 @@ fn wait(progress: &Progress, entered: &Entered, example: (Rank, usize), pairing:
                 _ => since_collective(progress, group, [(rank, party), (peer, theirs)], number),
             };
             let is_partial = progress.ranks.get(&peer).is_some_and(|own| own.recording.is_partial);
-            let Some(standing) =
-                progress.standing(peer, group, theirs).filter(|_| counted.is_some() || !is_partial)
-            else {
+            let is_comparable = counted.is_some() || !is_partial;
+            let standing = if is_comparable { progress.standing(peer, group, theirs) } else { None };
+            let Some(standing) = standing else {
                 wait.unknown.push(peer);
                 continue;
             };
@@ -142,7 +142,7 @@ fn since_collective(progress: &Progress, group: usize, ends: [(Rank, Party); 2],
         let [ours, theirs] = ends.map(|(rank, _)| progress.record(rank, shared));
         let last = ours?.synchronized.min(theirs?.synchronized);
         let record = |own: &GroupRecord| Some(own.lane(Party::Group)?.get(last)?.record);
-        Some([record(ours?)?, record(theirs?)?]).filter(|_| progress.groups[shared].is_aligned)
+        progress.groups[shared].is_aligned.then_some([record(ours?)?, record(theirs?)?])
     };
     let records = progress.ranks[&ends[0].0].groups.iter().filter_map(last_shared).max()?;
     let [ours, theirs] = [0, 1].map(|end| {

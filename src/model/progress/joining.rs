@@ -208,7 +208,10 @@ impl Model {
     /// Whether the dump of the rank that reports a timeout holds that collective. Nothing if that cannot be told.
     fn shows_timeout(&self, set: &Set, line: &Event) -> Option<bool> {
         let kind = OpKind::named(line.text(Field::Op)?);
-        let number = line.number(Field::Sequence).filter(|_| !kind.is_transfer() && kind != OpKind::Batch)?;
+        if kind.is_transfer() || kind == OpKind::Batch {
+            return None;
+        }
+        let number = line.number(Field::Sequence)?;
         let place = set.places.binary_search_by_key(&line.rank, |&place| self.recording(place).rank).ok()?;
         let own = self.recording(set.places[place]);
         if own.entries.is_empty() || own.groups.iter().any(|group| group.has_drift) {

@@ -143,7 +143,8 @@ impl Model {
         let has_job_ranks = all.clone().all(|own| rank_of(&own).is_some());
         let mut ranks = BTreeMap::new();
         for (own, nth) in all.zip(0..) {
-            let Some((rank, _)) = rank_of(&own).filter(|_| has_job_ranks) else {
+            let in_job = if has_job_ranks { rank_of(&own) } else { None };
+            let Some((rank, _)) = in_job else {
                 ranks.insert(Rank(nth), own);
                 continue;
             };

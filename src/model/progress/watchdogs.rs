@@ -33,7 +33,10 @@ impl Model {
         let has_tags = reports.iter().any(|line| line.tagged);
         let mut by_rank = BTreeMap::<Rank, Lines<'_>>::new();
         for line in reports.into_iter().chain(self.seen(run, MessageKind::Progress)) {
-            let Some(rank) = line.rank.filter(|_| line.tagged || !has_tags) else { continue };
+            if has_tags && !line.tagged {
+                continue;
+            }
+            let Some(rank) = line.rank else { continue };
             let own = by_rank.entry(rank).or_default();
             if line.kind == MessageKind::Progress {
                 own.statuses.push(line);
@@ -46,7 +49,7 @@ impl Model {
             && by_rank.values().all(|own| own.statuses.is_empty());
         let sources = self.failed_calls(run);
         let recording = |(rank, lines): (Rank, Lines<'_>)| {
-            let source = sources.get(&rank).filter(|_| lines.reports.len() == 1);
+            let source = if lines.reports.len() == 1 { sources.get(&rank) } else { None };
             (rank, self.recording_of(&lines, has_one_group, source))
         };
         by_rank.into_iter().map(recording).collect()
@@ -95,9 +98,11 @@ impl Model {
                 ..Operation::sized(name, report.number(Field::Size), "element")
             };
             let mut entry = Entry::collective(record, group, number.unwrap_or(0), operation, State::Started);
-            match number.filter(|_| !entry.operation.kind.is_transfer()) {
-                Some(number) => add_to_lane(&mut recording.groups[group], number, &entry),
-                None => entry.parts.clear(),
+            match number {
+                Some(number) if !entry.operation.kind.is_transfer() => {
+                    add_to_lane(&mut recording.groups[group], number, &entry)
+                }
+                _ => entry.parts.clear(),
             }
             own.entry_lines.insert(record, self.evidence(report.quote()));
             recording.entries.push(entry);

@@ -161,12 +161,11 @@ fn chart(kind: &Kind, lines: &[Line<'_>], width: i32) -> anyhow::Result<Figure> 
 
 fn caption(kind: &Kind, judged: Option<&Table>) -> String {
     let expected = judged.and_then(|table| {
-        let limit = table
-            .band
-            .as_ref()
-            .filter(|_| table.minimum.is_none())
-            .map(|band| format!("; the limit is {}", band.link));
-        Some(format!("expect {}{}", table.expectation()?, limit.unwrap_or_default()))
+        let limit = match &table.band {
+            Some(band) if table.minimum.is_none() => format!("; the limit is {}", band.link),
+            _ => String::new(),
+        };
+        Some(format!("expect {}{limit}", table.expectation()?))
     });
     let gpu = kind.gpu.as_deref().map(|name| shorten(name, LONGEST_NAME));
     gpu.into_iter().chain([expected.unwrap_or("no band is known".into())]).collect::<Vec<_>>().join(": ")

@@ -15,7 +15,8 @@ use crate::bandwidth::{Comparison, Table};
 use crate::finding::Severity;
 use crate::report::Report;
 
-const NO_TABLES: &str = "the inputs have no table of nccl-tests; give the output of a run such as `all_gather_perf -b 256M -e 8G -f 2`";
+const NO_TABLES: &str = "the inputs have no table of nccl-tests; give the output of a run such as \
+                         `all_gather_perf -b 256M -e 8G -f 2`";
 /// Fewer runs read better as curves.
 const MANY_RUNS: usize = 7;
 const MOST_MAPS: usize = 3;

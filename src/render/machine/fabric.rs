@@ -82,7 +82,8 @@ impl Row<'_> {
     /// A direct link between two GPUs. Its width tells its amount, as labels would collide.
     fn arc(&self, figure: &mut Figure, link: &FastLink) {
         let Far::Gpu(peer) = link.far else { return };
-        let (left, right) = (self.area(link.gpu.min(peer)), self.area(link.gpu.max(peer)));
+        let left = self.area(link.gpu.min(peer));
+        let right = self.area(link.gpu.max(peer));
         let apart = link.gpu.abs_diff(peer) as i32;
         let inset =
             (self.step / 2 - 8) * (self.machine.gpus.len() as i32 - apart) / self.machine.gpus.len() as i32;
@@ -114,7 +115,8 @@ impl Row<'_> {
         let own: Vec<_> = links.iter().map(|link| link.gpu).collect();
         let all: Vec<_> = (0..self.machine.gpus.len()).collect();
         for run in (if is_above { own } else { all }).chunk_by(|a, b| a + 1 >= *b) {
-            let (first, last) = (self.area(run[0]), self.area(run[run.len() - 1]));
+            let first = self.area(run[0]);
+            let last = self.area(run[run.len() - 1]);
             let least = if is_above { 0 } else { Font::BODY.width(name) + 12 };
             let area = Rect::new((first.x, y), ((last.right() - first.x).max(least), BAR));
             let label = if Font::BODY.width(name) > area.width { "CPU" } else { name };

@@ -166,7 +166,8 @@ impl<'a> Describer<'a> {
         };
         match part {
             Part::Nic(index) if self.topology.nics[index].is_virtual => facts.push("virtual".to_owned()),
-            _ => facts.extend(bus.filter(|_| children.is_empty()).into_iter().chain([link])),
+            _ if children.is_empty() => facts.extend(bus.into_iter().chain([link])),
+            _ => facts.push(link),
         }
         facts.retain(|fact| !fact.is_empty());
         Nest { kind, name, facts, mark: self.mark(part), children }

@@ -105,7 +105,7 @@ fn prints<'a>(subject: &Subject<'a>) -> Vec<Source<'a>> {
         let host = model.host_of(member);
         let Some(&(print, topology)) = by_host.get(&host).or(any_domain) else { continue };
         // Hosts that are built alike may print the same text, and are still several.
-        let key = (print, Some(host).filter(|_| topology.hosts.len() == 1));
+        let key = (print, (topology.hosts.len() == 1).then_some(host));
         let own = sources.entry(key).or_insert_with(|| Source::all(topology));
         match (model.gpu_in_print(member, print), &mut own[..]) {
             (Some(gpu), own) => own[gpu.slot.host].occupy(model, &subject.marks, member, gpu),

@@ -80,7 +80,8 @@ impl Grid {
     }
 
     fn body(&self, cell: i32) -> anyhow::Result<Figure> {
-        let (width, height) = (self.columns.len() as i32 * cell, self.rows.len() as i32 * cell);
+        let width = self.columns.len() as i32 * cell;
+        let height = self.rows.len() as i32 * cell;
         let (figure, ()) = plot((width + 1, height + 1), |area| {
             let mut chart = ChartBuilder::on(area).build_cartesian_2d(0..width, height..0)?;
             let across = spans(&self.rows, cell).into_iter().map(|span| [(0, span.start), (width, span.end)]);
@@ -92,7 +93,8 @@ impl Grid {
                     .map(|corners| Rectangle::new(corners, faint().mix(if cell < 12 { 0.25 } else { 0.5 }))),
             )?;
             chart.draw_series(self.cells.iter().map(|(&(row, column), kind)| {
-                let (x, y) = (column as i32 * cell, row as i32 * cell);
+                let x = column as i32 * cell;
+                let y = row as i32 * cell;
                 Rectangle::new([(x + 1, y + 1), (x + cell, y + cell)], rgb(kind.colour).filled())
             }))?;
             Ok(())
@@ -102,7 +104,8 @@ impl Grid {
 
     /// What lies under the cells: the rows and columns of hosts that have findings or no lines.
     fn bands(&self, cell: i32) -> Figure {
-        let (width, height) = (self.columns.len() as i32 * cell, self.rows.len() as i32 * cell);
+        let width = self.columns.len() as i32 * cell;
+        let height = self.rows.len() as i32 * cell;
         let mut figure = Figure::default();
         for span in spans(&self.rows, cell) {
             let area = Rect::new((0, span.start), (width, span.end - span.start));

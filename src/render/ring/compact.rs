@@ -36,7 +36,8 @@ pub fn circle(block: &Block) -> Figure {
         blocks::header(figure, block, (12, 20));
     });
     block.slots.iter().enumerate().for_each(|(index, slot)| blocks::chip(&mut figure, slot, chip(index)));
-    for wire in block.wires.iter().filter(|_| count > 1) {
+    let wires = if count > 1 { &block.wires[..] } else { &[] };
+    for wire in wires {
         let is_clear = |&step: &i32| {
             let (x, y) = point(wire.from as f64 + f64::from(step) / 200.0);
             let covers = |chip: Rect| {
@@ -44,7 +45,8 @@ pub fn circle(block: &Block) -> Figure {
             };
             !covers(chip(wire.from)) && !covers(chip(wire.to))
         };
-        let (first, last) = ((0..200).find(is_clear).unwrap_or(0), (0..200).rfind(is_clear).unwrap_or(200));
+        let first = (0..200).find(is_clear).unwrap_or(0);
+        let last = (0..200).rfind(is_clear).unwrap_or(200);
         let pieces = if count <= 4 { 5 } else { 2 };
         let along =
             |piece: i32| point(wire.from as f64 + f64::from(first + (last - first) * piece / pieces) / 200.0);

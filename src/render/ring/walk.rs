@@ -55,10 +55,10 @@ fn follow(
 
 /// The stretch that ends just before rank 0, where the model cuts a ring open.
 fn closing_stretch(subject: &Subject<'_>, ring: &Ring) -> Option<usize> {
-    let zero = subject
-        .model
-        .member(subject.comm, Rank(0))
-        .filter(|_| ring.stretches.first().is_some_and(|first| first[0] == Rank(0)))?;
+    if ring.stretches.first()?[0] != Rank(0) {
+        return None;
+    }
+    let zero = subject.model.member(subject.comm, Rank(0))?;
     let sends_to_zero = |rank: Rank| {
         let mut trees = zero.trees.iter().filter(|place| place.channels.overlaps(ring.channels));
         let in_tree =

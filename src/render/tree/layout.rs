@@ -83,7 +83,8 @@ pub fn draw(tree: &Diagram) -> Figure {
     for hop in &tree.hops {
         let child = &placed[hop.wire.from];
         let parent = &placed[hop.wire.to];
-        let (from, to) = (child.port(0), parent.port(hop.to_slot));
+        let from = child.port(0);
+        let to = parent.port(hop.to_slot);
         let x = from.centre().0;
         let mut target = to.centre().0;
         let mut lane = child.area.y - drop + 17;

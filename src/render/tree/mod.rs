@@ -17,7 +17,8 @@ const MOST_LEVELS: usize = 8;
 /// A folded tree is there to show its few named hosts.
 const MOST_IN_A_FOLDED_TREE: usize = 12;
 
-pub const NO_TREES: &str = "the inputs have no `Trees` lines; run the job with NCCL_DEBUG=INFO and keep every rank's output from its start";
+pub const NO_TREES: &str = "the inputs have no `Trees` lines; run the job with NCCL_DEBUG=INFO and keep \
+                            every rank's output from its start";
 
 pub fn of_log(subject: &Subject<'_>, channel: Option<u32>) -> anyhow::Result<Picture> {
     let trees = shape::trees(subject);

@@ -109,7 +109,10 @@ fn place_ranks(
     for (&rank, hop) in hops {
         let next = hop.towards.or(next_in_cycle.get(&hop.wait).copied());
         let row = next.map_or(Some(0), |next| Some(places.get(&next)?.0 + 1));
-        let Some(row) = row.filter(|_| !places.contains_key(&rank)) else { continue };
+        let Some(row) = row else { continue };
+        if places.contains_key(&rank) {
+            continue;
+        }
         let wait = &hang.waits[hop.wait];
         let entry = progress.entry(wait.example);
         let group = &progress.groups[wait.group];
@@ -147,9 +150,12 @@ fn describe(
         Likeness::Idle if hang.came_late => ("came after the others had timed out".to_owned(), None),
         Likeness::Idle => {
             let [last, last_in_program] = progress.last_entries(first);
-            let last = last
-                .filter(|_| ranks.len() == 1)
-                .map(|last| format!("; last in {}", progress.entry_name(first, last)));
+            let last = match last {
+                Some(last) if ranks.len() == 1 => {
+                    Some(format!("; last in {}", progress.entry_name(first, last)))
+                }
+                _ => None,
+            };
             let line = last_in_program.and_then(|entry| entry.operation.source.as_ref());
             (
                 format!("waits for nobody{}", last.unwrap_or_default()),

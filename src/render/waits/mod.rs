@@ -125,7 +125,8 @@ fn figure(rows: &[Vec<Fold>], is_cycle: bool) -> Figure {
         for pair in round.windows(2) {
             arrow(&mut figure, &[(pair[0].right(), pair[0].centre().1), (pair[1].x - 2, pair[1].centre().1)]);
         }
-        let (start, end) = (round[round.len() - 1].centre().0 + 20, round[0].centre().0 - 20);
+        let start = round[round.len() - 1].centre().0 + 20;
+        let end = round[0].centre().0 - 20;
         arrow(&mut figure, &[(start, LOOP_HEIGHT), (start, 2), (end, 2), (end, LOOP_HEIGHT - 2)]);
     }
     figure

@@ -132,9 +132,10 @@ impl Measurements<'_> {
                     .unwrap_or_default(),
                 expected.map_or("-".into(), |band| band.replace(" GB/s", "")),
                 tally.collect::<Vec<_>>().join(", "),
-                kind.gpu
-                    .filter(|_| has_several_models)
-                    .map_or(String::new(), |name| printable(&name).into_owned()),
+                match &kind.gpu {
+                    Some(name) if has_several_models => printable(name).into_owned(),
+                    _ => String::new(),
+                },
             ]
         };
         let header = [

@@ -26,8 +26,10 @@ fn layout(context: &RunContext<'_>, members: &[&CommRank]) -> Option<(String, Op
             &context.model.readings_on(context.run, context.model.host_of(member)).or_else(unnamed)?.cpus;
         let (affinity, _) = context.model.affinity(member)?;
         let cores = if affinity.chosen.is_empty() { affinity.allowed.as_ref()? } else { &affinity.chosen };
-        let near =
-            affinity.near.as_ref().filter(|_| affinity.chosen.is_empty()).and_then(|near| place(cpus, near));
+        let near = match &affinity.near {
+            Some(near) if affinity.chosen.is_empty() => place(cpus, near),
+            _ => None,
+        };
         let near = near.map_or(String::new(), |near| format!(", and its GPU is on {near}"));
         let words = format!(
             "rank {rank} runs on {}{}{near}",

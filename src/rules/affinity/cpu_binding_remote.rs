@@ -63,7 +63,8 @@ fn check(context: &RunContext<'_>) -> Outcome {
     }
     let by_omission = omitted(context, &silent, &witnesses);
     if stated.is_empty() && witnesses.is_empty() && by_omission.is_none() {
-        let needs = "a topology dump (NCCL_TOPO_DUMP_FILE): no rank logged an affinity, which means wrong cores or an unknown NUMA layout";
+        let needs = "a topology dump (NCCL_TOPO_DUMP_FILE): no rank logged an affinity, which means wrong \
+                     cores or an unknown NUMA layout";
         return if silent.is_empty() { Outcome::Idle } else { Outcome::Needs(needs) };
     }
     let by_statement = stated.first().map(|&(member, affinity, _)| {
@@ -171,7 +172,8 @@ fn omitted<'a>(
     let finding = RULE
         .warning(confidence, summary(&culprits))
         .detail(format!(
-            "these ranks log no `Setting affinity` line, although {known}; NCCL leaves it out when no allowed core is near the GPU"
+            "these ranks log no `Setting affinity` line, although {known}; NCCL leaves it out when no \
+             allowed core is near the GPU"
         ))
         .cite([context.model.evidence(first.complete.unwrap_or(first.quote))])
         .cite(cpu.map(|cpu| cpu.line.clone()))

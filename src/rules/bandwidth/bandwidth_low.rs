@@ -66,7 +66,7 @@ fn low(tables: &[&Table]) -> Finding {
     } else {
         RULE.warning(if is_stated { Certain } else { Likely }, summary)
     };
-    let band = first.band.as_ref().filter(|_| !is_stated);
+    let band = if is_stated { None } else { first.band.as_ref() };
     let limit = band.map(|band| format!("the limit is {}", band.link));
     let assumed =
         band.into_iter().flat_map(|_| &first.assumptions).map(|text| format!("assuming that {text}"));

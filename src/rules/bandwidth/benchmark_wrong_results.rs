@@ -18,7 +18,8 @@ GPU, NVLink or NIC. `N/A` means that nothing was checked.",
     check,
 };
 
-const TRY_THE_NETWORK: &str = "try one host alone: if that is right, suspect the network plugin and its settings, and try NCCL_PROTO=Simple";
+const TRY_THE_NETWORK: &str = "try one host alone: if that is right, suspect the network plugin and its \
+                               settings, and try NCCL_PROTO=Simple";
 
 fn check(context: &RunContext<'_>) -> Outcome {
     let runs = || context.run.benchmarks.iter();

@@ -21,9 +21,10 @@ A host with less evidence against it, or with both good and many bad runs, is on
     check,
 };
 
-const FIX_SLOW: &str = "drain the host, and compare its `ibstat`, `nvidia-smi nvlink -s` and PCIe links with a good one's: \
-    `ncclscope collect` on both, then `ncclscope diff`";
-const FIX_FAILING: &str = "drain the host, and check its ports, cables and addresses; the host that prints the error is often the survivor";
+const FIX_SLOW: &str = "drain the host, and compare its `ibstat`, `nvidia-smi nvlink -s` and PCIe links \
+                        with a good one's: `ncclscope collect` on both, then `ncclscope diff`";
+const FIX_FAILING: &str = "drain the host, and check its ports, cables and addresses; the host that prints \
+                           the error is often the survivor";
 const FIX_SWITCH: &str =
     "check the uplinks of these hosts' switch, with `ibdiagnet` or the switch's own counters";
 const FIX_UNDECIDED: &str = "make the runs that `ncclscope bandwidth` lists, and judge all of them together";

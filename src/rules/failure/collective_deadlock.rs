@@ -27,7 +27,8 @@ and receives, all of its ranks are. Ranks that only wait on the cycle are not. I
 const RANKS_SHOWN: usize = 6;
 const IN_ONE_ORDER: &str =
     "make every rank call these groups' collectives in the same order; look for a branch on rank or on data";
-const IN_PAIRS: &str = "give every receive its send, in an order that lets one end go first; or post both in one batch_isend_irecv";
+const IN_PAIRS: &str = "give every receive its send, in an order that lets one end go first; or post both \
+                        in one batch_isend_irecv";
 
 fn check(context: &RunContext<'_>) -> Outcome {
     Outcome::if_found(Stall::of(context).and_then(|stall| Some(deadlock(&stall, stall.hang.cycle.as_ref()?))))
@@ -88,8 +89,14 @@ fn deadlock(stall: &Stall<'_>, cycle: &Cycle) -> Finding {
     }
     if hang.has_guessed_cycle() {
         finding = finding
-            .alternative("a send completed and its data never arrived: the dumps reach back too little to pair every transfer")
-            .confirm("rerun with TORCH_NCCL_ENABLE_TIMING=1 and a larger TORCH_NCCL_TRACE_BUFFER_SIZE, and without TORCH_INCLUDE_ONLY_ACTIVE");
+            .alternative(
+                "a send completed and its data never arrived: the dumps reach back too little to pair every \
+                 transfer",
+            )
+            .confirm(
+                "rerun with TORCH_NCCL_ENABLE_TIMING=1 and a larger TORCH_NCCL_TRACE_BUFFER_SIZE, and \
+                 without TORCH_INCLUDE_ONLY_ACTIVE",
+            );
     }
     let lines = entries.iter().take(4).map(|&(rank, entry)| progress.cite_entry(rank, entry));
     stall.with_context(finding.cite(lines)).blame(culprits)

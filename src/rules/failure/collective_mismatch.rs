@@ -36,7 +36,8 @@ wrapped.",
 };
 
 const CONFIRM: &str = "rerun with TORCH_DISTRIBUTED_DEBUG=DETAIL, or with NCCL_DEBUG_SUBSYS=INIT,ENV,COLL";
-const FIX: &str = "make every rank issue the same collectives in the same order with the same shapes; look for a branch on rank or on data";
+const FIX: &str = "make every rank issue the same collectives in the same order with the same shapes; look \
+                   for a branch on rank or on data";
 const SILENT_COST: Cost =
     Cost { impact: Impact::Failure, effect: "the results from that call on are wrong, and the job may hang" };
 
@@ -124,8 +125,14 @@ fn from_progress(context: &RunContext<'_>, progress: &Progress) -> Option<Findin
             let waiting =
                 (!stuck.is_empty()).then(|| format!("; it is pending on {}", culprits(progress, &stuck)));
             finding
-                .also(&format!("the splits are not recorded, so nobody is blamed{}", waiting.unwrap_or_default()))
-                .fix("make each rank's output splits equal what its peers send it: exchange the counts first, with an all-to-all of their own")
+                .also(&format!(
+                    "the splits are not recorded, so nobody is blamed{}",
+                    waiting.unwrap_or_default()
+                ))
+                .fix(
+                    "make each rank's output splits equal what its peers send it: exchange the counts \
+                     first, with an all-to-all of their own",
+                )
         }
     };
     let odd: Vec<_> = if matches!(basis, Basis::Majority | Basis::Habit) {

@@ -31,9 +31,11 @@ const RAS: Remedy = Remedy::for_vendor(
     "while it hangs, `ncclras` (NCCL 2.24 and later) names the ranks that lag",
 )
 .since(24);
-const TIMING: &str = "rerun with TORCH_NCCL_ENABLE_TIMING=1: the dumps then tell a GPU that never started it from a stuck network";
+const TIMING: &str = "rerun with TORCH_NCCL_ENABLE_TIMING=1: the dumps then tell a GPU that never started \
+                      it from a stuck network";
 const NCCL_TESTS: &str = "run nccl-tests on the same hosts: if it passes, the cause is in the application";
-const SLINGSHOT: &str = "on Slingshot, try FI_MR_CACHE_MONITOR=userfaultfd FI_CXI_DISABLE_HOST_REGISTER=1 FI_CXI_RDZV_PROTO=alt_read";
+const SLINGSHOT: &str = "on Slingshot, try FI_MR_CACHE_MONITOR=userfaultfd FI_CXI_DISABLE_HOST_REGISTER=1 \
+                         FI_CXI_RDZV_PROTO=alt_read";
 /// So many collectives before the one that hangs may be its cause.
 const LOOKED_BACK: u64 = 4;
 
@@ -92,7 +94,8 @@ fn unrecorded_arguments(progress: &Progress, wait: &Wait) -> Option<String> {
         };
         let call = format!("{}{}", step.operation.title(), at_line(step.operation));
         Some(format!(
-            "the ranks passed different {what} to the {call}; dumps lack them, and NCCL_DEBUG_SUBSYS=INIT,COLL logs them"
+            "the ranks passed different {what} to the {call}; dumps lack them, and \
+             NCCL_DEBUG_SUBSYS=INIT,COLL logs them"
         ))
     })
 }
@@ -165,7 +168,10 @@ fn timed_out(context: &RunContext<'_>) -> Option<Finding> {
             .confirm(NCCL_TESTS)
             .fix(context.advise(&[Remedy::new(dumps.as_deref().unwrap_or(stacks)), RAS]))
     } else {
-        finding.fix("run it on halves of the hosts, and then with NCCL_P2P_DISABLE=1, to find the link that carries no data")
+        finding.fix(
+            "run it on halves of the hosts, and then with NCCL_P2P_DISABLE=1, to find the link that carries \
+             no data",
+        )
     };
     Some(or_slingshot(context, if is_since_2_15(context) { or_pcie(context, finding) } else { finding }))
 }
@@ -185,7 +191,8 @@ fn or_slingshot(context: &RunContext<'_>, finding: Finding) -> Finding {
     let links = context.links();
     let may_carry_data = context.run.hosts.len() > 1 && (links.has_rdma() || !links.crosses_hosts());
     let is_cxi = |line: &&Event| line.text(Field::Name) == Some("cxi");
-    match context.seen(MessageKind::OfiProvider).find(is_cxi).filter(|_| may_carry_data) {
+    let provider = if may_carry_data { context.seen(MessageKind::OfiProvider).find(is_cxi) } else { None };
+    match provider {
         Some(line) => {
             let fix = format!("{}\n{SLINGSHOT}", finding.fix);
             finding

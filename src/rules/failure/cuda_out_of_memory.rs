@@ -65,7 +65,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
                 "`nvidia-smi` on that host lists them",
                 "`amd-smi process` on that host lists them",
             ));
-        "end the other processes on that GPU; if they are this job's ranks, set each rank's device before it touches the GPU".to_owned()
+        "end the other processes on that GPU; if they are this job's ranks, set each rank's device before it \
+         touches the GPU"
+            .to_owned()
     } else if is_nccls {
         "leave about 1 GiB free for NCCL; a first collective before the model loads makes NCCL allocate early"
             .to_owned()

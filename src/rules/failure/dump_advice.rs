@@ -63,7 +63,8 @@ pub fn how_to_get_dumps(context: &RunContext<'_>) -> Option<String> {
         )
     } else {
         format!(
-            "analyze this log with each host's flight-recorder dumps, by default {place}; before PyTorch 2.11 they need {TURN_ON}"
+            "analyze this log with each host's flight-recorder dumps, by default {place}; before PyTorch \
+             2.11 they need {TURN_ON}"
         )
     })
 }

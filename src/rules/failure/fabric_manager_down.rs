@@ -125,9 +125,11 @@ fn not_running(host: &Readings, has_switches: bool) -> Option<Finding> {
         FabricEvent::NothingToDo if has_switches => Some(("cannot see the NVSwitches", &state.evidence)),
         _ => None,
     });
-    let absent = stating(&host.facts.fabric_manager_running, false).filter(|_| has_switches);
-    let (state, evidence) =
-        stated.or(absent.map(|line| ("is not running", line))).filter(|_| !is_running(host))?;
+    if is_running(host) {
+        return None;
+    }
+    let absent = if has_switches { stating(&host.facts.fabric_manager_running, false) } else { None };
+    let (state, evidence) = stated.or(absent.map(|line| ("is not running", line)))?;
     // A guest's switches may be served from outside it, and the GPU Operator runs the service in a container.
     let never_ran = !matches!(state, "has failed" | "cannot see the NVSwitches");
     let registered =
@@ -152,12 +154,11 @@ fn nvlsm_missing(host: &Readings) -> Option<Finding> {
     let needed = manager.needs_nvlsm.clone().or_else(|| lines(&baseboard?.name).next());
     let idle =
         manager.state().filter(|state| state.value == FabricEvent::NothingToDo).map(|state| &state.evidence);
-    let unseen = stating(&host.facts.nvlsm_running, false).filter(|_| fabric_not_ready(host).is_some());
-    let (confidence, evidence) = match stating(&manager.nvlsm, false).filter(|_| !is_running(host)) {
-        Some(missing) => (Certain, missing),
-        None => {
-            (Likely, idle.or(unseen).filter(|_| needed.is_some() && stating(&manager.nvlsm, true).is_none())?)
-        }
+    let unseen = fabric_not_ready(host).and(stating(&host.facts.nvlsm_running, false));
+    let (confidence, evidence) = match stating(&manager.nvlsm, false) {
+        Some(missing) if !is_running(host) => (Certain, missing),
+        _ if needed.is_some() && stating(&manager.nvlsm, true).is_none() => (Likely, idle.or(unseen)?),
+        _ => return None,
     };
     let finding = RULE.warning(
         confidence,

@@ -138,8 +138,11 @@ impl<'a> Stall<'a> {
         let trail = Some(self.hang.trail(start)).filter(|trail| trail.len() > 1)?;
         let hop = |&(rank, wait): &(Rank, &Wait)| {
             let entry = self.progress.entry(wait.example);
-            let next = hops[&rank].towards.filter(|_| entry.parts.len() != 1 || entry.number().is_some());
-            let next = next.map_or(String::new(), |next| format!(" for rank {next}"));
+            let names_its_peer = entry.parts.len() == 1 && entry.number().is_none();
+            let next = match hops[&rank].towards {
+                Some(next) if !names_its_peer => format!(" for rank {next}"),
+                _ => String::new(),
+            };
             let remark = if Some(rank) == first { ", the first to time out," } else { "" };
             format!(
                 "rank {rank}{remark} waits{next} in {}{}",
@@ -158,7 +161,8 @@ impl<'a> Stall<'a> {
 
 pub fn culprits(progress: &Progress, ranks: &[Rank]) -> Culprits {
     let hosts = ranks.iter().filter_map(|&rank| progress.host(rank).cloned());
-    Culprits::of_named(ranks.iter().copied().filter(|_| progress.has_job_ranks), hosts)
+    let in_job = if progress.has_job_ranks { ranks } else { &[] };
+    Culprits::of_named(in_job.iter().copied(), hosts)
 }
 
 /// ` at train.py:11`, ` in the backward pass`, or nothing.

@@ -111,7 +111,9 @@ fn no_path(context: &RunContext<'_>, line: &Event, nics: &[&Nic]) -> String {
     let is_infiniband = line.text(Field::Gid) == Some("N/A")
         || (!nics.is_empty() && nics.iter().all(|nic| nic.layer == Some(LinkLayer::InfiniBand)));
     if is_infiniband {
-        return "check that both ports are active in one subnet and partition, or leave stray NICs out with NCCL_IB_HCA".into();
+        return "check that both ports are active in one subnet and partition, or leave stray NICs out with \
+                NCCL_IB_HCA"
+            .into();
     }
     let on_roce = if message.contains("fe80:") {
         "their GIDs are link-local, which RoCE cannot route: give the ports IP addresses"

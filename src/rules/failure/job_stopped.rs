@@ -32,7 +32,7 @@ fn check(context: &RunContext<'_>) -> Outcome {
 }
 
 fn stopped(context: &RunContext<'_>, line: &Event) -> Finding {
-    let signal = line.signal().filter(|_| line.kind == MessageKind::Interrupted);
+    let signal = if line.kind == MessageKind::Interrupted { line.signal() } else { None };
     let how = match (context.run.ending, signal) {
         (Ending::TimeLimit, _) => "the job reached its time limit".to_owned(),
         (Ending::Preempted, _) => "the scheduler preempted the job".to_owned(),

@@ -58,10 +58,8 @@ fn on_host(context: &RunContext<'_>, host: &Readings) -> Option<Finding> {
         gpus.filter_map(|(index, gpu)| Some((index as u32, stating(&gpu.mig_enabled, true)?))).collect();
     let (summary, evidence) = match sliced.first() {
         Some(&(_, line)) => (format!("MIG is on for {}", gpu_list(sliced.iter().map(|gpu| gpu.0))), line),
-        None => (
-            "MIG devices exist".to_owned(),
-            host.smi.mig_device.as_ref().filter(|_| host.smi.gpus.is_empty())?,
-        ),
+        None if host.smi.gpus.is_empty() => ("MIG devices exist".to_owned(), host.smi.mig_device.as_ref()?),
+        None => return None,
     };
     let finding = RULE
         .warning(Certain, summary)

@@ -97,7 +97,7 @@ fn describe(context: &RunContext<'_>, depth: Depth, errors: &[&Event]) -> Findin
         MessageKind::NcclException => first.text(Field::Reason).unwrap_or("an error"),
         _ => context.words(first),
     };
-    let listed = listed(context, first).filter(|_| depth != Depth::Symptom);
+    let listed = if depth == Depth::Symptom { None } else { listed(context, first) };
     let place = if reporters.is_empty() { String::new() } else { format!(" on {reporters}") };
     let what = listed.map_or(words, |warning| &warning.meaning);
     let confidence = if depth == Depth::Symptom { Possible } else { Certain };
@@ -124,7 +124,7 @@ fn describe(context: &RunContext<'_>, depth: Depth, errors: &[&Event]) -> Findin
 
 fn listed<'a>(context: &RunContext<'a>, line: &Event) -> Option<&'a Warning> {
     let message = context.model.text(line.quote().message);
-    context.grammar.catalogue.warning(message.as_bytes()).filter(|_| !line.kind.is_exception())
+    if line.kind.is_exception() { None } else { context.grammar.catalogue.warning(message.as_bytes()) }
 }
 
 fn advise(context: &RunContext<'_>, mut finding: Finding, warning: &Warning) -> Finding {

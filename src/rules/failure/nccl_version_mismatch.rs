@@ -29,7 +29,9 @@ fn check(context: &RunContext<'_>) -> Outcome {
         let finding = match (context.failure.is_some(), context.came_up() && said.is_empty()) {
             (_, true) => RULE.warning(Certain, summary),
             (true, false) => RULE.error(Depth::Setup, Certain, summary),
-            (false, false) if context.members().any(|member| member.started) => RULE.error(Depth::Setup, Likely, summary),
+            (false, false) if context.members().any(|member| member.started) => {
+                RULE.error(Depth::Setup, Likely, summary)
+            }
             (false, false) => RULE.warning(Certain, summary),
         };
         let garbled = context.errors(&[MessageKind::BootstrapGarbled]);
@@ -65,8 +67,10 @@ fn from_banners(context: &RunContext<'_>) -> Option<(String, Culprits, Vec<Evide
         .into_iter()
         .filter(|(_, line)| line.host.is_some() && !lines.contains_key(&(line.host, usual)))
         .collect();
-    let &((_, version), first) =
-        odd.first().filter(|_| example.host.is_some() || context.run.hosts.len() > 1)?;
+    if example.host.is_none() && context.run.hosts.len() < 2 {
+        return None;
+    }
+    let &((_, version), first) = odd.first()?;
     let culprits = Culprits::of_events(context, odd.iter().map(|&(_, line)| line)).hosts_only();
     Some((
         format!("NCCL is {version} on {culprits} and {usual} on other hosts"),

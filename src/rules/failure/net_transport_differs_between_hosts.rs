@@ -20,7 +20,13 @@ one warns.
 
 It is harmless if no data has to cross between them.",
     owner: Owner::Host,
-    explains: &[&net_socket_between_hosts::RULE, &ib_device_not_visible::RULE, &ib_verbs_library_missing::RULE, &ib_disabled_by_env::RULE, &net_plugin_not_loaded::RULE],
+    explains: &[
+        &net_socket_between_hosts::RULE,
+        &ib_device_not_visible::RULE,
+        &ib_verbs_library_missing::RULE,
+        &ib_disabled_by_env::RULE,
+        &net_plugin_not_loaded::RULE,
+    ],
     needs: Needs::AllInput,
     check,
 };
@@ -41,11 +47,10 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let is_between_networks = |line: &&Event| {
         matches!((line.number(Field::From), line.number(Field::To)), (Some(3), Some(4)) | (Some(4), Some(3)))
     };
-    let refusals: Vec<_> = context
-        .seen(MessageKind::WrongSocketType)
-        .filter(is_between_networks)
-        .filter(|_| context.failure.is_some())
-        .collect();
+    let refusals: Vec<_> = match context.failure {
+        Some(_) => context.seen(MessageKind::WrongSocketType).filter(is_between_networks).collect(),
+        None => Vec::new(),
+    };
     let Some((odd, usual)) = fell_back.first().zip(others.first()) else {
         return Outcome::if_found(refusals.first().map(|first| {
             let summary = "one host uses sockets and another RDMA, and they cannot connect";
@@ -74,15 +79,25 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let plugin = odd[0]
         .process
         .and_then(|id| context.model.said(&context.model[id], MessageKind::PluginNotFound).next());
-    let plugin = plugin.filter(|_| usual.mentions(Field::Network, &["Libfabric", "OFI"]));
+    let plugin = if usual.mentions(Field::Network, &["Libfabric", "OFI"]) { plugin } else { None };
     let lines = [odd[0], usual].into_iter().chain(plugin).chain(why).chain(refusals.first().copied());
     Outcome::judged([advise(context, finding).cite(lines.map(|line| context.quote(line))).blame(culprits)])
 }
 
 const FIX: &[Remedy] = &[
-    Remedy::new("repair that host's RDMA devices or libraries, or leave it out; NCCL_NET=IB makes such a host fail at once").on(Network::Verbs),
-    Remedy::new("install the aws-ofi-nccl plugin and the EFA devices there as on the others, or leave that host out").on(Network::Efa),
-    Remedy::new("make the aws-ofi-nccl plugin and libfabric load there as on the others, or leave that host out").on(Network::Slingshot),
+    Remedy::new(
+        "repair that host's RDMA devices or libraries, or leave it out; NCCL_NET=IB makes such a host fail \
+         at once",
+    )
+    .on(Network::Verbs),
+    Remedy::new(
+        "install the aws-ofi-nccl plugin and the EFA devices there as on the others, or leave that host out",
+    )
+    .on(Network::Efa),
+    Remedy::new(
+        "make the aws-ofi-nccl plugin and libfabric load there as on the others, or leave that host out",
+    )
+    .on(Network::Slingshot),
 ];
 
 fn advise(context: &RunContext<'_>, finding: Finding) -> Finding {

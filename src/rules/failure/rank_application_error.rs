@@ -86,14 +86,16 @@ fn failed(context: &RunContext<'_>) -> Option<Finding> {
     };
     let alike: Vec<_> = errors.iter().copied().filter(is_alike).collect();
     // Ranks that print at once tear each other's lines.
-    let tornness = |line: &&Event| match line.text(Field::Reason).filter(|_| line.text(Field::Name) == name) {
+    let tornness = |line: &&Event| match line.text(Field::Reason) {
+        _ if line.text(Field::Name) != name => 2,
         Some("") => 1,
         Some(reason) if !reason.starts_with(':') => 0,
         _ => 2,
     };
     let shown = [first].into_iter().chain(alike.iter().copied()).min_by_key(tornness).unwrap_or(first);
 
-    let exit = own_exit(context, &errors).filter(|_| first.rank.is_none() && first.host.is_none());
+    let is_anonymous = first.rank.is_none() && first.host.is_none();
+    let exit = if is_anonymous { own_exit(context, &errors) } else { None };
     let culprits = Culprits::of_events(context, alike.iter().copied().chain(exit));
     let mut origin = first_in_chain(context, shown);
     let is_stand_in = name == Some("CompilationError")
@@ -217,7 +219,8 @@ fn complained(context: &RunContext<'_>) -> Option<Finding> {
     })
 }
 
-const IN_A_PACKAGE: &str = "no line of its traceback is your own: check the flags and the model against this release, or try another release";
+const IN_A_PACKAGE: &str = "no line of its traceback is your own: check the flags and the model against \
+                            this release, or try another release";
 
 const FIND_THE_KERNEL: &[Remedy] = &[
     Remedy::for_vendor(Vendor::Nvidia, "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1")

@@ -92,11 +92,13 @@ fn advise(finding: Finding, signal: Option<Signal>) -> Finding {
         ),
         Some(Signal::USER_1 | Signal::USER_2) => (
             "look for `--signal` among the job's options",
-            "a scheduler sends it before a time limit or a preemption, and it ends any process that has no handler: install one, or send it to the batch script alone with `--signal=B:USR1`",
+            "a scheduler sends it before a time limit or a preemption, and it ends any process that has no \
+             handler: install one, or send it to the batch script alone with `--signal=B:USR1`",
         ),
         Some(Signal::CPU_TIME) => (
             "`ulimit -t` inside the job",
-            "raise the limit on processor time, which srun passes on from the login node unless it has --propagate=NONE",
+            "raise the limit on processor time, which srun passes on from the login node unless it has \
+             --propagate=NONE",
         ),
         Some(Signal::FILE_SIZE) => ("`ulimit -f` inside the job", "raise the limit on a file's size"),
         Some(Signal::SYSTEM_CALL) => (
@@ -183,7 +185,7 @@ fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
     // Ray reports a death without its signal, and relays the worker's own last lines only afterwards.
     let first = *deaths.first()?;
     let crash = deaths.iter().copied().find(|death| death.signal().is_some_and(Signal::is_crash));
-    let first = crash.filter(|_| first.signal().is_none()).unwrap_or(first);
+    let first = if first.signal().is_none() { crash.unwrap_or(first) } else { first };
     deaths.retain(|line| line.signal() == first.signal());
     let culprits = Culprits::of_events(context, deaths.iter().copied());
     let what = match first.signal() {
@@ -195,7 +197,8 @@ fn by_signal(context: &RunContext<'_>) -> Option<Finding> {
     };
     let depth = if follows_error(first) { Depth::Exit } else { Depth::Process };
     let finding = RULE.error(depth, Certain, format!("{} {what}", culprits.as_actor()));
-    let last_word = reason_for_abort(context, first).filter(|_| first.signal() == Some(Signal::ABORT));
+    let last_word =
+        if first.signal() == Some(Signal::ABORT) { reason_for_abort(context, first) } else { None };
     let finding = advise(finding, first.signal());
     let finding = last_word.into_iter().fold(finding, |finding, line| with_reason(context, finding, line));
     Some(finding.cite(context.quotes(deaths)).blame(culprits))

@@ -89,10 +89,9 @@ fn from_waits(stall: &Stall<'_>) -> Option<Finding> {
     let mut finding =
         RULE.error(Depth::Silence, confidence, summary).retry(Retry::Unknown).confirm(PY_SPY).fix(FIX);
 
-    let [last, last_in_program] = progress.last_entries(first);
-    let before =
-        last_in_program.and_then(|entry| entry.operation.source.as_ref()).filter(|_| !hang.came_late);
-    if let Some(last) = last.filter(|_| !hang.came_late) {
+    let [last, last_in_program] = if hang.came_late { [None; 2] } else { progress.last_entries(first) };
+    let before = last_in_program.and_then(|entry| entry.operation.source.as_ref());
+    if let Some(last) = last {
         let name = progress.entry_name(first, last);
         finding = finding.also(&format!(
             "rank {first} has nothing pending; its last call was {name}{}",
@@ -100,7 +99,9 @@ fn from_waits(stall: &Stall<'_>) -> Option<Finding> {
         ));
     }
     let next = progress.ranks[&first].recording.upcoming.iter().find(|next| next.source.is_some());
-    if let Some(next) = next.filter(|_| before.is_some()) {
+    if before.is_some()
+        && let Some(next) = next
+    {
         let caller =
             next.caller.as_ref().map_or(String::new(), |caller| format!(", called from {}", caller.short()));
         finding = finding.also(&format!(
@@ -125,7 +126,10 @@ fn from_waits(stall: &Stall<'_>) -> Option<Finding> {
     if may_wait_unseen {
         finding = finding.alternative("it waits in another group, and had not timed out there yet");
     } else if hang.idle.len() > 1 {
-        finding = finding.alternative("some of them wait for another where nothing is recorded: in a group's first call, in Gloo or at the store");
+        finding = finding.alternative(
+            "some of them wait for another where nothing is recorded: in a group's first call, in Gloo or \
+             at the store",
+        );
     }
     let waiters = waits.iter().take(WAITS_CITED).map(|wait| stall.cite_wait(wait));
     let finding = finding.cite(progress.cite_standing(first, wait.group)).cite(waiters);
@@ -193,9 +197,10 @@ fn from_silence(context: &RunContext<'_>) -> Option<Finding> {
     let silent = waiters.silent(context);
     let in_one_wait = watchdogs.and_then(|own| own.hang()).is_some_and(|hang| hang.waits.len() == 1);
     // Had it been behind in the only wait, its own line would say so.
-    let bystander = watchdogs
-        .and_then(|own| waiters.only_bystander(own.size))
-        .filter(|_| silent.is_empty() && !in_one_wait);
+    let bystander = match watchdogs {
+        Some(own) if silent.is_empty() && !in_one_wait => waiters.only_bystander(own.size),
+        _ => None,
+    };
     let ranks = if silent.is_empty() { vec![bystander?.rank?] } else { silent };
     let culprits = watchdogs.map_or_else(
         || Culprits::of_ranks(context, ranks.iter().copied()),

@@ -38,7 +38,8 @@ fn fix(context: &RunContext<'_>) -> String {
         }
         let value = format!("^{}", names.join(","));
         format!(
-            "name an interface that all hosts reach in NCCL_SOCKET_IFNAME, or exclude the private ones: NCCL_SOCKET_IFNAME={}",
+            "name an interface that all hosts reach in NCCL_SOCKET_IFNAME, or exclude the private ones: \
+             NCCL_SOCKET_IFNAME={}",
             shell_word(&value)
         )
     };
@@ -83,7 +84,12 @@ fn none_found(context: &RunContext<'_>) -> Option<Finding> {
         None => format!("NCCL found no usable network interface{}", culprits.on_hosts()),
     };
     Some(
-        RULE.error(Depth::Setup, Certain, summary).kind("none").fix("unset NCCL_SOCKET_IFNAME, or set it to a name that `ip -br address` lists where the job runs")
+        RULE.error(Depth::Setup, Certain, summary)
+            .kind("none")
+            .fix(
+                "unset NCCL_SOCKET_IFNAME, or set it to a name that `ip -br address` lists where the job \
+                 runs",
+            )
             .cite(context.quotes(errors))
             .cite(setting.map(|(_, line)| context.quote(line)))
             .blame(culprits),
@@ -95,11 +101,11 @@ fn private_target(context: &RunContext<'_>) -> Option<Finding> {
     let book = AddressBook::new(context);
     let is_spread = context.run.hosts.len() > 1
         || context.world().is_none_or(|world| world.logged() < world.size() as usize);
-    let mut attempts = context
-        .errors(&[MessageKind::ConnectFailed])
-        .into_iter()
-        .chain(context.seen(MessageKind::ConnectRetry).filter(|_| !context.came_up()));
-    let (line, address) = attempts.find_map(|line| {
+    let mut attempts = context.errors(&[MessageKind::ConnectFailed]);
+    if !context.came_up() {
+        attempts.extend(context.seen(MessageKind::ConnectRetry));
+    }
+    let (line, address) = attempts.into_iter().find_map(|line| {
         let address = peer_address(line).filter(|&address| is_spread && book.is_host_private(address))?;
         // A refusal from a local address that once worked is a peer that has gone.
         let has_worked = address.is_loopback()

@@ -54,9 +54,10 @@ fn warning(confidence: Confidence, summary: impl Into<String>) -> Finding {
 }
 
 fn cannot_start(host: &Readings) -> Option<Finding> {
-    let line = host
-        .logged(&CufileEvent::DriverOpenFailed)
-        .filter(|_| host.logged(&CufileEvent::ProcessCompat).is_none())?;
+    if host.logged(&CufileEvent::ProcessCompat).is_some() {
+        return None;
+    }
+    let line = host.logged(&CufileEvent::DriverOpenFailed)?;
     let finding = warning(
         Certain,
         "cuFile did not start: nvidia-fs is not loaded, and it did not fall back to host memory",
@@ -131,7 +132,10 @@ fn no_driver(host: &Readings) -> Option<Finding> {
         "no storage driver supports GPUDirect Storage, so cuFile can only go through host memory",
     );
     let finding = Finding { severity: if unasked { Note } else { Warning }, confirm: None, ..finding };
-    let line = host.gds.drivers.get("NVMe").filter(|_| none)?;
+    if !none {
+        return None;
+    }
+    let line = host.gds.drivers.get("NVMe")?;
     Some(
         finding
             .fix(format!(

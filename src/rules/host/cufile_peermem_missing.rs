@@ -23,9 +23,10 @@ fn check(context: &RunContext<'_>) -> Outcome {
 }
 
 fn on_host(host: &Readings) -> Option<Finding> {
-    let line = host
-        .logged(&CufileEvent::PeermemMissing)
-        .filter(|_| host.logged(&CufileEvent::DmaBufEnabled).is_none() && gb10(host).is_none())?;
+    let line = host.logged(&CufileEvent::PeermemMissing)?;
+    if host.logged(&CufileEvent::DmaBufEnabled).is_some() || gb10(host).is_some() {
+        return None;
+    }
     let finding = RULE
         .warning(Certain, "cuFile turned user-space RDMA off, because nvidia-peermem is not loaded")
         .detail("that affects WekaFS, IBM Spectrum Scale and cuObject, but not local NVMe")

@@ -22,7 +22,8 @@ fn check(context: &RunContext<'_>) -> Outcome {
 
 /// Fabric Manager's guide says that these can be ignored.
 const HARMLESS: &[u32] = &[22013];
-const RESET: &str = "drain the host; stop Fabric Manager, reset the GPUs with `sudo nvidia-smi -r` and start it again, or reboot";
+const RESET: &str = "drain the host; stop Fabric Manager, reset the GPUs with `sudo nvidia-smi -r` and \
+                     start it again, or reboot";
 
 fn on_host(host: &Readings) -> Option<Finding> {
     let in_kernel = host.kernel.events.iter().filter_map(|event| match event.value {

@@ -76,7 +76,10 @@ fn disagreement(dump: &Topology, matrix: &TopoMatrix) -> Option<Finding> {
             .gpus
             .iter()
             .filter_map(|gpu| rows.iter().map(|(_, row)| cores(dump, gpu, row)).collect::<Option<Vec<_>>>());
-        against_all.next().filter(|_| !is_cut)?.into_iter().next()?
+        if is_cut {
+            return None;
+        }
+        against_all.next()?.into_iter().next()?
     };
     let finding = RULE
         .warning(Certain, format!("NCCL and nvidia-smi see different machines: {words}"))
@@ -96,10 +99,10 @@ fn nvlinks(prediction: &Prediction<'_>, matrix: &TopoMatrix, pairs: &[Pair<'_>])
             }
             _ => path != PathType::Nvl,
         };
-        let links = from
-            .nvlinks
-            .filter(|_| path == PathType::Nvl)
-            .map_or(String::new(), |links| format!(" with {}", counted(links as usize, "link")));
+        let links = match from.nvlinks {
+            Some(links) if path == PathType::Nvl => format!(" with {}", counted(links as usize, "link")),
+            _ => String::new(),
+        };
         let words = || {
             format!("{} to {} is {cell} for nvidia-smi, and {path}{links} for NCCL", device.name, other.name)
         };

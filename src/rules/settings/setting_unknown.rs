@@ -46,10 +46,12 @@ fn judge(name: &str, version: Option<Version>) -> Option<Finding> {
         let meant = closest(name, variables().iter().map(|known| known.name)).filter(|meant| {
             strsim::damerau_levenshtein(name, meant) <= 1 + usize::from(name.len() >= LONG_NAME)
         })?;
-        return Some(
-            RULE.note(Likely, format!("NCCL reads no variable {name}; did you mean {meant}?"))
-                .fix(format!("it has no effect now: remove it, or rename it if you want what `ncclscope explain {meant}` describes")),
-        );
+        return Some(RULE.note(Likely, format!("NCCL reads no variable {name}; did you mean {meant}?")).fix(
+            format!(
+                "it has no effect now: remove it, or rename it if you want what `ncclscope explain {meant}` \
+                 describes"
+            ),
+        ));
     };
     let version = version?;
     let first = known.first;

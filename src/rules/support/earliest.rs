@@ -20,9 +20,9 @@ impl<'a> EarliestTroubles<'a> {
         in_order.sort_by_key(|line| line.at());
         let mut earliest = Self::default();
         for line in in_order {
-            let alike = match line.rank.filter(|_| is_lost_peer(line)) {
-                Some(rank) => earliest.lost_peers.entry(rank).or_default(),
-                None => &mut earliest.others,
+            let alike = match line.rank {
+                Some(rank) if is_lost_peer(line) => earliest.lost_peers.entry(rank).or_default(),
+                _ => &mut earliest.others,
             };
             for lines in [alike, &mut earliest.of_all] {
                 if !lines.last().is_some_and(|kept| is_no_earlier(line, kept)) {

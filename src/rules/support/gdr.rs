@@ -92,8 +92,10 @@ pub fn lack(context: &RunContext<'_>, wanted: Reason) -> Option<Lack> {
 }
 
 fn lacks(context: &RunContext<'_>) -> Vec<Lack> {
-    let lacking =
-        context.links().with(|links| links.rdma_received.staged.filter(|_| links.with_gdr().is_none()));
+    let lacking = context.links().with(|links| match links.with_gdr() {
+        Some(_) => None,
+        None => links.rdma_received.staged,
+    });
     if lacking.is_empty() {
         return Vec::new();
     }

@@ -143,4 +143,5 @@ impl RunContext<'_> {
     }
 }
 
-pub const NEEDS_LINKS: &str = "the lines that say `via`: run with NCCL_DEBUG=INFO, with INIT in NCCL_DEBUG_SUBSYS if that is set, past the first collective";
+pub const NEEDS_LINKS: &str = "the lines that say `via`: run with NCCL_DEBUG=INFO, with INIT in \
+                               NCCL_DEBUG_SUBSYS if that is set, past the first collective";

@@ -68,16 +68,22 @@ fn check(context: &RunContext<'_>) -> Outcome {
         let culprits = Culprits::of_members(context, far.iter().map(|far| far.used.driver));
         let [(used, distance), (near, near_distance)] = first.nets;
         let summary = format!(
-            "{culprits}: the NIC in use is far from the GPU; the first uses {} ({distance}) and has {} ({near_distance})",
+            "{culprits}: the NIC in use is far from the GPU; the first uses {} ({distance}) and has {} \
+             ({near_distance})",
             used.label(),
             near.label()
         );
         let settings = ["NCCL_IB_HCA", "NCCL_TOPO_FILE", "NCCL_GRAPH_FILE"];
-        let setting = settings.iter().find_map(|name| context.model.setting(&context.model[first.used.driver.process], name));
+        let setting = settings
+            .iter()
+            .find_map(|name| context.model.setting(&context.model[first.used.driver.process], name));
         let fix = fix(context, first);
         let finding = if any_serious { RULE.warning(Likely, summary) } else { RULE.note(Possible, summary) }
             .alternative("the near NIC is kept for storage, or is on another network")
-            .confirm(context.by_vendor("`nvidia-smi topo -m` and `ibstat` on that host", "`lspci -t` and `ibstat` on that host"))
+            .confirm(context.by_vendor(
+                "`nvidia-smi topo -m` and `ibstat` on that host",
+                "`lspci -t` and `ibstat` on that host",
+            ))
             .fix(fix)
             .cite([context.quote_link(first.used.logged)])
             .cite(setting.map(|(_, line)| context.quote(line)))
@@ -176,7 +182,10 @@ fn judge<'a>(
             .iter()
             .any(|used| port(context, gpu_slot, used.logged).is_some_and(|other| other.nic == net.nic))
     };
-    let near = *nearer.first().filter(|_| !nearer.iter().any(is_in_use))?;
+    if nearer.iter().any(is_in_use) {
+        return None;
+    }
+    let near = *nearer.first()?;
     // A NIC that NCCL did not find, and that nothing left out, is down: that is `nic-missing`.
     let was_found = gpu_slot.topology.origin == TopologySource::Print
         || context.model.nics(process).iter().any(|nic| Some(&nic.name) == near.name.as_ref());

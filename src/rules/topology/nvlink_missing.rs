@@ -42,8 +42,10 @@ fn check(context: &RunContext<'_>) -> Outcome {
     }
 }
 
-const THROUGH_SWITCHES: &str = "drain the host, reset its GPUs and restart Fabric Manager; if the links stay down, reseat or replace the part";
-const IN_A_RACK: &str = "drain the tray and reset its GPUs; if the links stay down, reseat the tray and check the rack's NVLink switch trays";
+const THROUGH_SWITCHES: &str = "drain the host, reset its GPUs and restart Fabric Manager; if the links \
+                                stay down, reseat or replace the part";
+const IN_A_RACK: &str = "drain the tray and reset its GPUs; if the links stay down, reseat the tray and \
+                         check the rack's NVLink switch trays";
 const DIRECT: &str =
     "drain the host and reset its GPUs; if the links stay down, reseat the GPU or its NVLink bridge";
 const XGMI: &str = "drain the host and power-cycle it; if the links stay down, reseat or replace the module";

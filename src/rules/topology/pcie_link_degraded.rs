@@ -77,7 +77,8 @@ struct Width<'a> {
 fn narrow_widths(host: &Readings) -> Option<Finding> {
     // Grace reaches its GPU over C2C, and keeps a one-lane PCIe link for management.
     let on_grace = host.smi.gpus.iter().any(|gpu| gpu.is_in_rack());
-    let queried = host.smi.gpus.iter().enumerate().filter(|_| !on_grace).filter_map(|(index, gpu)| {
+    let on_pcie = if on_grace { &[] } else { &host.smi.gpus[..] };
+    let queried = on_pcie.iter().enumerate().filter_map(|(index, gpu)| {
         let now = gpu.width.as_ref()?;
         let most = gpu.max_width.as_ref()?;
         let model = gpu.name.as_ref().map(|name| name.value.as_str());
@@ -88,9 +89,9 @@ fn narrow_widths(host: &Readings) -> Option<Finding> {
             evidence: [&now.evidence, &most.evidence],
         })
     });
-    let gpus =
-        host.pci.of_class(PciClass::Gpu).filter(|_| host.smi.gpus.iter().all(|gpu| gpu.width.is_none()));
-    let gpus = gpus.filter(|gpu| {
+    let lacks_widths = host.smi.gpus.iter().all(|gpu| gpu.width.is_none());
+    let gpus: Vec<_> = if lacks_widths { host.pci.of_class(PciClass::Gpu).collect() } else { Vec::new() };
+    let gpus = gpus.into_iter().filter(|gpu| {
         !["GH200", "GB200", "GB300", "2342", "2348", "2941"].iter().any(|name| gpu.description.contains(name))
     });
     let nics = host.pci.of_class(PciClass::RdmaNic).filter(|nic| nic.bus_id.packed() & 0xf == 0);

@@ -39,7 +39,7 @@ const FIX: &[Remedy] = &[
 fn check(context: &RunContext<'_>) -> Outcome {
     let is_switched_off =
         context.seen(MessageKind::Setting).any(|event| limits_p2p(event) || disables_shm(event));
-    let mut split = context.links().with(|links| links.net_within.filter(|_| !is_switched_off));
+    let mut split = if is_switched_off { Vec::new() } else { context.links().with(|links| links.net_within) };
     if !split.is_empty() {
         let ambiguous_hosts = context.ambiguous_hosts();
         split.retain(|(host, _)| !ambiguous_hosts.contains(host));

@@ -46,7 +46,8 @@ fn in_log(context: &RunContext<'_>, lack: Lack, confidence: Confidence, why: &st
         RULE.warning(confidence, &summary).owner(lack.owner).detail(why).cite(lack.evidence.clone())
     };
     let peermem = readings_of(context, &lack.culprits).find_map(Readings::peermem);
-    let finding = match peermem.filter(|_| may_use_peermem(context)) {
+    let peermem = if may_use_peermem(context) { peermem } else { None };
+    let finding = match peermem {
         // Where the log shows that DMA-BUF did not help, the missing module is proof enough.
         Some(Cited { value: false, evidence }) => {
             warning(Certain).also("nvidia-peermem is not loaded").fix(remedies(context)).cite([evidence])

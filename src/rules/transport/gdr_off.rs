@@ -109,7 +109,8 @@ fn open_causes(context: &RunContext<'_>, mut finding: Finding, has_driver: Optio
 fn partial(context: &RunContext<'_>) -> Option<Finding> {
     let hosts = context.links().with(|links| match links.with_gdr() {
         Some(_) => links.rdma_received.staged.or(links.rdma_sent.staged),
-        None => links.rdma_sent.staged.filter(|_| links.rdma_received.staged.is_none()),
+        None if links.rdma_received.staged.is_none() => links.rdma_sent.staged,
+        None => None,
     });
     let (_, link) = *hosts.first()?;
     let sends_only = hosts.iter().all(|(_, (_, link))| link.end == End::Sender);

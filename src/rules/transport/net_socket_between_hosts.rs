@@ -23,7 +23,8 @@ cluster with nothing but Ethernet this is expected, and the rule can be ignored 
 const NO_SIGN: &str =
     "nothing in the log shows that these hosts have an RDMA network, so TCP may be all there is";
 const PASSED_OVER: &str = "the log shows an RDMA network, and does not say why NCCL passed it over";
-const WRONG_PROVIDER: &str = "with EFA or Slingshot: unset FI_PROVIDER if it says tcp, and make the fabric's devices visible to the job";
+const WRONG_PROVIDER: &str = "with EFA or Slingshot: unset FI_PROVIDER if it says tcp, and make the \
+                              fabric's devices visible to the job";
 const MORE_STREAMS: &str =
     "on Ethernet of 25 Gb/s or more, try NCCL_SOCKET_NTHREADS=4 NCCL_NSOCKS_PERTHREAD=4";
 

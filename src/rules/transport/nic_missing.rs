@@ -113,10 +113,10 @@ fn filter<'a>(context: &RunContext<'a>, list: &Event) -> Option<(&'a str, &'a Ev
 }
 
 fn as_nccl_says(context: &RunContext<'_>) -> Option<Finding> {
-    let first = context
-        .seen(MessageKind::NetDeviceCount)
-        .next()
-        .filter(|_| context.failure.is_some() || context.links().has_rdma())?;
+    let first = context.seen(MessageKind::NetDeviceCount).next()?;
+    if context.failure.is_none() && !context.links().has_rdma() {
+        return None;
+    }
     let culprits = Culprits::of_ranks(
         context,
         context

@@ -35,7 +35,11 @@ fn check(context: &RunContext<'_>) -> Outcome {
     let has_file = has_topology_file(context);
     let rerun = context.more_subsystems(&["GRAPH", "NVLS"]);
     let rerun = rerun.map_or(String::new(), |setting| format!(", or rerun with {setting}"));
-    Outcome::judged(unused(context).filter(|_| !is_ruled_out(context)).map(|channels| {
+    let unused = unused(context);
+    if unused.is_some() && is_ruled_out(context) {
+        return Outcome::judged(None);
+    }
+    Outcome::judged(unused.map(|channels| {
         RULE.warning(Possible, "the GPUs support NVLink SHARP, but NCCL set up no NVLS channels")
             .alternative("a GPU has lost its NVLinks")
             .alternative(if has_file {

@@ -151,7 +151,8 @@ fn leaves(file: &Element) -> impl Iterator<Item = &Element> {
 /// Bus ids and names that the dump lacks. A dump holds only what its job used, so that is a fault only where the
 /// file also fails to name a device that the dump has.
 fn unmatched(overlay: &Overlay<'_>) -> Option<Problem> {
-    let (file, machine) = (&overlay.file, &overlay.dump.topology);
+    let file = &overlay.file;
+    let machine = &overlay.dump.topology;
     let is_port = |net: &Element| {
         machine.nets.iter().any(|own| own.name.is_some() && own.name.as_deref() == net.get("name"))
     };
@@ -162,11 +163,15 @@ fn unmatched(overlay: &Overlay<'_>) -> Option<Problem> {
     let may_be =
         |class: Class| strays.iter().any(|pci| [class, Class::Other].contains(&Class::of_device(pci)));
     let is_listed = |address| leaves(file).any(|pci| bus(pci, "busid") == address);
-    let gpus = machine.gpus.iter().filter(|_| may_be(Class::Gpu)).map(|gpu| &gpu.slot);
     let is_unnamed = |net: &&Net| file.locate_by("net", "name", &net.label()).is_none();
-    let ports =
-        machine.nets.iter().filter(|_| may_be(Class::Nic)).filter(is_unnamed).map(|net| machine.slot_of(net));
-    let unlisted = gpus.chain(ports).find(|slot| slot.bus.is_some() && !is_listed(slot.bus));
+    let mut slots = Vec::new();
+    if may_be(Class::Gpu) {
+        slots.extend(machine.gpus.iter().map(|gpu| &gpu.slot));
+    }
+    if may_be(Class::Nic) {
+        slots.extend(machine.nets.iter().filter(is_unnamed).map(|net| machine.slot_of(net)));
+    }
+    let unlisted = slots.into_iter().find(|slot| slot.bus.is_some() && !is_listed(slot.bus));
 
     let addresses: Vec<_> = strays.iter().take(4).map(|pci| pci.get("busid").unwrap_or("none")).collect();
     let verb = if strays.len() == 1 { "matches" } else { "match" };

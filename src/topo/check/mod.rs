@@ -73,7 +73,7 @@ fn quote(text: &Text, bytes: &[u8], offset: usize) -> Evidence {
     let index = memchr::memchr_iter(b'\n', &bytes[..offset]).count();
     let line = text.lines.get(index).map_or("", |line| &line.text);
     let column = offset - memchr::memrchr(b'\n', &bytes[..offset]).map_or(0, |newline| newline + 1);
-    let piece = line.get(column..).filter(|_| line.len() > 600).unwrap_or(line);
+    let piece = if line.len() > 600 { line.get(column..).unwrap_or(line) } else { line };
     Evidence::new(&text.file, index as u64 + 1, piece)
 }
 

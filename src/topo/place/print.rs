@@ -118,7 +118,7 @@ impl Placement {
     fn bindings(&self, local_rank: &str, indent: &str) -> String {
         let case = |placed: &RankPlacement| {
             let cores = (!placed.cores.is_empty()).then(|| format!(" --physcpubind={}", placed.cores));
-            let memory = placed.numa.filter(|_| cores.is_some()).map(|numa| format!(" --preferred={numa}"));
+            let memory = placed.numa.map(|numa| format!(" --preferred={numa}"));
             let bind =
                 cores.map(|cores| format!("\"numactl --all{cores}{} --\"", memory.unwrap_or_default()));
             format!("{indent}  {}) bind={} ;;\n", placed.rank, bind.unwrap_or_default())

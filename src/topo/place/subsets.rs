@@ -94,7 +94,7 @@ pub(super) fn rank(
             .map(|position| numbers[position])
             .collect(),
         worst_link: score.worst_link.0,
-        worst_bw: gigabytes(topology, score.worst_link.1.0 as f32 / 1000.0).filter(|_| wanted > 1),
+        worst_bw: if wanted > 1 { gigabytes(topology, score.worst_link.1.0 as f32 / 1000.0) } else { None },
         numa_nodes: score.numa_nodes,
         nics: score.nics.0,
         equal_sets,

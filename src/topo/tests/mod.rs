@@ -26,7 +26,8 @@ fn predict<'a>(topology: &'a Topology, version: &str, variables: &[(&str, &str)]
 
 /// The path types from the first GPU to every other GPU, then to every port.
 fn first_row(topology: &Topology) -> String {
-    let (prediction, gpu) = (predict(topology, "2.30.7", &[]), &topology.gpus[0]);
+    let prediction = predict(topology, "2.30.7", &[]);
+    let gpu = &topology.gpus[0];
     let gpus = topology.gpus[1..].iter().map(|peer| prediction.path(gpu, peer).kind);
     let nets =
         topology.nets.iter().filter_map(|net| prediction.to_net(gpu, net)).map(|route| route.path.kind);

@@ -81,7 +81,8 @@ pub(super) fn write(system: &Element, cpus: &[&Element], mode: TrimMode, with_co
 }
 
 fn write_element(xml: &mut String, element: &Element, depth: usize, mode: TrimMode, with_cores: bool) {
-    let (indent, name) = ("  ".repeat(depth), &element.name);
+    let indent = "  ".repeat(depth);
+    let name = &element.name;
     xml.push_str(&format!("{indent}<{name}"));
     xml.extend(
         attributes(element, mode, with_cores).into_iter().map(|(key, value)| format!(" {key}=\"{value}\"")),

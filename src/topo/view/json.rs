@@ -93,7 +93,8 @@ impl Report {
         let gpus: Vec<_> = topology.gpus.iter().filter(|gpu| is_wanted(gpu)).collect();
         let is_near =
             |net: &&Net| topology.gpus.is_empty() || gpus.iter().any(|gpu| gpu.slot.host == net.host);
-        let (mut gpu_gpu, mut gpu_net) = (Vec::new(), Vec::new());
+        let mut gpu_gpu = Vec::new();
+        let mut gpu_net = Vec::new();
         for &from in &gpus {
             gpu_gpu.extend(
                 topology

@@ -119,20 +119,20 @@ pub fn source_caveats(topology: &Topology) -> Vec<String> {
             Some("The file names no GPU, so there is nothing to predict.")
         }
         TopologySource::Skeleton if topology.is_rccl => Some(
-            "The file holds only the PCI tree. RCCL detects XGMI links itself, so the paths here are those over \
-             PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
+            "The file holds only the PCI tree. RCCL detects XGMI links itself, so the paths here are those \
+             over PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
         ),
         TopologySource::Skeleton => Some(
-            "The file holds only the PCI tree. NCCL detects NVLinks itself, so the paths here are those over \
-             PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
+            "The file holds only the PCI tree. NCCL detects NVLinks itself, so the paths here are those \
+             over PCIe alone. GPUs are numbered in bus order, and GPUDirect RDMA is taken to work.",
         ),
         TopologySource::Print => Some(
-            "From a log, which shows one communicator's GPUs; its settings apply. GPUDirect RDMA is taken to work \
-             unless its paths show otherwise.",
+            "From a log, which shows one communicator's GPUs; its settings apply. GPUDirect RDMA is taken \
+             to work unless its paths show otherwise.",
         ),
         TopologySource::Matrix => Some(
-            "nvidia-smi gives no bandwidths, bus ids or CPU maker. Switches are inferred from its matrix, and GPUDirect \
-             RDMA is taken to work.",
+            "nvidia-smi gives no bandwidths, bus ids or CPU maker. Switches are inferred from its matrix, \
+             and GPUDirect RDMA is taken to work.",
         ),
     };
     let rccl = topology.is_rccl.then_some(

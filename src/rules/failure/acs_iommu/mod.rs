@@ -89,7 +89,10 @@ fn weigh(context: &RunContext<'_>, symptom: Symptom) -> Finding {
             .fix("enable ATS on the NICs, or ask the provider; NCCL_P2P_DISABLE=1 gets past a P2P hang")
             .cite([platform.evidence]),
         (None, None, Some(iommu)) => error(Possible, "ACS and the IOMMU look sound")
-            .also("no PCIe switch redirects the GPUs' traffic and the IOMMU does not translate, so another cause is likelier")
+            .also(
+                "no PCIe switch redirects the GPUs' traffic and the IOMMU does not translate, so another \
+                 cause is likelier",
+            )
             .fix("try another driver; NCCL_P2P_DISABLE=1 NCCL_NET_GDR_LEVEL=LOC gets past it meanwhile")
             .cite([iommu.evidence]),
         (None, None, None) => error(Possible, suspected)

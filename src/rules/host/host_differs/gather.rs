@@ -102,7 +102,7 @@ impl<'a> MachineSet<'_, 'a> {
         });
         let earlier = hashes.clone();
         for (host, hash) in topology.hosts.iter().enumerate() {
-            if let Some(hash) = hash.as_deref().filter(|_| is_domain) {
+            if is_domain && let Some(hash) = hash.as_deref() {
                 hashes.insert(hash);
                 if earlier.contains(hash) {
                     continue;
@@ -110,7 +110,8 @@ impl<'a> MachineSet<'_, 'a> {
             }
             let occupant = occupants.iter().find(|(_, gpu)| gpu.slot.host == host);
             let logged = occupant.map(|(member, _)| &context.model[context.model.host_of(member)].name);
-            let machine = match file.host.filter(|_| !is_domain).or(logged) {
+            let name = if is_domain { logged } else { file.host.or(logged) };
+            let machine = match name {
                 Some(name) => self.named(name),
                 None => {
                     let path = &topology.line.file;

@@ -81,7 +81,7 @@ fn columns(machines: &[Machine]) -> Vec<Vec<Cell<'_>>> {
     let mut positions = BTreeMap::new();
     for (host, machine) in machines.iter().enumerate() {
         for own in &machine.traits {
-            let kind = machine.model.as_ref().or(commonest).filter(|_| own.is_of_kind);
+            let kind = if own.is_of_kind { machine.model.as_ref().or(commonest) } else { None };
             let position = *positions.entry((&own.name, &own.scope, kind)).or_insert(columns.len());
             if position == columns.len() {
                 columns.push(Vec::new());

@@ -124,10 +124,10 @@ fn by_matrix<'a>(
     host: usize,
     near: &[Vec<(usize, &str)>],
 ) -> Result<(Vec<Group<'a>>, String), PairError> {
-    const BY_NAME: &str = "The pairing is that of the matrix. It holds if the VM numbers its GPUs and names its NICs as \
-        that host does.";
-    const BY_ORDER: &str = "The pairing is that of the matrix, whose NICs have other names here. Matching them in order \
-        to the fastest NICs is a guess.";
+    const BY_NAME: &str = "The pairing is that of the matrix. It holds if the VM numbers its GPUs and names \
+                           its NICs as that host does.";
+    const BY_ORDER: &str = "The pairing is that of the matrix, whose NICs have other names here. Matching \
+                            them in order to the fastest NICs is a guess.";
     let gpus = topology.devices_on(host);
     if gpus.len() != near.len() {
         return Err(PairError::CannotTell(format!(

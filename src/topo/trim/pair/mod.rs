@@ -145,7 +145,8 @@ fn port_list<'a>(ports: impl IntoIterator<Item = &'a Net>) -> String {
 
 /// Where the file will not do what its pairs promise.
 fn shortcomings(overlay: &Overlay<'_>, groups: &[Group<'_>], settings: &Settings) -> Vec<String> {
-    let (before, after) = (&overlay.dump.topology, &overlay.after);
+    let before = &overlay.dump.topology;
+    let after = &overlay.after;
     let prediction = Prediction::new(after, settings.clone());
     let names = |gpus: Vec<&Gpu>| gpus.iter().map(|gpu| gpu_name(before, gpu)).collect::<Vec<_>>().join(", ");
     let paired = || groups.iter().flat_map(|group| group.gpus.iter().map(move |&gpu| (gpu, group)));
@@ -170,7 +171,8 @@ fn shortcomings(overlay: &Overlay<'_>, groups: &[Group<'_>], settings: &Settings
         (
             names(paired().filter(is_unable).map(|(gpu, _)| gpu).collect()),
             format!(
-                "the dump says that the GPU or its NIC cannot do GPUDirect RDMA, which no switch mends. It needs {driver}."
+                "the dump says that the GPU or its NIC cannot do GPUDirect RDMA, which no switch mends. It \
+                 needs {driver}."
             ),
         ),
         (

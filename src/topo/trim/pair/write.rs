@@ -33,7 +33,8 @@ pub(super) fn file(
         .filter(|pci| pci.named("pci").next().is_some())
         .map(|pci| pci.line.clone())
         .collect();
-    let (mut supplied, mut understated) = (Vec::new(), Vec::new());
+    let mut supplied = Vec::new();
+    let mut understated = Vec::new();
     for group in groups {
         let link = link_of(topology, group);
         let mut switch = made_up(&system, addresses.next(SWITCH_BUS), "0x060400", link);
