@@ -68,6 +68,8 @@ pub struct ForeignEntry {
     pub except: Option<String>,
     pub harmless: Option<String>,
     pub samples: Vec<Sample>,
+    #[serde(skip)]
+    pub is_sites: bool,
 }
 
 #[derive(Debug, Deserialize)]

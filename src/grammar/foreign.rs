@@ -36,6 +36,7 @@ struct Form {
     patterns: Vec<Pattern>,
     except: Option<Pattern>,
     harmless: Option<Arc<str>>,
+    is_sites: bool,
 }
 
 #[derive(Debug)]
@@ -67,6 +68,7 @@ impl ForeignForms {
             patterns: entry.patterns.iter().map(|source| Pattern::new(source)).collect(),
             except: entry.except.as_deref().map(Pattern::new),
             harmless: entry.harmless.as_deref().map(Arc::from),
+            is_sites: entry.is_sites,
         };
         Ok(Self {
             forms: entries.iter().map(form).collect(),
@@ -95,7 +97,16 @@ impl ForeignForms {
         candidates.sort_unstable();
         candidates.dedup();
         let mut found = Vec::new();
-        candidates.into_iter().for_each(|&index| self.forms[index].read(line, &mut found));
+        let mut is_excused = false;
+        for form in candidates.into_iter().map(|&index| &self.forms[index]) {
+            // A site's entries come first, and what they call harmless is nothing else.
+            if !form.is_sites && is_excused {
+                break;
+            }
+            let known = found.len();
+            form.read(line, &mut found);
+            is_excused |= form.is_sites && form.kind == MessageKind::Harmless && found.len() > known;
+        }
         if found.len() < 2 {
             return found;
         }

@@ -88,8 +88,9 @@ impl Grammar {
         let mut catalogue = Catalogue::default();
         for (index, &(name, source)) in extra.iter().chain(BUILT_IN).enumerate() {
             let mut add = || {
-                let file = parse(source)?;
+                let mut file = parse(source)?;
                 if index < extra.len() {
+                    file.aside.iter_mut().for_each(|entry| entry.is_sites = true);
                     proof::prove(&file)?;
                     catalogue.extend(source);
                 }
@@ -158,6 +159,18 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn what_a_site_calls_harmless_is_no_error() {
+        let site = "format = 1\n[[aside]]\nevent = 'harmless'\nneedles = ['named pip']\npatterns = ['named pip$']\n\
+                    samples = [{ text = 'named pip' }]";
+        let grammar = Grammar::extended(&[("site.toml", site)]).unwrap();
+        let kinds = |line: &str| -> Vec<_> {
+            grammar.foreign.read(line.as_bytes()).iter().map(|found| found.kind).collect()
+        };
+        assert_eq!(kinds("python: No module named pip"), [MessageKind::Harmless]);
+        assert_eq!(kinds("python: No module named pipes"), [MessageKind::FatalError]);
     }
 
     #[test]

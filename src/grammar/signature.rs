@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
-use super::file::{ForeignEntry, Sample};
+use super::file::ForeignEntry;
 use super::meaning::MessageKind;
 use super::pattern::required_literals;
 use super::remedy::{Launcher, Network, Releases, Remedy, Vendor};
@@ -202,7 +202,8 @@ impl Signature {
             ],
             except: None,
             harmless: None,
-            samples: Vec::<Sample>::new(),
+            samples: Vec::new(),
+            is_sites: false,
         })
     }
 

@@ -21,8 +21,7 @@ impl Judge<'_> {
 
     fn was_overcome(&self, event: &Event) -> bool {
         let model = self.model;
-        let is_later =
-            |done: Quote| done.at.input() == event.at().input() && done.at.offset() > event.last().offset();
+        let is_later = |done: Quote| follows(done, event);
         let retried = |process: &Process| {
             model.members_in(process).iter().rev().take(64).filter_map(|member| member.complete).any(is_later)
         };
@@ -38,11 +37,7 @@ impl Judge<'_> {
         // NCCL's lines may come out of a buffer after the traceback, so they count only against one that was caught.
         let came_up_later = || match event.process {
             Some(id) => retried(&model[id]),
-            None => self
-                .run
-                .world
-                .and_then(|world| model.members_of(&model[world]).next()?.complete)
-                .is_some_and(is_later),
+            None => self.world_came_up_after(event),
         };
         let is_reported = self.exit.is_some_and(|exit| {
             let is_near = exit.at().input() != event.at().input()
@@ -65,6 +60,12 @@ impl Judge<'_> {
             None if event.kind != MessageKind::Exception => event.work_after >= MUCH_WORK && !is_reported,
             _ => event.work_after >= if self.exit.is_some() { 3 } else { 1 } || came_up_later(),
         }
+    }
+
+    pub(super) fn world_came_up_after(&self, event: &Event) -> bool {
+        let model = self.model;
+        let complete = self.run.world.and_then(|world| model.members_of(&model[world]).next()?.complete);
+        complete.is_some_and(|done| follows(done, event))
     }
 
     /// PMIx reports any task that leaves without MPI_Finalize: also one whose work is done, or whose time is up.
@@ -123,4 +124,8 @@ impl Judge<'_> {
         let after_finish = self.finish.is_some_and(|(_, finish)| finish.precedes(event).unwrap_or(is_nccls));
         after_stop || (after_finish && self.exit.is_none())
     }
+}
+
+fn follows(line: Quote, event: &Event) -> bool {
+    line.at.input() == event.at().input() && line.at.offset() > event.last().offset()
 }

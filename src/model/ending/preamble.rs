@@ -11,8 +11,13 @@ use crate::model::{Event, Position};
 use crate::scan::Label;
 
 /// The last words of a command that never ran.
-const NEVER_RAN: &[&str] =
-    &["command not found", "can't open file", "error while loading shared libraries", "execve()"];
+const NEVER_RAN: &[&str] = &[
+    "command not found",
+    "can't open file",
+    "No module named",
+    "error while loading shared libraries",
+    "execve()",
+];
 
 /// One line of each input, found when it is first asked for.
 pub(super) type LineByInput = OnceCell<FxHashMap<u32, Position>>;
@@ -20,12 +25,12 @@ pub(super) type LineByInput = OnceCell<FxHashMap<u32, Position>>;
 impl Judge<'_> {
     /// Without this, a log of standard error alone has no lines of work to show that the job went on.
     pub(super) fn script_went_on(&self, event: &Event) -> bool {
-        if event.label.is_some_and(|label| Label::marks_a_task(self.model.text(label)))
-            || event.rank.is_some()
-        {
+        let never_ran = event.kind == MessageKind::FatalError && event.mentions(Field::Reason, NEVER_RAN);
+        // A rank that only the neighbouring lines suggest is not a command that never ran.
+        let is_a_ranks = if never_ran { event.tagged } else { event.rank.is_some() };
+        if is_a_ranks || event.label.is_some_and(|label| Label::marks_a_task(self.model.text(label))) {
             return false;
         }
-        let never_ran = event.kind == MessageKind::FatalError && event.mentions(Field::Reason, NEVER_RAN);
         let tasks_follow = || {
             let first_lines = self.first_task_lines.get_or_init(|| self.find_first_task_lines());
             first_lines.get(&event.at().input()).is_some_and(|&first| first > event.last())
@@ -47,7 +52,10 @@ impl Judge<'_> {
                 start > event.last() && (!is_reported || is_the_jobs_exit)
             })
         };
-        (never_ran && much_follows)
+        // A command that never ran has no buffer to flush, so any later work is another's.
+        let other_work_follows =
+            self.exit.is_none() && (event.work_after > 0 || self.world_came_up_after(event));
+        (never_ran && (much_follows || other_work_follows))
             || ((never_ran || event.is_uncaught()) && (tasks_follow() || job_follows()))
     }
 
