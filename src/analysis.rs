@@ -242,14 +242,13 @@ impl Analysis {
             .collect();
         let read: FxHashSet<_> = report.inputs.iter().map(|input| PathBuf::from(&input.path)).collect();
         for path in given {
-            let Some(twin) = input::twin_of(path)
-                .filter(|twin| !read.contains(twin) && twin.metadata().is_ok_and(|file| file.len() > 0))
-            else {
+            let Some(twin) = input::unread_twin(path, |twin| read.contains(twin)) else {
                 continue;
             };
             let place =
                 report.inputs.binary_search_by(|input| input.path.as_str().cmp(&path.to_string_lossy()));
             if let Ok(place) = place {
+                report.lacks_a_stream = true;
                 report.inputs[place].note =
                     Some(format!("the job's other stream, {}, lies beside it; give both", twin.display()));
             }

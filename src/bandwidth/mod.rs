@@ -160,7 +160,7 @@ impl Table {
         let example =
             Nics { count: self.shape.map_or(8, |shape| shape.gpus), gigabits: gigabits.unwrap_or(100.0) };
         Some(self.lack?.command(
-            &self.start.file,
+            crate::input::openable(&self.start.file),
             self.collective,
             self.ranks.unwrap_or(2),
             &example.to_string(),

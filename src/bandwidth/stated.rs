@@ -78,8 +78,10 @@ impl FromStr for Nics {
             let rate =
                 ["gb/s", "gbps", "gb", "g"].iter().find_map(|unit| rate.strip_suffix(unit)).unwrap_or(rate);
             let count = count.trim().parse().ok().filter(|count| (1..=128).contains(count))?;
-            let gigabits = rate.trim().parse().ok().filter(|rate| (1.0..=6400.0).contains(rate))?;
-            Some(Self { count, gigabits })
+            let rate: f64 = rate.trim().parse().ok().filter(|rate| (1.0..=6400.0).contains(rate))?;
+            // People also write `400GB/s` for gigabits, but no NIC is that fast in bytes.
+            let is_in_bytes = text.ends_with("GB/s") && rate < 100.0;
+            Some(Self { count, gigabits: if is_in_bytes { rate * 8.0 } else { rate } })
         };
         parse().ok_or_else(|| ParseError::new(text, "a host's NICs as COUNTxGb/s, such as 8x400"))
     }

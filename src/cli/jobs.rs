@@ -44,7 +44,7 @@ pub struct Args {
     group_by: Option<Regex>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// The most jobs that the text lists, or 0 for all [default: 20 on a terminal, and otherwise all]
+    /// The most jobs that the text lists, or 0 for all jobs and causes [default: 20 on a terminal, and otherwise all]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
     /// Print only the hosts to drain: as a Slurm host list, or with --format csv one row each
@@ -95,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     if args.drain && !matches!(args.format, Format::Text | Format::Csv) {
         bail!("--drain prints text or csv; the other formats always hold the hosts to drain");
     }
-    let is_terminal = args.output.path().is_none() && io::stdout().is_terminal();
+    let is_terminal = args.output.is_terminal();
     let mut paths = args.inputs.paths;
     if paths.is_empty() && io::stdin().is_terminal() {
         bail!("no input: name a folder of job outputs, as in `ncclscope jobs logs/`");
@@ -128,6 +128,13 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
         Format::Prometheus => output.write(output::prometheus(&report))?,
         Format::Html => output.write(output::html(&report)?)?,
     }
+    // The text and the page say these themselves.
+    if args.drain || !matches!(args.format, Format::Text | Format::Html) {
+        report.lacking_streams().iter().for_each(|words| complain(words));
+    }
+    if report.has_no_jobs() && !report.is_incomplete {
+        complain("the inputs hold no job's output");
+    }
     for problem in report.unreadable.iter().take(MOST_COMPLAINTS) {
         complain(&format!("cannot read {problem}"));
     }
@@ -154,6 +161,7 @@ impl Filters {
             hosts: self.host.into_iter().flatten().collect(),
             since: self.since,
             until: self.until,
+            now: Time::local(jiff::Timestamp::now()),
         })
     }
 }

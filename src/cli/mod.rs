@@ -13,6 +13,7 @@ mod follow;
 mod inputs;
 mod jobs;
 mod machine;
+mod mistakes;
 mod output;
 mod place;
 mod progress;
@@ -80,7 +81,9 @@ pub fn run_command_line() -> ExitCode {
 
 fn parse() -> anyhow::Result<Command> {
     let mut root = Cli::command();
-    let matches = root.get_matches_mut();
+    let matches = root
+        .try_get_matches_from_mut(std::env::args_os())
+        .unwrap_or_else(|error| mistakes::with_tip(error).exit());
     if let Some((name, own)) = matches.subcommand()
         && let Some(command) = root.find_subcommand(name)
     {

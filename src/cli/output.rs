@@ -47,6 +47,10 @@ impl Output {
         self.output.as_deref().filter(|&path| path != Path::new("-"))
     }
 
+    pub fn is_terminal(&self) -> bool {
+        self.path().is_none() && io::stdout().is_terminal()
+    }
+
     /// The columns to wrap text to: a terminal's, within reason, and otherwise 80.
     pub fn width(&self) -> usize {
         if self.path().is_some() {

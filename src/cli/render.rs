@@ -1,5 +1,6 @@
 //! `ncclscope render`.
 
+use super::complain;
 use super::inputs::{HostInput, Inputs, parse_host_input, status_after};
 use super::output::Output;
 use crate::render::{Format, Request, View, render};
@@ -52,5 +53,8 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
     }
     let request = Request { view: args.view, comm: args.comm.as_deref(), channel: args.channel };
     args.output.write(render(&loaded.model, &report, request, args.format)?)?;
+    if args.output.is_terminal() {
+        complain("that is a picture's source; save it with -o FILE, and open an SVG file in a browser");
+    }
     Ok(status)
 }

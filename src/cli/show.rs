@@ -77,6 +77,11 @@ pub fn run(args: Args) -> anyhow::Result<u8> {
             format!("nothing to show; this needs {}", args.view.needs())
         });
     }
+    if args.view == View::Ranks && !table.is_empty() && scope.has_partial_ranks() {
+        complain(
+            "no communicator in the log has every process, so these ranks are a part's, not the job's; --comm picks another",
+        );
+    }
     match args.format {
         Format::Text if table.is_empty() => {}
         Format::Text => args.output.write(table.text())?,

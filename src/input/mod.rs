@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicU64;
 pub use blocks::{Block, Cutter, lines, lines_with_ends};
 pub use plain_file::PlainFile;
 pub use unpack::{BYTE_ORDER_MARK, HEAD_BYTES, is_plain_text};
-pub use walk::{files_in, size_on_disk, twin_of};
+pub use walk::{files_in, openable, size_on_disk, unread_twin};
 
 /// Something to analyze. Its kind is told from its content.
 #[derive(Debug, Clone, PartialEq, Eq)]

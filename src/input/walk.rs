@@ -75,8 +75,20 @@ pub fn size_on_disk(path: &Path) -> u64 {
     files_in(path).iter().flatten().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
 }
 
+/// The job's other stream, if that lies beside `path`, has content, and is not among those that were read.
+pub fn unread_twin(path: &Path, is_read: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    twin_of(path).filter(|twin| !is_read(twin) && twin.metadata().is_ok_and(|file| file.len() > 0))
+}
+
+/// What a command must be given to read a cited file: the archive, if it lies in one.
+pub fn openable(cited: &str) -> &str {
+    const ARCHIVES: [&str; 6] = [".tar/", ".tar.gz/", ".tgz/", ".tar.zst/", ".zip/", ".ncclsum/"];
+    let ends = ARCHIVES.iter().filter_map(|ending| Some(cited.find(ending)? + ending.len() - 1));
+    ends.min().map_or(cited, |end| &cited[..end])
+}
+
 /// Where a job's standard error would be if this is its standard output, or the reverse.
-pub fn twin_of(path: &Path) -> Option<PathBuf> {
+fn twin_of(path: &Path) -> Option<PathBuf> {
     static STREAM: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:(?:^|[._-])(?:std)?(out|err)(?:\.log|\.txt)?|\.([oe])\d+)(?:\.gz|\.zst)?$")
             .expect("a test compiles the pattern")

@@ -265,7 +265,8 @@ fn join_parts_to_the_job_beside_them<'p>(groups: &mut BTreeMap<Key<'p>, (Vec<&'p
     for (key, folder) in parts {
         // A flight recorder's dumps often have a folder of their own.
         let (above, name) = folder.rsplit_once('/').unwrap_or(("", folder));
-        let is_of_dumps = ["dump", "trace", "flight"].iter().any(|word| name.contains(word));
+        let is_of_dumps =
+            ["dump", "trace", "flight", "json", "pickle"].iter().any(|word| name.contains(word));
         let near = jobs.get(folder).or_else(|| if is_of_dumps { jobs.get(above) } else { None });
         let only = near.filter(|keys| keys.len() == 1).and_then(|keys| keys.iter().next());
         if let Some(only) = only

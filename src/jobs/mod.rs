@@ -19,17 +19,18 @@ mod summarized;
 mod suspects;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use regex::Regex;
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use filter::Filter;
 
 use crate::analysis::Analysis;
-use crate::input::Unreadable;
+use crate::input::{self, Unreadable};
 use crate::report::Verdict;
 use crate::types::HostName;
 use accounting::Accounting;
@@ -39,6 +40,7 @@ use grouping::Group;
 use job::Job;
 use pieces::Pieces;
 use repeats::Repeat;
+use span::Span;
 use suspects::Suspect;
 
 const SCHEMA_VERSION: u32 = 1;
@@ -66,6 +68,8 @@ pub struct JobsReport {
     repeats: Vec<Repeat>,
     /// Files that could not be read to their end.
     pub unreadable: Vec<Unreadable>,
+    /// Streams of these jobs that lie beside the named files, and were not given. They may hold the errors.
+    unread_streams: Vec<String>,
     /// How many files belong to no job.
     passed_over: usize,
     /// Whether `sacct` output was among the inputs.
@@ -73,6 +77,12 @@ pub struct JobsReport {
     /// An input that was named is missing or broken, or no job could be read.
     #[serde(skip)]
     pub is_incomplete: bool,
+    /// The times of all the jobs, where a filter of time was given.
+    #[serde(skip)]
+    unfiltered_span: Option<Span>,
+    /// How many of `jobs` passed a filter of time by when their files were last written.
+    #[serde(skip)]
+    undated: usize,
 }
 
 #[derive(Debug)]
@@ -117,7 +127,10 @@ pub fn survey(paths: &[PathBuf], analysis: &Analysis, options: &Options) -> anyh
     let (suspects, suspect_groups) = suspects::find(&jobs, &drain);
     let repeats = repeats::find(&jobs);
     let total_jobs = jobs.len();
+    let is_timed = options.filter.since.or(options.filter.until).is_some();
+    let unfiltered_span = if is_timed { Span::of_jobs(&jobs) } else { None };
     jobs.retain(|job| options.filter.passes(job));
+    let undated = if is_timed { jobs.iter().filter(|job| job.end.is_none()).count() } else { 0 };
     let causes = causes::count(&jobs);
     jobs.reverse();
     jobs.sort_by_key(|job| listing_order(job.verdict));
@@ -133,9 +146,18 @@ pub fn survey(paths: &[PathBuf], analysis: &Analysis, options: &Options) -> anyh
         repeats,
         is_incomplete: pieces.problems.iter().any(is_named) || (!has_read_any && !unreadable.is_empty()),
         unreadable,
+        unread_streams: unread_streams(paths, &pieces),
         passed_over,
         has_accounting,
+        unfiltered_span,
+        undated,
     })
+}
+
+fn unread_streams(named: &[PathBuf], pieces: &Pieces) -> Vec<String> {
+    let read: FxHashSet<_> = pieces.files.iter().map(|piece| Path::new(&piece.path)).collect();
+    let twins = named.iter().filter_map(|path| input::unread_twin(path, |twin| read.contains(twin)));
+    job::sorted(twins.map(|twin| twin.to_string_lossy().into_owned()).collect())
 }
 
 pub const VERDICTS: [Verdict; 4] =

@@ -38,7 +38,7 @@ pub struct Piece {
     pub shared: usize,
     /// It was named as an input, or lies right in a folder that was.
     pub is_at_top: bool,
-    /// It is named after one process or one host of its job.
+    /// It is of one rank, process or host of its job.
     pub is_partial: bool,
     pub modified: Option<Time>,
     /// Its files, if it is a summary or a part of one.

@@ -26,8 +26,8 @@ impl Span {
     }
 
     /// The same for the times of many jobs.
-    pub fn of_all(times: impl IntoIterator<Item = Time>) -> Option<Self> {
-        Self::within(times, i64::MAX)
+    pub fn of_jobs(jobs: &[Job]) -> Option<Self> {
+        Self::within(jobs.iter().flat_map(|job| [job.start, job.end]).flatten(), i64::MAX)
     }
 
     fn within(times: impl IntoIterator<Item = Time>, seconds: i64) -> Option<Self> {

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::pieces::Piece;
+use crate::job_tools::flight;
 use crate::types::JobId;
 
 /// Kubernetes ends a pod's name with five of these.
@@ -115,8 +116,11 @@ pub fn id_anywhere(path: &str) -> Option<JobId> {
     JobId::in_path(path).or_else(|| in_folder().map(|found| found.id))
 }
 
-/// Whether a file is named after the process or the host of its first NCCL line.
+/// Whether a file is one rank's dump, or is named after the process or the host of its first NCCL line.
 pub fn is_partial(path: &str, head: &[u8]) -> bool {
+    if flight::is_dump(path, head) {
+        return true;
+    }
     let Some(end) = memchr::memmem::find(head, b"] NCCL ") else { return false };
     let prefix = String::from_utf8_lossy(&head[end.saturating_sub(128)..end]);
     let mut parts = prefix.rsplit(':').skip(1);

@@ -43,7 +43,11 @@ impl Report {
             Ending::TimeLimit => "no fault was found before the job hit its time limit",
             Ending::Preempted => "no fault was found before the job was preempted",
         };
-        answer.to_owned()
+        if self.lacks_a_stream {
+            format!("{answer}, but the job's other stream was not read")
+        } else {
+            answer.to_owned()
+        }
     }
 
     /// What nccl-tests measured, if some of that is as expected.

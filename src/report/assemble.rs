@@ -62,6 +62,7 @@ impl Report {
                 .map(|&id| CommunicatorFacts::new(&model[id]))
                 .collect(),
             survey: Default::default(),
+            lacks_a_stream: false,
             machines: MachineFacts::all(model),
             runs: Vec::with_capacity(runs.len()),
             findings: Vec::new(),

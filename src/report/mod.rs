@@ -83,6 +83,9 @@ pub struct Report {
     pub unchecked: Vec<Unchecked>,
     #[serde(skip)]
     pub(crate) survey: Survey,
+    /// A job's other stream lies beside an input, and was not read.
+    #[serde(skip)]
+    pub(crate) lacks_a_stream: bool,
 }
 
 /// The processes joined by communicators or by one attempt of a launcher.

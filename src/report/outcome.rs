@@ -1,6 +1,6 @@
 //! The labelled lines at the foot of a report: what to do next, what was checked, and what was passed over.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Harmless, Report, Verdict, machines};
 use crate::finding::{Confidence, Owner, Retry, Severity};
@@ -10,6 +10,8 @@ use crate::types::{InputKind, Transport, host_list};
 
 /// More inputs with one note than this are counted.
 const INPUTS_NAMED: usize = 3;
+/// Fewer runs in files of their own may be one job's attempts.
+const MANY_JOBS: usize = 8;
 
 pub type Footnote = (&'static str, String);
 
@@ -22,6 +24,7 @@ impl Report {
             lines.extend(self.checks().map(|words| ("checked", words)));
         }
         lines.extend(self.next_step().map(|words| ("next", words)));
+        lines.extend(self.many_jobs().map(|words| ("input", words)));
         lines.extend(self.input_notes().into_iter().map(|words| ("input", words)));
         lines.extend(self.adjustments());
         if !self.is_about_a_job() {
@@ -186,6 +189,15 @@ impl Report {
             }
         };
         counts.into_iter().map(line).collect()
+    }
+
+    /// `analyze` drains every host that any run blames, while `jobs` knows which of them have recovered.
+    fn many_jobs(&self) -> Option<String> {
+        let first_inputs: BTreeSet<_> = self.runs.iter().filter_map(|run| run.inputs.first()).collect();
+        let is_of_jobs = first_inputs.len() >= MANY_JOBS && self.survey.tables.is_empty();
+        is_of_jobs.then(|| {
+            "these look like many jobs; `ncclscope jobs` lists them, and drains no host that has recovered".into()
+        })
     }
 
     fn input_notes(&self) -> Vec<String> {

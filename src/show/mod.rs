@@ -70,6 +70,15 @@ impl View {
 }
 
 impl<'a> Scope<'a> {
+    /// Whether the ranks listed are those of a communicator that leaves out some of its run's processes.
+    pub fn has_partial_ranks(&self) -> bool {
+        let is_left_out = |process: &Process| {
+            !self.model.members_in(process).is_empty() && process.ranks().next().is_none()
+        };
+        let mut processes = self.runs.iter().flat_map(|run| &run.processes);
+        self.comm.is_none() && processes.any(|&id| is_left_out(&self.model[id]))
+    }
+
     fn communicators(&self) -> impl Iterator<Item = &'a Communicator> {
         let all = self.runs.iter().flat_map(|run| &run.communicators).map(|&id| &self.model[id]);
         let chosen = all.filter(|comm| self.comm.is_none_or(|wanted| wanted.name == comm.name));

@@ -27,7 +27,7 @@ fn the_captured_hang_leads_to_the_lines_around_the_culprit() {
         (Some("rank-straggler"), "[6]".into())
     );
     assert!(
-        finding["fix"].as_str().unwrap().contains("after train.py:40 and before train.py:29"),
+        finding["fix"].as_str().unwrap().contains("last call, at train.py:40, and its next, at train.py:29"),
         "{finding}"
     );
     assert!(finding["detail"].as_str().unwrap().contains("rank 0, the first to time out, waits for rank 2"));

@@ -64,12 +64,26 @@ impl JobsReport {
     }
 
     fn period(&self) -> Option<String> {
-        let span = self.span()?;
-        Some(format!("{} to {}", to_the_minute(span.start), to_the_minute(span.end)))
+        let words = |span: Span| format!("{} to {}", to_the_minute(span.start), to_the_minute(span.end));
+        if self.jobs.is_empty() {
+            return self
+                .unfiltered_span
+                .map(|span| format!("the jobs in the inputs ran from {}", words(span)));
+        }
+        self.span().map(words)
     }
 
     fn span(&self) -> Option<Span> {
-        Span::of_all(self.jobs.iter().flat_map(|job| [job.start, job.end]).flatten())
+        Span::of_jobs(&self.jobs)
+    }
+
+    /// Without these, a job that failed can look healthy.
+    pub fn lacking_streams(&self) -> Option<String> {
+        let first = self.unread_streams.first()?;
+        let files = counted(self.unread_streams.len(), "file");
+        Some(format!(
+            "failures may be missed without {files} of these jobs, such as {first}; give the folder"
+        ))
     }
 
     /// What the inputs lack, and what was left out.
@@ -89,6 +103,11 @@ impl JobsReport {
             let jobs = counted(unseen, "job");
             caveats.push(format!("only sacct tells of {jobs}; causes and suspects need the output too"));
         }
+        if self.undated > 0 {
+            let jobs = counted(self.undated, "job");
+            caveats.push(format!("the output of {jobs} has no times, so the date of the files counts"));
+        }
+        caveats.extend(self.lacking_streams());
         if !self.unreadable.is_empty() {
             caveats.push(format!("{} could not be read", counted(self.unreadable.len(), "file")));
         }

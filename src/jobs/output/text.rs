@@ -1,5 +1,8 @@
 //! The jobs for a terminal: what to do, then the causes, then one row a job.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use anstyle::{AnsiColor, Style};
 
 use super::super::JobsReport;
@@ -14,6 +17,7 @@ use crate::types::{JobId, host_list};
 
 const LABEL_WIDTH: usize = 9;
 const MOST_CAUSES: usize = 8;
+const RARER_RULES_NAMED: usize = 3;
 const EXAMPLE_INDENT: &str = "        ";
 const NARROWEST_LAST_COLUMN: usize = 24;
 const LONGEST_ID: usize = 40;
@@ -26,22 +30,29 @@ pub fn text(report: &JobsReport, width: usize, limit: usize) -> String {
     if let Some(period) = report.period() {
         page.labelled(6, "    ", Style::new(), &period);
     }
+    if !report.unread_streams.is_empty() {
+        page.labelled(
+            6,
+            "    ",
+            AnsiColor::Yellow.on_default(),
+            "some jobs' other streams were not given; see the note below",
+        );
+    }
     page.blank_line();
     hosts(&mut page, report);
 
     let mut footer = Page::new(options);
     let mut notes = report.caveats();
-    if report.causes.len() > MOST_CAUSES {
-        notes.push(format!(
-            "{} not shown; the JSON has all",
-            counted(report.causes.len() - MOST_CAUSES, "rarer cause")
-        ));
+    let most_causes = if limit == usize::MAX { usize::MAX } else { MOST_CAUSES };
+    let (shown, rarer) = report.causes.split_at(most_causes.min(report.causes.len()));
+    if !rarer.is_empty() {
+        notes.push(format!("{} not shown: {}", counted(rarer.len(), "rarer cause"), by_rule(rarer)));
     }
     if report.jobs.len() > limit {
         notes.push(format!("{} not shown; --limit 0 lists all", counted(report.jobs.len() - limit, "job")));
     }
     notes.iter().for_each(|note| footer.labelled(6, "note", Style::new().dimmed(), note));
-    let parts = [page.finish(), causes(report, width), jobs(report, width, limit), footer.finish()];
+    let parts = [page.finish(), causes(shown, width), jobs(report, width, limit), footer.finish()];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -75,13 +86,13 @@ fn hosts(page: &mut Page, report: &JobsReport) {
 }
 
 /// Under each cause stands its latest failure, which tells one rule's kinds apart.
-fn causes(report: &JobsReport, width: usize) -> String {
-    let causes = || report.causes.iter().take(MOST_CAUSES);
+fn causes(causes: &[Cause], width: usize) -> String {
     let row = |cause: &Cause| {
         ([cause.jobs.len().to_string(), cause.cost(), word(cause.owner), cause.rule.into()], Style::new())
     };
     let mut lines =
-        table(["FAILED", "GPU-HOURS", "OWNER", "CAUSE"], causes().map(row).collect(), usize::MAX).into_iter();
+        table(["FAILED", "GPU-HOURS", "OWNER", "CAUSE"], causes.iter().map(row).collect(), usize::MAX)
+            .into_iter();
     let header = lines.next().unwrap_or_default();
     let dim = Style::new().dimmed();
     let with_example = |(line, cause): (String, &Cause)| {
@@ -92,7 +103,23 @@ fn causes(report: &JobsReport, width: usize) -> String {
             cut(&printable(&latest), width - EXAMPLE_INDENT.len())
         )
     };
-    header + &lines.zip(causes()).map(with_example).collect::<String>()
+    header + &lines.zip(causes).map(with_example).collect::<String>()
+}
+
+/// Many causes of one rule, such as exceptions, can together outweigh any that is shown.
+fn by_rule(causes: &[Cause]) -> String {
+    let mut jobs = BTreeMap::<&str, usize>::new();
+    for cause in causes {
+        *jobs.entry(cause.rule).or_default() += cause.jobs.len();
+    }
+    let mut rules: Vec<_> = jobs.into_iter().collect();
+    rules.sort_by_key(|&(_, jobs)| Reverse(jobs));
+    let named = rules
+        .iter()
+        .take(RARER_RULES_NAMED)
+        .map(|&(rule, jobs)| format!("{rule} in {}", counted(jobs, "job")));
+    let others = if rules.len() > RARER_RULES_NAMED { ", and others" } else { "" };
+    format!("{}{others}; --limit 0 lists all", named.collect::<Vec<_>>().join(", "))
 }
 
 /// A file's stem may be of any length, and either end may tell it from others.

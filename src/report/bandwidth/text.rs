@@ -61,7 +61,9 @@ impl Measurements<'_> {
                 ChargeKind::Switch => "SPLIT",
                 _ => "SLOW",
             };
-            (label, Verdict::Degraded, charge.summary.clone())
+            let all_are_low = with(Judgement::Low).count() == self.tables.len().max(1);
+            let also = if all_are_low { "; every table is low too" } else { "" };
+            (label, Verdict::Degraded, format!("{}{also}", charge.summary))
         } else if let Some(finding) = result {
             ("FAILED", Verdict::Failed, finding.summary.clone())
         } else if let Some(first) = with(Judgement::Low).next() {

@@ -89,7 +89,13 @@ fn from_progress(context: &RunContext<'_>, progress: &Progress) -> Option<Findin
             } else {
                 usual_ranks.to_string()
             };
-            format!("{place}, {odd_ranks} called {}, and {others} {}", call(odd)?, call(usual)?)
+            // One line for both is said once, so that the difference fits the report's first line.
+            let odd_call = if at_line(operation(odd)?) == at_line(operation(usual)?) {
+                operation(odd)?.to_string()
+            } else {
+                call(odd)?
+            };
+            format!("{place}, {odd_ranks} called {odd_call}, but {others} {}", call(usual)?)
         }
         _ => return None,
     };
@@ -205,11 +211,11 @@ fn from_fingerprints(context: &RunContext<'_>) -> Option<Finding> {
     let summary = match (odd_number, number) {
         (Some(odd_number), Some(number)) if odd_number != number => {
             format!(
-                "{who} called {odd_call} as collective {odd_number}, and {others} {call} as collective {number}"
+                "{who} called {odd_call} as collective {odd_number}, but {others} {call} as collective {number}"
             )
         }
-        (Some(number), _) => format!("at collective {number}, {who} called {odd_call}, and {others} {call}"),
-        (None, _) => format!("{who} called {odd_call}, and {others} {call}"),
+        (Some(number), _) => format!("at collective {number}, {who} called {odd_call}, but {others} {call}"),
+        (None, _) => format!("{who} called {odd_call}, but {others} {call}"),
     };
     let finding = RULE
         .error(Depth::Mismatch, Certain, summary)

@@ -86,8 +86,13 @@ fn from_waits(stall: &Stall<'_>) -> Option<Finding> {
     };
     let may_wait_unseen = progress.recorder != Recorder::Flight && progress.groups.len() > 1;
     let confidence = if may_wait_unseen { stall.confidence().min(Likely) } else { stall.confidence() };
+    let confirm = if progress.has_job_ranks && progress.host(first).is_none() {
+        format!("{PY_SPY}; under torchrun, `grep -lzx RANK={first} /proc/*/environ` on each host finds it")
+    } else {
+        PY_SPY.to_owned()
+    };
     let mut finding =
-        RULE.error(Depth::Silence, confidence, summary).retry(Retry::Unknown).confirm(PY_SPY).fix(FIX);
+        RULE.error(Depth::Silence, confidence, summary).retry(Retry::Unknown).confirm(confirm).fix(FIX);
 
     let [last, last_in_program] = if hang.came_late { [None; 2] } else { progress.last_entries(first) };
     let before = last_in_program.and_then(|entry| entry.operation.source.as_ref());
@@ -114,7 +119,9 @@ fn from_waits(stall: &Stall<'_>) -> Option<Finding> {
         let next = next.unwrap_or(&progress.entry(wait.example).operation);
         let stretch = match &next.source {
             Some(line) if line == before => format!("between two calls at {}", before.short()),
-            Some(line) => format!("after {} and before {}", before.short(), line.short()),
+            Some(line) => {
+                format!("between its last call, at {}, and its next, at {}", before.short(), line.short())
+            }
             None => format!("after {}", before.short()),
         };
         finding = finding.fix(format!("find what holds rank {first} {stretch}: {USUAL_CAUSES}"));
