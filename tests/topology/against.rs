@@ -14,7 +14,10 @@ fn misfits(file: &str, dump: &str) -> Vec<String> {
 }
 
 fn trimmed(dump: &str, flags: &str) -> String {
-    run_on(&format!("trim {flags}"), dump).stdout
+    let done = run_on(&format!("trim {flags}"), dump);
+    assert_eq!(done.status, 0, "trim {flags}: {}", done.stderr);
+    assert!(!done.stdout.is_empty(), "trim {flags} printed nothing");
+    done.stdout
 }
 
 fn swapped(text: &str, a: &str, b: &str) -> String {

@@ -18,7 +18,13 @@ fn a_tie_goes_to_the_fullest_host_and_the_other_is_named() {
     let done = run_on("trim", &lacking);
     assert_eq!(done.stdout, sample("gb200-trimmed"));
     assert!(done.stderr.contains("Host 0 differs: lacks NIC 0000:03:00.0 (ConnectX-7)"), "{}", done.stderr);
-    assert!(!run_on("trim --host 0", &lacking).stdout.contains("0000:03:00.0"));
+    let first = run_on("trim --host 0", &lacking);
+    assert_eq!(first.status, 0, "{}", first.stderr);
+    assert!(
+        first.stdout.contains("0008:01:00.0") && !first.stdout.contains("0000:03:00.0"),
+        "{}",
+        first.stdout
+    );
     assert_eq!(run_on("trim --host 2", &lacking).status, 2);
 }
 
