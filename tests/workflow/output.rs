@@ -6,13 +6,15 @@ use std::process::Command;
 
 use crate::{CRASH, Run, run};
 
+const SETTINGS: &str = "format = 1\n";
+
 /// Runs a shell line in a folder that holds `logs/job.log`, `site.toml` and `grammar.toml`.
 fn in_folder(line: &str) -> (Run, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("logs")).unwrap();
     fs::copy(CRASH, folder.path().join("logs/job.log")).unwrap();
-    fs::write(folder.path().join("site.toml"), "format = 1\n").unwrap();
-    fs::write(folder.path().join("grammar.toml"), "format = 1\n").unwrap();
+    fs::write(folder.path().join("site.toml"), SETTINGS).unwrap();
+    fs::write(folder.path().join("grammar.toml"), SETTINGS).unwrap();
     let script = line.replace("ncclscope ", concat!(env!("CARGO_BIN_EXE_ncclscope"), " "));
     let output = Command::new("bash").args(["-c", &script]).current_dir(&folder).output().unwrap();
     (Run::new(output.status, output.stdout, String::from_utf8(output.stderr).unwrap()), folder)
@@ -32,15 +34,22 @@ fn no_input_is_replaced_however_it_came() {
         let (outcome, folder) = in_folder(line);
         outcome.assert_refused("is an input");
         assert_eq!(fs::read(folder.path().join("logs/job.log")).unwrap(), fs::read(CRASH).unwrap());
+        for name in ["site.toml", "grammar.toml"] {
+            assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), SETTINGS, "{line}");
+        }
     }
 }
 
 #[test]
 fn a_report_beside_the_logs_is_replaced_and_keeps_its_mode() {
     let analyze = "ncclscope analyze logs -o logs/report.txt";
-    let (outcome, folder) = in_folder(&format!("{analyze}; chmod 600 logs/report.txt; {analyze}"));
-    let mode = fs::metadata(folder.path().join("logs/report.txt")).unwrap().permissions().mode();
+    let mark = "echo stale >> logs/report.txt; chmod 600 logs/report.txt";
+    let (outcome, folder) = in_folder(&format!("{analyze}; {mark}; {analyze}"));
+    let path = folder.path().join("logs/report.txt");
+    let mode = fs::metadata(&path).unwrap().permissions().mode();
     assert_eq!((outcome.status, mode & 0o777), (3, 0o600));
+    let report = fs::read_to_string(&path).unwrap();
+    assert!(report.starts_with("FAILED") && !report.contains("stale"), "{report}");
 }
 
 #[test]
