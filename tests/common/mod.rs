@@ -71,3 +71,15 @@ pub fn text_of(path: impl AsRef<Path>) -> String {
 pub fn column(rows: &Value, field: &str) -> Vec<String> {
     rows.as_array().unwrap().iter().map(|row| row[field].to_string().replace('"', "")).collect()
 }
+
+/// The command line that judges a rule's sample, or a copy of it, at `path`.
+pub fn sample_command(rule: &str, path: &Path) -> String {
+    let config = path.join("ncclscope.toml");
+    let path = path.display();
+    match rule {
+        "topo-file-mismatch" => format!("check {path}/topo.xml --against {path}/dump.xml"),
+        "topo-file-multi-host" | "topo-file-stale" => format!("check {path}"),
+        _ if config.exists() => format!("analyze {path} --config {}", config.display()),
+        _ => format!("analyze {path}"),
+    }
+}

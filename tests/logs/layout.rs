@@ -2,14 +2,14 @@
 
 use ncclscope::Impact;
 
-use crate::common::{run, run_on, text_of};
-use crate::rules::{rule_names, sample_command};
+use crate::common::{run, run_on, sample_command, text_of};
+use crate::rules::{rule_names, sample};
 use crate::{analyze, rule_sample};
 
 const KILLED: &str = "samples/captured/jobs/rank-killed.log.gz";
 
 fn analyzed_samples() -> impl Iterator<Item = String> {
-    let commands = rule_names().into_iter().map(|rule| sample_command(&rule, "fires"));
+    let commands = rule_names().into_iter().map(|rule| sample_command(&rule, &sample(&rule, "fires")));
     commands.filter(|command| command.starts_with("analyze"))
 }
 

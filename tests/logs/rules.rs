@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::common::run;
-
-const ONLY_FROM_CHECK: [&str; 2] = ["topo-file-multi-host", "topo-file-stale"];
+use crate::common::{run, sample_command};
 
 pub fn rule_names() -> Vec<String> {
     let reference = run("explain --format markdown").stdout;
@@ -16,7 +14,7 @@ pub fn rule_names() -> Vec<String> {
         .collect()
 }
 
-fn sample(rule: &str, kind: &str) -> PathBuf {
+pub fn sample(rule: &str, kind: &str) -> PathBuf {
     let mut paths =
         Path::new("samples/composed/rules").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let is_it =
@@ -24,20 +22,8 @@ fn sample(rule: &str, kind: &str) -> PathBuf {
     paths.find(is_it).unwrap_or_else(|| panic!("{rule} has no {kind} sample"))
 }
 
-/// The command line that judges one of a rule's samples.
-pub fn sample_command(rule: &str, kind: &str) -> String {
-    let path = sample(rule, kind);
-    if rule == "topo-file-mismatch" {
-        return format!("check {0}/topo.xml --against {0}/dump.xml", path.display());
-    }
-    let command = if ONLY_FROM_CHECK.contains(&rule) { "check" } else { "analyze" };
-    let config = Some(path.join("ncclscope.toml")).filter(|file| file.exists());
-    let config = config.map_or(String::new(), |file| format!(" --config {}", file.display()));
-    format!("{command} {}{config}", path.display())
-}
-
 fn findings(rule: &str, kind: &str) -> Vec<Value> {
-    let report = run(&format!("{} --format json", sample_command(rule, kind))).json();
+    let report = run(&format!("{} --format json", sample_command(rule, &sample(rule, kind)))).json();
     report["findings"].as_array().unwrap().iter().filter(|finding| finding["rule"] == rule).cloned().collect()
 }
 

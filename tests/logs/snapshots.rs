@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::common::run;
-use crate::rules::{rule_names, sample_command};
+use crate::common::{run, sample_command};
+use crate::rules::{rule_names, sample};
 
 /// The text report, then the JSON report with one line for each top-level field.
 fn both_reports(command: &str) -> String {
@@ -16,7 +16,11 @@ fn both_reports(command: &str) -> String {
 #[test]
 fn each_rules_report() {
     for rule in rule_names() {
-        insta::assert_snapshot!(rule.as_str(), both_reports(&sample_command(&rule, "fires")), &rule);
+        insta::assert_snapshot!(
+            rule.as_str(),
+            both_reports(&sample_command(&rule, &sample(&rule, "fires"))),
+            &rule
+        );
     }
 }
 

@@ -1,18 +1,40 @@
 //! `redact`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::common::sample_command;
 use crate::{CRASH, HEALTHY, NO_GDR, column, run, run_on, text_of};
 
+fn report(command: &str) -> Value {
+    run(&format!("{command} --format json")).json()
+}
+
 /// What must be the same for an original and its copy.
-fn judgement(path: &Path) -> String {
-    let report = run(&format!("analyze --format json {}", path.display())).json();
+fn judgement(report: &Value) -> String {
     let count = |list: &Value| list.as_array().unwrap().len();
     let findings = ["rule", "severity", "ranks"].map(|field| column(&report["findings"], field));
+    // `check` judges a file, which has no verdict and no hosts.
+    if let Some(loads) = report.get("loads") {
+        return format!("loads: {loads} {findings:?}");
+    }
     format!("{} {findings:?} {} hosts", report["verdict"], count(&report["job"]["hosts"]))
+}
+
+/// Redacts a file or a folder into the empty `folder`, checks that `analyze` judges both alike, and returns
+/// the copy's path.
+fn checked_copy(original: &Path, folder: &Path) -> PathBuf {
+    let outcome = run(&format!("redact {} -o {}", original.display(), folder.display()));
+    assert_eq!(outcome.status, 0, "{}: {}", original.display(), outcome.stderr);
+    let judged = |path: &Path| judgement(&report(&format!("analyze {}", path.display())));
+    assert_eq!(judged(folder), judged(original), "{}: {}", original.display(), outcome.stderr);
+    if original.is_dir() {
+        folder.to_owned()
+    } else {
+        folder.read_dir().unwrap().next().unwrap().unwrap().path()
+    }
 }
 
 #[track_caller]
@@ -23,20 +45,33 @@ fn assert_redacts(pairs: &[(&str, &str)]) {
 
 #[test]
 fn every_rules_sample_is_judged_alike() {
-    let rules = fs::read_dir("samples/composed/rules").unwrap().map(|entry| entry.unwrap().path());
-    // Flight-recorder dumps are refused.
-    let has_dumps = |path: &std::path::Path| path.join("rank_0.json").exists();
-    let firing = rules.filter(|path| path.to_string_lossy().contains(".fires") && !has_dumps(path));
-    for original in firing.chain([NO_GDR, CRASH, "samples/composed/archives"].map(Into::into)) {
-        let copy = tempfile::tempdir().unwrap();
-        let outcome = run(&format!("redact {} -o {}", original.display(), copy.path().display()));
-        assert_eq!(
-            judgement(copy.path()),
-            judgement(&original),
-            "{}: {}",
-            original.display(),
-            outcome.stderr
+    let mut judged = 0;
+    for entry in fs::read_dir("samples/composed/rules").unwrap() {
+        let original = entry.unwrap().path();
+        let name = original.file_name().unwrap().to_str().unwrap();
+        let Some((rule, _)) = name.split_once(".fires") else { continue };
+        // Flight-recorder dumps are refused.
+        if original.join("rank_0.json").exists() {
+            continue;
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let copy = checked_copy(&original, folder.path());
+        let before = report(&sample_command(rule, &original));
+        let after = report(&sample_command(rule, &copy));
+        assert_eq!(judgement(&after), judgement(&before), "{name}");
+        assert!(
+            column(&after["findings"], "rule").contains(&rule.to_owned()),
+            "{rule} is silent on the copy"
         );
+        judged += 1;
+    }
+    assert!(judged > 50, "{judged} samples");
+}
+
+#[test]
+fn whole_jobs_and_archives_are_judged_alike() {
+    for original in [NO_GDR, CRASH, "samples/composed/archives"] {
+        checked_copy(Path::new(original), tempfile::tempdir().unwrap().path());
     }
 }
 
