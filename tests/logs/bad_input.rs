@@ -1,6 +1,6 @@
 //! Exit statuses, and inputs that cannot be read or say nothing.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use crate::common::{run, run_on, text_of};
 
@@ -58,11 +58,10 @@ fn unread_lines_are_counted_and_listed_and_can_be_taught() {
 
 #[test]
 fn a_closed_pipe_is_quiet() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
     let mut show = Command::new(env!("CARGO_BIN_EXE_ncclscope"));
-    let mut child =
-        show.args(["show", "links", DEGRADED]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    drop(child.stdout.take());
-    let output = child.wait_with_output().unwrap();
+    let output = show.args(["show", "links", DEGRADED]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr.len()), (Some(0), 0));
 }
 

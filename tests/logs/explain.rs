@@ -36,7 +36,9 @@ fn a_term_is_found_however_it_is_spelt() {
 #[test]
 fn an_xid_says_what_to_do() {
     assert!(explain("Xid 79").contains("off the bus") && explain("xid79").contains("drain the host"));
-    assert_eq!(run("explain Xid 79").stdout, run("explain xid-79").stdout);
+    let in_two_words = run("explain Xid 79").stdout;
+    assert!(in_two_words.contains("off the bus"), "{in_two_words}");
+    assert_eq!(in_two_words, run("explain xid-79").stdout);
     assert!(!explain("Xid 13").contains("drain the host"));
     assert!(explain("Xid 9999").contains("no entry"));
 }

@@ -1,6 +1,7 @@
 //! What a reader who does not know NCCL sees first, and what is kept out of the way.
 
 use ncclscope::Impact;
+use serde_json::Value;
 
 use crate::common::{run, run_on, sample_command, text_of};
 use crate::rules::{rule_names, sample};
@@ -8,9 +9,23 @@ use crate::{analyze, rule_sample};
 
 const KILLED: &str = "samples/captured/jobs/rank-killed.log.gz";
 
-fn analyzed_samples() -> impl Iterator<Item = String> {
+/// The `analyze` command of each rule's sample. The rules that only `check` reports have none.
+fn analyze_commands() -> Vec<String> {
     let commands = rule_names().into_iter().map(|rule| sample_command(&rule, &sample(&rule, "fires")));
-    commands.filter(|command| command.starts_with("analyze"))
+    let commands: Vec<_> = commands.filter(|command| command.starts_with("analyze")).collect();
+    assert!(commands.len() > 50, "{commands:?}");
+    commands
+}
+
+fn findings(command: &str) -> Vec<Value> {
+    run(&format!("{command} --format json")).json()["findings"].as_array().unwrap().clone()
+}
+
+/// The lines of the full report, but for those that name or quote the sample.
+fn own_lines(command: &str) -> Vec<String> {
+    let text = run(&format!("{command} -v")).stdout;
+    assert!(!text.is_empty(), "{command}");
+    text.lines().filter(|line| !line.contains("samples/")).map(str::to_owned).collect()
 }
 
 #[test]
@@ -25,16 +40,31 @@ fn the_first_line_is_the_answer() {
 }
 
 #[test]
-fn every_samples_warning_has_a_cost_and_no_line_breaks_a_command_or_starts_with_a_lone_or() {
-    for command in analyzed_samples() {
-        for finding in run(&format!("{command} --format json")).json()["findings"].as_array().unwrap() {
+fn every_warning_that_analyze_reports_has_a_cost() {
+    for command in analyze_commands() {
+        for finding in findings(&command) {
             assert_eq!(finding["severity"] == "warning", finding["cost"].is_object(), "{command}: {finding}");
+        }
+    }
+}
+
+#[test]
+fn analyze_breaks_no_command_across_lines() {
+    for command in analyze_commands() {
+        for line in own_lines(&command) {
+            assert!(line.matches('`').count() % 2 == 0, "{command}: {line}");
+        }
+    }
+}
+
+#[test]
+fn analyze_says_or_only_after_a_first_choice() {
+    for command in analyze_commands() {
+        for finding in findings(&command) {
             assert!(!finding["fix"].as_str().unwrap().starts_with("or "), "{command}");
         }
-        let text = run(&format!("{command} -v")).stdout;
         let mut has_first_choice = false;
-        for line in text.lines().filter(|line| !line.contains("samples/")) {
-            assert!(line.matches('`').count() % 2 == 0, "{command}: {line}");
+        for line in own_lines(&command) {
             has_first_choice = line.starts_with("  maybe ") || (has_first_choice && !line.is_empty());
             assert!(has_first_choice || !line.starts_with("  or  "), "{command}: {line}");
         }
