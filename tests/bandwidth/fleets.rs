@@ -9,7 +9,11 @@ const USUAL: f64 = 370.0;
 fn planned_pairs(hosts: usize, rounds: usize) -> Vec<[usize; 2]> {
     let script = run(&format!("bandwidth --plan gpu[01-{hosts:02}] --rounds {rounds}")).stdout;
     let pairs = script.lines().filter_map(|line| line.strip_prefix("pair gpu")?.split_once(" gpu"));
-    pairs.map(|(a, b)| [a, b].map(|number| number.parse().unwrap())).collect()
+    let pairs: Vec<_> = pairs.map(|(a, b)| [a, b].map(|number| number.parse().unwrap())).collect();
+    // Of an odd number of hosts, one sits out each round, and those may meet each other at the end.
+    let expected = rounds * (hosts / 2)..=rounds * hosts / 2;
+    assert!(expected.contains(&pairs.len()), "{} pairs, not {expected:?}:\n{script}", pairs.len());
+    pairs
 }
 
 /// `share` is how much of the usual bandwidth a pair reaches. With none, it dies before it prints a line.

@@ -123,11 +123,14 @@ fn a_functions_name_after_the_transports_changes_nothing() {
         let report = analyze(warn(message));
         (report.root_cause, report.findings.first().map(|finding| finding.rule), report.lines.unrecognised)
     };
+    let mut compared = 0;
     for message in ["fatal", "survived", "echo"].into_iter().flat_map(warnings) {
         if let Some(rest) = message.strip_prefix("NET/IB: ") {
             assert_eq!(verdict(&format!("NET/IB: ncclIbTest: {rest}")), verdict(&message), "{message}");
+            compared += 1;
         }
     }
+    assert!(compared >= 30, "{compared} messages");
 }
 
 #[test]
