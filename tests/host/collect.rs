@@ -57,21 +57,35 @@ fn members(archive: &Path) -> BTreeMap<String, String> {
     archive.entries().unwrap().map(Result::unwrap).map(member).collect()
 }
 
+const HEADER: &str = "# ncclscope collect format 1 host=gpu07 status=";
+
 #[test]
 fn each_outcome_is_recorded_with_its_host() {
     let host = FakeHost::new();
     host.tool("lscpu", "echo 'Socket(s): 2'")
         .tool("dmesg", "echo 'dmesg: read kernel buffer failed: Operation not permitted' >&2; exit 1")
-        .tool("numactl", "exit 9")
-        .tool("ibstat", "echo started; sleep 600");
-    let run = host.collect("gpu07.example.org").args(["--timeout", "3"]).assert().success();
+        .tool("numactl", "exit 9");
+    let run = host.collect("gpu07.example.org").assert().success();
     let account = String::from_utf8_lossy(&run.get_output().stderr).into_owned();
-    assert!(account.contains("refused    dmesg\nfailed     numactl\ntimed-out  ibstat\n"), "{account}");
+    assert!(account.contains("refused    dmesg\nfailed     numactl\n"), "{account}");
     let members = members(&host.path("ncclscope-gpu07.tar.gz"));
-    let header = "# ncclscope collect format 1 host=gpu07 status=";
-    assert_eq!(members["lscpu"], format!("{header}ok command=lscpu\nSocket(s): 2\n"));
-    assert_eq!(members["ibstat"], format!("{header}timed-out command=ibstat\nstarted\n"));
-    assert_eq!(members["nvidia-smi-query"], format!("{header}missing command=nvidia-smi -q\n"));
+    assert_eq!(members["lscpu"], format!("{HEADER}ok command=lscpu\nSocket(s): 2\n"));
+    assert_eq!(members["nvidia-smi-query"], format!("{HEADER}missing command=nvidia-smi -q\n"));
+}
+
+#[test]
+fn a_tool_that_hangs_is_stopped_and_the_rest_is_kept() {
+    let host = FakeHost::new();
+    // A folder in a file's place fails without a second tool, which could miss the short limit.
+    host.tool("ibstat", "echo started; sleep 600")
+        .file("etc/cufile.json/inside", "")
+        .file("proc/cmdline", "quiet\n");
+    let run = host.collect("gpu07").args(["--timeout", "3"]).assert().success();
+    let account = String::from_utf8_lossy(&run.get_output().stderr).into_owned();
+    assert!(account.contains("failed     cufile-config\ntimed-out  ibstat\n"), "{account}");
+    let members = members(&host.path("ncclscope-gpu07.tar.gz"));
+    assert_eq!(members["ibstat"], format!("{HEADER}timed-out command=ibstat\nstarted\n"));
+    assert_eq!(members["cmdline"], format!("{HEADER}ok command=cat /proc/cmdline\nquiet\n"));
 }
 
 #[test]
