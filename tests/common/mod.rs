@@ -1,4 +1,4 @@
-//! Runs the binary, for every test crate.
+//! Runs the binary and the library, and makes their inputs, for every test crate.
 
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 
 use assert_cmd::Command;
 use assert_cmd::cargo::cargo_bin_cmd;
+use ncclscope::{Analysis, Input, Report, Severity};
 use serde_json::Value;
 
 pub struct Run {
@@ -82,4 +83,32 @@ pub fn sample_command(rule: &str, path: &Path) -> String {
         _ if config.exists() => format!("analyze {path} --config {}", config.display()),
         _ => format!("analyze {path}"),
     }
+}
+
+pub fn analyze(log: impl Into<Vec<u8>>) -> Report {
+    Analysis::new().input(Input::bytes("job.log", log)).run().unwrap()
+}
+
+pub fn analyze_files(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Report {
+    let mut analysis = Analysis::new();
+    for (name, content) in files {
+        analysis = analysis.input(Input::bytes(name.as_ref(), content.as_ref()));
+    }
+    analysis.run().unwrap()
+}
+
+/// The verdict, then each finding above a note with the hosts and ranks that it blames.
+pub fn gist(report: &Report) -> String {
+    let mut gist = report.verdict.to_string();
+    for finding in report.findings.iter().filter(|finding| finding.severity > Severity::Note) {
+        gist += &format!("; {}", finding.rule);
+        gist.extend(finding.hosts.iter().map(|host| format!(" {host}")));
+        gist.extend(finding.ranks.iter().map(|rank| format!(" {rank}")));
+    }
+    gist
+}
+
+/// The words of wrapped text or of a report, one space apart.
+pub fn unwrapped(text: &impl ToString) -> String {
+    text.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
 }

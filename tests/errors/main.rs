@@ -1,16 +1,15 @@
 //! The error that ended a job is found and explained, wherever it stands. All logs here are composed.
 
 mod catalogue;
+#[path = "../common/mod.rs"]
+mod common;
 mod diagnostics;
 mod endings;
 mod jobs;
 mod pastes;
 
-use ncclscope::{Analysis, Finding, Input, Report};
-
-fn analyze(log: impl Into<Vec<u8>>) -> Report {
-    Analysis::new().input(Input::bytes("job.log", log)).run().unwrap()
-}
+use common::analyze;
+use ncclscope::Finding;
 
 /// The root cause.
 #[track_caller]

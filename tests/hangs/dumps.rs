@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::grid::{GRADIENTS, Job, LOSS};
 use crate::recorder::{Recorder, files_of, pickle};
-use crate::{Files, analyze, gist, words};
+use crate::{Files, analyze_files, gist, unwrapped};
 
 const STRAGGLER: &str = "failed; rank-straggler 2";
 
@@ -21,7 +21,7 @@ fn entries(dump: &mut Value) -> &mut Vec<Value> {
 }
 
 fn notes(files: &Files) -> Vec<String> {
-    analyze(files)
+    analyze_files(files)
         .inputs
         .into_iter()
         .filter_map(|input| Some(format!("{}: {}", input.path, input.note?)))
@@ -35,9 +35,9 @@ fn json_gives_what_the_pickle_gives_and_both_are_one_job() {
         (format!("json/{rank}.json"), format!("\u{feff}{dump:#}").into_bytes())
     };
     let mut files: Files = dumps.iter().enumerate().map(as_json).collect();
-    assert_eq!(gist(&analyze(&files)), STRAGGLER);
+    assert_eq!(gist(&analyze_files(&files)), STRAGGLER);
     files.extend(files_of(&dumps));
-    let report = analyze(&files);
+    let report = analyze_files(&files);
     assert_eq!((gist(&report).as_str(), report.runs.len()), (STRAGGLER, 1));
 }
 
@@ -70,7 +70,7 @@ fn pytorch_2_3_is_read() {
             }
             *dump = json!({"version": "1.4", "pg_config": config, "entries": dump["entries"]});
         }
-        assert_eq!(gist(&analyze(&files_of(&dumps))), STRAGGLER, "ring of {ring}");
+        assert_eq!(gist(&analyze_files(&files_of(&dumps))), STRAGGLER, "ring of {ring}");
     }
 }
 
@@ -79,7 +79,7 @@ fn a_damaged_dump_is_named_and_the_rest_are_judged() {
     let mut files = Recorder::DEFAULT.files(&hung([1, 1, 6]));
     files[0].1.truncate(900);
     files[5].1 = b"cos\nsystem\n(S'true'\ntR.".to_vec();
-    assert_eq!(gist(&analyze(&files)), STRAGGLER);
+    assert_eq!(gist(&analyze_files(&files)), STRAGGLER);
     let notes = notes(&files);
     assert!(
         notes[0].starts_with("dumps/nccl_trace_rank_0") && notes[0].ends_with("it is cut short"),
@@ -92,7 +92,7 @@ fn a_damaged_dump_is_named_and_the_rest_are_judged() {
 fn a_rank_whose_dump_is_damaged_was_alive() {
     let mut files = Recorder::DEFAULT.files(&hung([1, 1, 4]));
     files[2].1.clear();
-    let report = analyze(&files);
+    let report = analyze_files(&files);
     assert_eq!(gist(&report), STRAGGLER);
     assert_eq!(report.findings[0].confidence, ncclscope::Confidence::Possible);
 }
@@ -101,10 +101,10 @@ fn a_rank_whose_dump_is_damaged_was_alive() {
 fn with_most_dumps_missing_nobody_is_blamed() {
     let mut files = Recorder::DEFAULT.files(&hung([1, 1, 8]));
     files.truncate(2);
-    let report = analyze(&files);
+    let report = analyze_files(&files);
     assert_eq!(gist(&report), "failed; collective-timeout");
-    assert!(words(&report).contains("no usable dump of ranks 2-7"));
-    assert_eq!(gist(&analyze(&Recorder::DEFAULT.files(&Job::grid([1, 1, 8], 5))[..2])), "inconclusive");
+    assert!(unwrapped(&report).contains("no usable dump of ranks 2-7"));
+    assert_eq!(gist(&analyze_files(&Recorder::DEFAULT.files(&Job::grid([1, 1, 8], 5))[..2])), "inconclusive");
 }
 
 #[test]
@@ -115,11 +115,11 @@ fn an_earlier_job_s_dumps_are_set_aside() {
     // A larger job left its last ranks.
     let mut files = Recorder::DEFAULT.files(&hung([1, 1, 4]));
     files.extend(earlier(60, &Job::grid([1, 1, 8], 2)).split_off(4));
-    assert_eq!((gist(&analyze(&files)).as_str(), notes(&files).len()), (STRAGGLER, 4));
+    assert_eq!((gist(&analyze_files(&files)).as_str(), notes(&files).len()), (STRAGGLER, 4));
     // Rank 2 was killed, and its file is that of a job which waited at the same place.
     let mut files = Recorder::DEFAULT.files(&hung([1, 1, 4]));
     files[2].1 = earlier(3600, &hung([1, 1, 4])).remove(0).1;
-    assert_eq!(gist(&analyze(&files)), "failed; rank-died 2");
+    assert_eq!(gist(&analyze_files(&files)), "failed; rank-died 2");
     assert_eq!(notes(&files), ["dumps/nccl_trace_rank_2: an earlier job left it, and it was set aside"]);
 }
 
@@ -128,7 +128,7 @@ fn one_clock_that_is_an_hour_fast_sets_nobody_aside() {
     let job = hung([1, 1, 4]);
     let mut files = Recorder::DEFAULT.files(&job);
     files[1] = Recorder { start: Recorder::DEFAULT.start + 3600, ..Recorder::DEFAULT }.files(&job).remove(1);
-    assert_eq!((gist(&analyze(&files)).as_str(), notes(&files)), (STRAGGLER, vec![]));
+    assert_eq!((gist(&analyze_files(&files)).as_str(), notes(&files)), (STRAGGLER, vec![]));
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn nodes_folders_are_one_job_and_jobs_folders_are_two() {
         "b",
         Recorder { start: 1_800_000_000, ..Recorder::DEFAULT }.files(&Job::grid([1, 1, 4], 5)),
     ));
-    let verdicts: Vec<_> = analyze(&files).runs.iter().map(|run| run.verdict.to_string()).collect();
+    let verdicts: Vec<_> = analyze_files(&files).runs.iter().map(|run| run.verdict.to_string()).collect();
     assert_eq!(verdicts, ["failed", "healthy"]);
 }
 
@@ -157,7 +157,7 @@ fn dumps_that_do_not_hold_the_log_s_timeout_are_another_job_s() {
         );
         let mut files = Recorder::DEFAULT.files(&hung([1, 1, 4]));
         files.push(("job.log".into(), line.into_bytes()));
-        gist(&analyze(&files))
+        gist(&analyze_files(&files))
     };
     assert_eq!([timeout(4), timeout(900)], [STRAGGLER, "failed; collective-timeout"]);
 }
@@ -166,7 +166,7 @@ fn dumps_that_do_not_hold_the_log_s_timeout_are_another_job_s() {
 fn a_dump_that_is_merely_older_than_the_others_is_no_straggler() {
     let mut files = Recorder::DEFAULT.files(&Job::grid([1, 1, 4], 5));
     files[2] = Recorder::DEFAULT.files(&hung([1, 1, 4])).remove(2);
-    assert_eq!(gist(&analyze(&files)), "healthy");
+    assert_eq!(gist(&analyze_files(&files)), "healthy");
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn a_wait_that_an_abort_completed_is_still_a_wait() {
         entry["time_discovered_completed_ns"] =
             json!(entry["time_created_ns"].as_u64().unwrap() + 660_000_000_000);
     }
-    assert_eq!(gist(&analyze(&files_of(&dumps))), STRAGGLER);
+    assert_eq!(gist(&analyze_files(&files_of(&dumps))), STRAGGLER);
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn a_rank_that_came_after_the_timeout_is_the_straggler() {
     dumps[2] = dumps[0].clone();
     let last = entries(&mut dumps[2]).last_mut().unwrap();
     last["time_created_ns"] = json!(last["time_created_ns"].as_u64().unwrap() + 602_000_000_000);
-    let report = analyze(&files_of(&dumps));
+    let report = analyze_files(&files_of(&dumps));
     assert_eq!(gist(&report), STRAGGLER);
     assert!(report.findings[0].summary.contains("only after the others had timed out"));
 }
@@ -196,7 +196,7 @@ fn a_call_that_one_rank_alone_makes_is_that_rank_s_fault() {
     let mut job = Job::grid([1, 1, 4], 5);
     let extra = crate::grid::Call { line: 99, ..job.programs[0][job.place(0, LOSS, 0)] };
     job.programs[0].push(extra);
-    let report = analyze(&Recorder::DEFAULT.files(&job));
+    let report = analyze_files(&Recorder::DEFAULT.files(&job));
     assert_eq!(gist(&report), "failed; collective-mismatch 0");
     assert!(report.findings[0].summary.contains("/job/train.py:99"));
 }
@@ -204,9 +204,9 @@ fn a_call_that_one_rank_alone_makes_is_that_rank_s_fault() {
 #[test]
 fn a_recorder_that_was_off_shows_nothing() {
     let empty = pickle(&json!({"version": "2.4", "pg_config": {}, "pg_status": {}, "entries": []}));
-    let report = analyze(&[("nccl_trace_rank_0".into(), empty)]);
+    let report = analyze_files(&[("nccl_trace_rank_0", empty)]);
     assert_eq!(gist(&report), "inconclusive");
-    assert!(words(&report).contains("TORCH_NCCL_TRACE_BUFFER_SIZE=2000"));
+    assert!(unwrapped(&report).contains("TORCH_NCCL_TRACE_BUFFER_SIZE=2000"));
 }
 
 #[test]
@@ -228,7 +228,7 @@ fn a_long_queue_that_still_drains_is_no_hang_though_a_dump_is_missing() {
                 entry["time_discovered_completed_ns"] = Value::Null;
             }
         }
-        gist(&analyze(&files_of(&dumps)))
+        gist(&analyze_files(&files_of(&dumps)))
     };
     assert_eq!([50, 20_000].map(gist_with_last_completion), ["inconclusive", "failed; rank-died 3"]);
 }
@@ -238,11 +238,14 @@ fn a_hang_that_all_entered_after_a_broadcast_may_come_from_its_root() {
     let mut job = Job::grid([1, 1, 4], 5);
     job.stuck = Some((1, job.place(1, LOSS, 3)));
     let mut dumps = Recorder::DEFAULT.dumps(&job);
-    assert!(!words(&analyze(&files_of(&dumps))).contains("roots"));
+    assert!(!unwrapped(&analyze_files(&files_of(&dumps))).contains("roots"));
     for dump in &mut dumps {
         entries(dump)[5]["profiling_name"] = json!("nccl:broadcast");
     }
-    assert!(words(&analyze(&files_of(&dumps))).contains("different roots to the broadcast at train.py:17"));
+    assert!(
+        unwrapped(&analyze_files(&files_of(&dumps)))
+            .contains("different roots to the broadcast at train.py:17")
+    );
 }
 
 #[test]
@@ -252,7 +255,8 @@ fn a_loop_with_one_call_is_held_between_two_of_them() {
     job.programs = vec![job.programs[0].clone(); 3];
     job.programs[1].truncate(3);
     assert!(
-        words(&analyze(&Recorder::DEFAULT.files(&job))).contains("rank 1 between two calls at train.py:17")
+        unwrapped(&analyze_files(&Recorder::DEFAULT.files(&job)))
+            .contains("rank 1 between two calls at train.py:17")
     );
 }
 
@@ -265,5 +269,5 @@ fn nodes_folders_are_one_job_though_they_hold_an_earlier_one_s_other_ranks() {
         files.push((format!("node{}/rank{rank}", rank / 2), now.1));
         files.push((format!("node{}/rank{rank}", 1 - rank / 2), before.1));
     }
-    assert_eq!((gist(&analyze(&files)).as_str(), notes(&files).len()), (STRAGGLER, 4));
+    assert_eq!((gist(&analyze_files(&files)).as_str(), notes(&files).len()), (STRAGGLER, 4));
 }

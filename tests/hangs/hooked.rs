@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::dumps::hung;
 use crate::grid::Job;
 use crate::recorder::{Recorder, files_of};
-use crate::{Files, analyze, gist, words};
+use crate::{Files, analyze_files, gist, unwrapped};
 
 fn hooked(job: &Job) -> Vec<Value> {
     let mut dumps = Recorder::DEFAULT.dumps(job);
@@ -45,7 +45,7 @@ fn timeouts(ranks: &[u32]) -> (String, Vec<u8>) {
 
 #[test]
 fn a_start_that_is_made_up_at_completion_is_no_timing() {
-    let report = analyze(&files_of(&hooked(&hung([2, 2, 2]))));
+    let report = analyze_files(&files_of(&hooked(&hung([2, 2, 2]))));
     assert_eq!(gist(&report), "failed; rank-straggler 2");
 }
 
@@ -53,16 +53,16 @@ fn a_start_that_is_made_up_at_completion_is_no_timing() {
 fn a_rank_without_a_dump_is_late_and_not_dead() {
     let mut files: Files = files_of(&hooked(&hung([1, 1, 4])));
     files[2] = timeouts(&[0, 1, 3]);
-    let report = analyze(&files);
+    let report = analyze_files(&files);
     assert_eq!(gist(&report), "failed; rank-straggler 2");
-    assert!(words(&report).contains("only a rank that times out writes one"), "{report}");
+    assert!(unwrapped(&report).contains("only a rank that times out writes one"), "{report}");
 }
 
 #[test]
 fn the_members_of_a_finished_batch_are_no_wait() {
     let mut dumps = hooked(&Job::grid([2, 2, 2], 5));
     batch_transfers(&mut dumps);
-    assert_eq!(gist(&analyze(&files_of(&dumps))), "healthy");
+    assert_eq!(gist(&analyze_files(&files_of(&dumps))), "healthy");
 }
 
 #[test]
@@ -72,17 +72,17 @@ fn a_rank_whose_dump_ends_in_a_batch_is_only_a_suspect() {
     send["profiling_name"] = json!("nccl2:send 2->3");
     retire_at_issue(&mut send);
     entries(&mut dumps[2]).push(send);
-    let report = analyze(&files_of(&dumps));
+    let report = analyze_files(&files_of(&dumps));
     assert_eq!(report.findings[0].confidence, ncclscope::Confidence::Possible);
-    assert!(words(&report).contains("it ends in a batch of sends and receives"), "{report}");
+    assert!(unwrapped(&report).contains("it ends in a batch of sends and receives"), "{report}");
 }
 
 #[test]
 fn its_timeouts_alone_show_who_is_silent_and_where_the_dumps_are() {
-    assert_eq!(gist(&analyze(&[timeouts(&[0, 1, 3])])), "failed; rank-straggler 2");
-    let report = analyze(&[timeouts(&[0, 1, 2, 3])]);
+    assert_eq!(gist(&analyze_files(&[timeouts(&[0, 1, 3])])), "failed; rank-straggler 2");
+    let report = analyze_files(&[timeouts(&[0, 1, 2, 3])]);
     assert_eq!(gist(&report), "failed; collective-timeout");
-    assert!(words(&report).contains("dumps of the ranks that timed out"), "{report}");
+    assert!(unwrapped(&report).contains("dumps of the ranks that timed out"), "{report}");
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn connections_that_close_after_the_timeouts_show_no_death() {
     let (name, waits) = timeouts(&[0, 1, 3]);
     let closed =
         b"gpu01:40:41 [0] misc/socket.cc:72 NCCL WARN socketProgress: Connection closed by remote peer gpu01<449>\n";
-    let cause = |parts: [&[u8]; 2]| analyze(&[(name.clone(), parts.concat())]).root_cause;
+    let cause = |parts: [&[u8]; 2]| analyze_files(&[(name.clone(), parts.concat())]).root_cause;
     assert_eq!(cause([&waits, closed]), Some("rank-straggler"));
     assert_eq!(cause([closed, &waits]), Some("rank-died"));
 }
@@ -106,7 +106,7 @@ fn p2p_over_pcie_is_an_alternative_for_a_timeout_without_a_number() {
         };
         let (name, waits) = timeouts(&[0, 1]);
         let log = [(link(0) + &link(1)).into_bytes(), waits].concat();
-        words(&analyze(&[(name, log)])).contains("NCCL_P2P_DISABLE=1")
+        unwrapped(&analyze_files(&[(name, log)])).contains("NCCL_P2P_DISABLE=1")
     };
     assert!(suggests_it("P2P/CUMEM"));
     assert!(!suggests_it("SHM/direct/direct"));

@@ -2,12 +2,8 @@
 
 use serde_json::json;
 
-use crate::common::text_of;
-use crate::{analyze, gist, words};
-
-fn judge(log: &str) -> ncclscope::Report {
-    analyze(&[("job.log".into(), log.into())])
-}
+use crate::common::{analyze, text_of};
+use crate::{analyze_files, gist, unwrapped};
 
 fn timeout(rank: u32, group: &str, number: u32) -> String {
     format!(
@@ -31,12 +27,12 @@ fn a_rank_that_is_behind_in_one_group_and_waits_in_another_is_innocent() {
         signalled(2, 8),
         signalled(3, 8),
     ];
-    assert_eq!(gist(&judge(&log.concat())), "failed; rank-straggler 3");
+    assert_eq!(gist(&analyze(log.concat())), "failed; rank-straggler 3");
 }
 
 #[test]
 fn the_watchdogs_alone_find_the_one_rank_of_a_grid_that_does_not_wait() {
-    let report = judge(&text_of("samples/captured/hang/job.log.gz"));
+    let report = analyze(text_of("samples/captured/hang/job.log.gz"));
     assert!(gist(&report).starts_with("failed; rank-straggler 6;"), "{}", gist(&report));
 }
 
@@ -46,13 +42,13 @@ fn a_failed_collective_s_stack_gives_the_user_s_line() {
         #0 all_reduce from /venv/lib/python3.12/site-packages/torch/distributed/distributed_c10d.py:3068\n\
         #1 reduce from /src/pytorch/torch/distributed/utils.py:7\n#2 sync from /job/train.py:11\n#3 <module> from /job/train.py:22\n";
     let log = [timeout(0, "0", 9), timeout(1, "0", 9), stack.into(), signalled(2, 8)].concat();
-    assert!(judge(&log).findings[0].summary.ends_with("in which ranks 0-1 wait at train.py:11"));
+    assert!(analyze(log.as_str()).findings[0].summary.ends_with("in which ranks 0-1 wait at train.py:11"));
 }
 
 #[test]
 fn a_timeout_without_dumps_says_where_that_release_puts_them() {
     let advice = |nccl: &str, more: &str| {
-        words(&judge(&format!(
+        unwrapped(&analyze(format!(
             "node01:7:7 [0] NCCL INFO NCCL version {nccl}+cuda12.4\n{}{more}",
             timeout(0, "0", 9)
         )))
@@ -90,9 +86,9 @@ fn fingerprints_blame_by_majority_even_from_one_message() {
         )
     };
     let all = [message((0, 48), (1, 64)), message((1, 64), (0, 48)), message((2, 64), (0, 48))];
-    assert_eq!(gist(&judge(&all.concat())), "failed; collective-mismatch 0");
-    assert_eq!(gist(&judge(&message((0, 64), (2, 48)))), "failed; collective-mismatch 2");
-    assert_eq!(gist(&judge(&message((0, 64), (1, 48)))), "failed; collective-mismatch");
+    assert_eq!(gist(&analyze(all.concat())), "failed; collective-mismatch 0");
+    assert_eq!(gist(&analyze(message((0, 64), (2, 48)))), "failed; collective-mismatch 2");
+    assert_eq!(gist(&analyze(message((0, 64), (1, 48)))), "failed; collective-mismatch");
 }
 
 /// Four ranks' COLL lines, each at the millisecond that `time` gives for its rank and step, or none.
@@ -125,19 +121,19 @@ fn coll_lines_tell_a_late_rank_from_a_wrong_clock() {
         let time = |rank: u32, step: u32| {
             Some(step * 400 + clocks[rank as usize] + if rank == 3 && step > 0 { late } else { 0 })
         };
-        gist(&judge(&calls(time)))
+        gist(&analyze(calls(time)))
     };
     assert_eq!(judged(0, [0, 0, 0, 200]), "healthy");
     for clocks in [[0; 4], [0, 700, 0, 0], [300, 300, 300, 0]] {
-        assert_eq!(judged(200, clocks), "degraded; rank-slow 3");
+        assert_eq!(judged(200, clocks), "degraded; rank-slow node03 3");
     }
 }
 
 #[test]
 fn coll_lines_name_the_straggler_only_after_a_timeout() {
     let log = calls(|rank, step| (rank != 1 || step < 19).then_some(step * 100));
-    assert_eq!(gist(&judge(&log)), "healthy");
-    assert_eq!(gist(&judge(&(log + &timeout(0, "0", 20)))), "failed; rank-straggler 1");
+    assert_eq!(gist(&analyze(log.as_str())), "healthy");
+    assert_eq!(gist(&analyze(log + &timeout(0, "0", 20))), "failed; rank-straggler node01 1");
 }
 
 #[test]
@@ -161,8 +157,8 @@ fn ras_is_followed_from_one_communicator_to_another() {
         comm("0xaa", &[(0, 9), (1, 9), (2, 8), (3, 8)]),
         comm("0xbb", &[(2, 5), (3, 4)])
     );
-    assert_eq!(gist(&judge(&query.repeat(2))), "failed; rank-straggler 3");
-    assert_eq!(gist(&judge(&query)), "healthy");
+    assert_eq!(gist(&analyze(query.repeat(2))), "failed; rank-straggler 3");
+    assert_eq!(gist(&analyze(query.as_str())), "healthy");
 }
 
 #[test]
@@ -180,7 +176,7 @@ fn inspector_s_records_show_a_late_rank_though_some_are_lost() {
                 (0..20).filter(|step| !(step + rank).is_multiple_of(7)).map(|step| record(rank, step));
             (format!("gpu{rank}-pid7.log"), (lines.collect::<String>() + "{\"header\":{\"id").into_bytes())
         };
-        let report = analyze(&(0..4).map(file).collect::<Vec<_>>());
+        let report = analyze_files(&(0..4).map(file).collect::<Vec<_>>());
         (
             gist(&report),
             report
@@ -194,6 +190,6 @@ fn inspector_s_records_show_a_late_rank_though_some_are_lost() {
     assert_eq!(judged(2_000, |step| step * 300_000), ("healthy".into(), vec![]));
     // By default the plugin writes everything at the end.
     for written in [(|step| step * 300_000) as fn(u64) -> u64, |_| 9_000_000] {
-        assert_eq!(judged(200_000, written), ("degraded; rank-slow 2".into(), vec!["gpu2".to_owned()]));
+        assert_eq!(judged(200_000, written), ("degraded; rank-slow gpu2 2".into(), vec!["gpu2".to_owned()]));
     }
 }

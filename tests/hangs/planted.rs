@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::grid::{FORWARD_SEND, GRADIENTS, Job, Kind, LOSS};
 use crate::recorder::Recorder;
-use crate::{analyze, gist, words};
+use crate::{analyze_files, gist, unwrapped};
 
 const STEPS: usize = 5;
 
@@ -45,7 +45,7 @@ proptest! {
     fn a_straggler_is_found_through_any_groups(mut job in grids([1; 3], STEPS), recorder in recorders(), rank: Index, place: Index) {
         let (rank, place) = pick(&job, rank, place);
         job.programs[rank].truncate(place);
-        prop_assert_eq!(gist(&analyze(&recorder.files(&job))), format!("failed; rank-straggler {rank}"));
+        prop_assert_eq!(gist(&analyze_files(&recorder.files(&job))), format!("failed; rank-straggler {rank}"));
     }
 
     #[test]
@@ -57,7 +57,7 @@ proptest! {
         job.programs[rank].truncate(place);
         let mut files = recorder.files(&job);
         files.remove((rank + 1 + other.index(files.len() - 1)) % files.len());
-        prop_assert_eq!(gist(&analyze(&files)), format!("failed; rank-straggler {rank}"));
+        prop_assert_eq!(gist(&analyze_files(&files)), format!("failed; rank-straggler {rank}"));
     }
 
     #[test]
@@ -66,7 +66,7 @@ proptest! {
         job.programs[rank].truncate(place);
         let mut files = recorder.files(&job);
         files.remove(rank);
-        prop_assert_eq!(gist(&analyze(&files)), format!("failed; rank-died {rank}"));
+        prop_assert_eq!(gist(&analyze_files(&files)), format!("failed; rank-died {rank}"));
     }
 
     #[test]
@@ -76,7 +76,7 @@ proptest! {
         job.programs[rank].swap(gradients, loss);
         // In a pair, only the earlier steps tell who is out of order.
         let recorder = Recorder { only_active: false, ring: recorder.ring.max(20), ..recorder };
-        prop_assert_eq!(gist(&analyze(&recorder.files(&job))), format!("failed; collective-deadlock {rank}"));
+        prop_assert_eq!(gist(&analyze_files(&recorder.files(&job))), format!("failed; collective-deadlock {rank}"));
     }
 
     #[test]
@@ -85,7 +85,7 @@ proptest! {
         let rank = *rank.get(&senders);
         let place = job.place(rank, FORWARD_SEND, 3);
         let Kind::Send(next) = job.programs[rank].remove(place).kind else { unreachable!() };
-        prop_assert_eq!(gist(&analyze(&recorder.files(&job))), format!("failed; collective-deadlock {rank} {next}"));
+        prop_assert_eq!(gist(&analyze_files(&recorder.files(&job))), format!("failed; collective-deadlock {rank} {next}"));
     }
 
     #[test]
@@ -94,12 +94,12 @@ proptest! {
         job.stuck = Some((rank, place));
         // Nothing then shows that a buffered send was made.
         job.buffers_sends &= recorder.is_timed || !recorder.only_active;
-        let report = analyze(&recorder.files(&job));
+        let report = analyze_files(&recorder.files(&job));
         if recorder.is_timed {
             prop_assert_eq!(gist(&report), format!("failed; gpu-kernel-stuck {rank}"));
         } else {
             prop_assert_eq!(gist(&report), "failed; collective-timeout");
-            prop_assert!(words(&report).contains("TORCH_NCCL_ENABLE_TIMING=1"));
+            prop_assert!(unwrapped(&report).contains("TORCH_NCCL_ENABLE_TIMING=1"));
         }
     }
 
@@ -108,9 +108,9 @@ proptest! {
         let rank = rank.index(job.programs.len());
         let place = job.place(rank, GRADIENTS, step);
         job.programs[rank][place].size = 19;
-        let report = analyze(&Recorder::DEFAULT.files(&job));
+        let report = analyze_files(&Recorder::DEFAULT.files(&job));
         prop_assert_eq!(gist(&report), format!("degraded; collective-mismatch {rank}"));
-        prop_assert!(words(&report).contains("all_reduce of Float [19] at train.py:16"));
+        prop_assert!(unwrapped(&report).contains("all_reduce of Float [19] at train.py:16"));
     }
 
     #[test]
@@ -118,7 +118,7 @@ proptest! {
         let recorder = Recorder { is_timed, skew, ..Recorder::DEFAULT };
         let rank = rank.index(job.programs.len());
         job.programs[rank].iter_mut().filter(|call| call.line == GRADIENTS).for_each(|call| call.after += 250);
-        prop_assert_eq!(gist(&analyze(&recorder.files(&job))), format!("degraded; rank-slow {rank}"));
+        prop_assert_eq!(gist(&analyze_files(&recorder.files(&job))), format!("degraded; rank-slow {rank}"));
     }
 
     #[test]
@@ -127,6 +127,6 @@ proptest! {
             let place = job.place(0, LOSS, step);
             job.programs[0][place].after += 2000;
         }
-        prop_assert_eq!(gist(&analyze(&recorder.files(&job))), "healthy");
+        prop_assert_eq!(gist(&analyze_files(&recorder.files(&job))), "healthy");
     }
 }

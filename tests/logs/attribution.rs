@@ -31,7 +31,7 @@ fn with_kernel_log(log: String, host: &str, kernel_log: String) -> Report {
 
 #[test]
 fn another_job_s_traceback_blames_none_of_this_job_s_hosts() {
-    let report = analyze_files(&[("slurm-1001.out", &working_job()), ("slurm-1002.out", TRACEBACK)]);
+    let report = analyze_files(&[("slurm-1001.out", working_job().as_str()), ("slurm-1002.out", TRACEBACK)]);
     assert_eq!(verdicts(&report), [Verdict::Healthy, Verdict::Failed]);
     assert_eq!(gist(&report), "failed; rank-application-error 3");
 }

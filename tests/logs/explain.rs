@@ -1,12 +1,12 @@
 //! `explain` on what is not a rule's name.
 
-use crate::common::{Run, command, run, run_on};
+use crate::common::{Run, command, run, run_on, unwrapped};
 
 /// The answer with its lines joined.
 fn explain(subject: &str) -> String {
     let done = Run::of(command("explain").arg(subject));
     assert_eq!(done.status, 0, "{subject}: {}", done.stderr);
-    done.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+    unwrapped(&done.stdout)
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use ncclscope::Impact;
 use serde_json::Value;
 
-use crate::common::{run, run_on, sample_command, text_of};
+use crate::common::{run, run_on, sample_command, text_of, unwrapped};
 use crate::rules::{rule_names, sample};
 use crate::{analyze, rule_sample};
 
@@ -118,7 +118,7 @@ fn a_harmless_line_is_explained_in_full_when_it_stands_alone() {
         for format in ["text", "markdown", "html"] {
             let done =
                 run_on(&format!("analyze --format {format}"), format!("n1:7:7 [0] NCCL INFO {message}\n"));
-            let text = done.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+            let text = unwrapped(&done.stdout);
             assert!(
                 done.status == 4 && text.contains("harmless by itself") && text.contains(advice),
                 "{text}"

@@ -15,7 +15,7 @@ mod topo;
 mod trim;
 mod with;
 
-use common::{Run, column, run_on, text_of};
+use common::{Run, column, run_on, text_of, unwrapped};
 
 fn sample(name: &str) -> String {
     std::fs::read_to_string(format!("samples/simulated/topo/{name}.xml")).unwrap()
@@ -39,11 +39,6 @@ fn run_with(line: &str, files: &[(&str, &str)]) -> Run {
 fn edited(text: &str, old: &str, new: &str) -> String {
     assert!(text.contains(old), "no {old}");
     text.replace(old, new)
-}
-
-/// The words of wrapped text, one space apart.
-fn unwrapped(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// `nvidia-smi topo -m` of eight GPUs behind NVSwitches, with the NICs that are next to each.
