@@ -2,7 +2,8 @@
 
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
-use std::io::Read;
+use std::fs;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::process::ExitStatus;
 
@@ -10,6 +11,7 @@ use assert_cmd::Command;
 use assert_cmd::cargo::cargo_bin_cmd;
 use ncclscope::{Analysis, Input, Report, Severity};
 use serde_json::Value;
+use tempfile::TempDir;
 
 pub struct Run {
     pub status: i32,
@@ -58,7 +60,8 @@ pub fn run_on(line: &str, input: impl AsRef<[u8]>) -> Run {
 /// A sample's text, decompressed if its name says so.
 pub fn text_of(path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
-    let (mut file, mut text) = (std::fs::File::open(path).unwrap(), String::new());
+    let mut file = fs::File::open(path).unwrap();
+    let mut text = String::new();
     if path.extension().is_some_and(|extension| extension == "gz") {
         flate2::read::GzDecoder::new(file).read_to_string(&mut text)
     } else {
@@ -111,4 +114,21 @@ pub fn gist(report: &Report) -> String {
 /// The words of wrapped text or of a report, one space apart.
 pub fn unwrapped(text: &impl ToString) -> String {
     text.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A temporary folder that holds these files, whose names may have folders.
+pub fn folder_of(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    folder
+}
+
+pub fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
 }

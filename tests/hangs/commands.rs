@@ -2,21 +2,12 @@
 
 use std::path::Path;
 
-use crate::Files;
-use crate::common::{column, run};
+use crate::common::{column, folder_of, run};
 use crate::dumps::hung;
 use crate::grid::{GRADIENTS, Job};
 use crate::recorder::Recorder;
 
 const CAPTURED: &str = "samples/captured/hang";
-
-fn folder_of(files: &Files) -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, bytes) in files {
-        std::fs::write(folder.path().join(Path::new(name).file_name().unwrap()), bytes).unwrap();
-    }
-    folder
-}
 
 #[test]
 fn the_captured_hang_leads_to_the_lines_around_the_culprit() {
@@ -95,7 +86,7 @@ fn a_summary_has_format_2_only_for_recordings_and_gives_the_same_report() {
 fn a_folder_s_pickles_are_read_if_they_are_dumps() {
     let mut files = Recorder::DEFAULT.files(&hung([1, 1, 4]));
     files.iter_mut().for_each(|(name, _)| *name += ".pkl");
-    files.push(("random_states_0.pkl".into(), b"\x80\x02ctorch\nGenerator\n.".to_vec()));
+    files.push(("dumps/random_states_0.pkl".into(), b"\x80\x02ctorch\nGenerator\n.".to_vec()));
     let folder = folder_of(&files);
     let report = run(&format!("analyze {} --format json", folder.path().display())).json();
     assert_eq!(report["root_cause"], "rank-straggler");

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::common::text_of;
+use crate::common::{gzip, text_of};
 use crate::{analyze, gist};
 
 fn clean() -> String {
@@ -82,17 +82,13 @@ fn exports_are_unwrapped() {
 
 #[test]
 fn compressed_and_archived_logs_are_read() {
-    let gzip = |bytes: &[u8]| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
-    };
     let log = clean().into_bytes();
     assert_same([gzip(&log[..5000]), gzip(&log[5000..])].concat());
     assert_same(zstd::encode_all(&log[..], 1).unwrap());
     let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
     header.set_size(log.len() as u64);
     tar.append_data(&mut header, "logs/job.log", &log[..]).unwrap();
-    assert_same(gzip(&tar.into_inner().unwrap()));
+    assert_same(gzip(tar.into_inner().unwrap()));
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     zip.start_file("job.log", zip::write::SimpleFileOptions::default()).unwrap();
     zip.write_all(&log).unwrap();

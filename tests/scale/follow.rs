@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{PROGRAM, Run, column, folder_of, run_in, sample, two_hosts};
+use crate::{PROGRAM, Run, column, folder_of, gzip, run_in, sample, two_hosts};
 
 /// Only so that a broken program fails its test instead of hanging it.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
@@ -120,7 +120,8 @@ fn a_stall_releases_a_missing_rank() {
 
 #[test]
 fn files_that_appear_and_grow_give_the_usual_report() {
-    let (folder, [first, second]) = (folder_of(&[]), two_hosts());
+    let folder = tempfile::tempdir().unwrap();
+    let [first, second] = two_hosts();
     let mut watcher = Watcher::start(&folder, "analyze --follow logs --format json");
     watcher.await_text("waiting for logs to appear");
     fs::create_dir(folder.path().join("logs")).unwrap();
@@ -152,24 +153,18 @@ fn rotation_loses_no_line_and_counts_none_twice() {
     }
 }
 
-fn gzipped(text: &str) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
-}
-
 #[test]
 fn a_compressed_log_that_is_rewritten_is_read_again_and_nothing_counts_twice() {
     let [first, second] = two_hosts();
     let first = bad_setting(&first) + &first;
     let both = first.clone() + &second;
     for (rewritten, expected) in [(&first, &first), (&both, &both), (&second, &both)] {
-        let folder = folder_of(&[]);
+        let folder = tempfile::tempdir().unwrap();
         let log = folder.path().join("job.gz");
-        fs::write(&log, gzipped(&first)).unwrap();
+        fs::write(&log, gzip(&first)).unwrap();
         let mut watcher = Watcher::start(&folder, "analyze --follow job.gz --format json");
         watcher.await_text("[setting-invalid]");
-        fs::write(&log, gzipped(rewritten)).unwrap();
+        fs::write(&log, gzip(rewritten)).unwrap();
         assert_eq!(watcher.interrupt().json()["lines"], nccl_lines(expected));
     }
 }
@@ -201,7 +196,7 @@ fn tee_changes_no_byte_and_reports_elsewhere() {
     let run = run_in(".", "analyze --tee", &*job);
     assert_eq!((run.status, run.bytes == job), (3, true));
     assert_eq!(run.stderr.as_bytes(), run_in(".", "analyze", &*job).bytes);
-    let folder = folder_of(&[]);
+    let folder = tempfile::tempdir().unwrap();
     let run = run_in(&folder, "analyze --tee -o report", &*job);
     assert_eq!((run.bytes == job, run.stderr.as_str()), (true, ""));
     assert!(fs::read_to_string(folder.path().join("report")).unwrap().starts_with("FAILED"));
@@ -218,7 +213,8 @@ fn tee_passes_everything_on_after_bad_usage() {
 
 #[test]
 fn tee_outlives_the_analysis() {
-    let (folder, job) = (folder_of(&[]), "step\n".repeat(200_000));
+    let folder = tempfile::tempdir().unwrap();
+    let job = "step\n".repeat(200_000);
     // The analysis dies of SIGXFSZ as it writes its first finding, and a pipe has no such limit.
     let script = "ulimit -c 0; ulimit -f 0; exec \"$0\" analyze --tee --follow 2>errors";
     let job = sample("captured/jobs/far-cores") + &job;

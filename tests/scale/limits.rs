@@ -1,14 +1,11 @@
 //! Hostile input gets a refusal or a counted skip, under a cap on memory.
 
-use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use assert_cmd::Command;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 
-use crate::{PROGRAM, Run, column, folder_of, sample};
+use crate::{PROGRAM, Run, column, folder_of, gzip, sample};
 
 const PREFIX: &str = "gpu01:7:7 [0] NCCL INFO";
 
@@ -110,19 +107,16 @@ fn a_folder_with_a_billion_paths_is_read_once() {
 
 #[test]
 fn archives_nest_only_so_deep() {
-    let gzip = |bytes: Vec<u8>, _| {
-        let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-        packer.write_all(&bytes).and_then(|()| packer.finish()).unwrap()
-    };
-    assert_eq!(analyze((0..6).fold(init(0, 1).into(), gzip)).json()["job"]["processes"], 1);
-    let run = analyze((0..7).fold(init(0, 1).into(), gzip));
+    let nested = |depth: u32| (0..depth).fold(init(0, 1).into_bytes(), |bytes, _| gzip(bytes));
+    assert_eq!(analyze(nested(6)).json()["job"]["processes"], 1);
+    let run = analyze(nested(7));
     assert!(run.status == 2 && run.stderr.contains("nested more than 6 deep"), "{}", run.stderr);
 }
 
 #[test]
 fn a_small_job_does_not_start_a_thread_for_every_core() {
     let log = init(0, 1) + PREFIX + " NET/Plugin: Could not find: libnccl-net.so\n";
-    let report = ncclscope::Analysis::new().input(ncclscope::Input::bytes("job.log", log)).run().unwrap();
+    let report = crate::common::analyze(log);
     assert_eq!(report.harmless.len(), 1);
     assert!(rayon::ThreadPoolBuilder::new().num_threads(1).build_global().is_ok());
 }

@@ -8,13 +8,11 @@ mod kubectl;
 mod limits;
 mod summaries;
 
-use std::fs;
 use std::path::Path;
 
 use assert_cmd::Command;
-use tempfile::TempDir;
 
-use common::{Run, column, text_of};
+use common::{Run, column, folder_of, gzip, text_of};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ncclscope");
 
@@ -34,14 +32,4 @@ fn two_hosts() -> [String; 2] {
     let is_first = |line: &&str| line.starts_with("gpu01:");
     let (first, second): (String, String) = text.split_inclusive('\n').partition(is_first);
     [first, second]
-}
-
-fn folder_of(files: &[(&str, &str)]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    folder
 }

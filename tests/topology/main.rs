@@ -15,7 +15,7 @@ mod topo;
 mod trim;
 mod with;
 
-use common::{Run, column, run_on, text_of, unwrapped};
+use common::{Run, column, folder_of, run_on, text_of, unwrapped};
 
 fn sample(name: &str) -> String {
     std::fs::read_to_string(format!("samples/simulated/topo/{name}.xml")).unwrap()
@@ -27,10 +27,7 @@ fn skeleton() -> String {
 
 /// Runs a command line in a folder that holds these files.
 fn run_with(line: &str, files: &[(&str, &str)]) -> Run {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, content) in files {
-        std::fs::write(folder.path().join(name), content).unwrap();
-    }
+    let folder = folder_of(files);
     Run::of(common::command(line).current_dir(folder.path()))
 }
 
