@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::common::{assert_picture_is_current, diff};
 
 #[test]
 fn analyze_calls_a_table_healthy_only_if_it_can_judge_it() {
@@ -21,13 +22,8 @@ fn analyze_calls_a_table_healthy_only_if_it_can_judge_it() {
     );
 }
 
-fn diff(good: &str, bad: &str) -> Value {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, good).unwrap();
-    run_on(&format!("diff {} - --format json", file.path().display()), bad).json()
-}
-
-fn bandwidth_changes(comparison: &Value) -> Vec<String> {
+fn bandwidth_changes(done: &Run) -> Vec<String> {
+    let comparison = done.json();
     let all = comparison["differences"].as_array().unwrap().iter().filter(|one| one["aspect"] == "bandwidth");
     all.map(|one| format!("{} {}", one["severity"], one["name"]).replace('"', "")).collect()
 }
@@ -40,9 +36,9 @@ fn diff_compares_like_collectives_at_the_sizes_that_both_have() {
     assert_eq!(bandwidth_changes(&diff(&good, &bad)), ["warning bus bandwidth of all_reduce at 2 GiB"]);
 
     let shorter = Test { sizes: 20..=28, ..Test::new("all_reduce", 2, 8, 472.0) };
-    assert!(diff(&good, &shorter.text())["same"].as_array().unwrap().contains(&json!("bandwidth")));
+    assert!(diff(&good, &shorter.text()).json()["same"].as_array().unwrap().contains(&json!("bandwidth")));
     assert_eq!(
-        diff(&good, &Test::new("broadcast", 2, 8, 300.0).text())["not_compared"],
+        diff(&good, &Test::new("broadcast", 2, 8, 300.0).text()).json()["not_compared"],
         json!(["bandwidth"])
     );
     let other_steps = slower.head() + &slower.row(3 << 30).concat() + "\n";
@@ -104,8 +100,6 @@ fn topo_prints_the_bands_of_its_machine() {
 fn the_pictures_in_the_docs_are_current() {
     for (inputs, name) in [(format!("{GOOD} {SLOW}"), "curves"), (PAIRS.to_owned(), "hosts")] {
         let command = format!("render bandwidth {inputs} --nics 8x400");
-        let path = format!("docs/images/bandwidth-{name}.svg");
-        let is_current = run(&command).stdout == std::fs::read_to_string(&path).unwrap();
-        assert!(is_current, "run: cargo run -- {command} -o {path}");
+        assert_picture_is_current(&command, &format!("docs/images/bandwidth-{name}.svg"));
     }
 }

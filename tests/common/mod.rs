@@ -132,3 +132,34 @@ pub fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.write_all(content.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
+
+/// `diff --format json` of two texts.
+pub fn diff(good: &str, bad: &str) -> Run {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, good).unwrap();
+    run_on(&format!("diff --format json {} -", file.path().display()), bad)
+}
+
+#[track_caller]
+pub fn assert_picture_is_current(command: &str, path: &str) {
+    assert!(run(command).stdout == text_of(path), "run: cargo run -- {command} -o {path}");
+}
+
+pub struct Schema {
+    schemas: boon::Schemas,
+    index: boon::SchemaIndex,
+}
+
+impl Schema {
+    pub fn printed_by(command: &str) -> Self {
+        let mut compiler = boon::Compiler::new();
+        let mut schemas = boon::Schemas::new();
+        compiler.add_resource("urn:schema", run(command).json()).unwrap();
+        let index = compiler.compile("urn:schema", &mut schemas).unwrap();
+        Self { schemas, index }
+    }
+
+    pub fn validate(&self, value: &Value) -> Result<(), String> {
+        self.schemas.validate(value, self.index).map_err(|error| format!("{error:#}"))
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::common::{column, folder_of, run};
+use crate::common::{assert_picture_is_current, column, folder_of, run};
 use crate::dumps::hung;
 use crate::grid::{GRADIENTS, Job};
 use crate::recorder::Recorder;
@@ -101,9 +101,7 @@ fn redact_refuses_dumps() {
 
 #[test]
 fn the_manual_s_picture_is_current() {
-    let command = format!("render waits {CAPTURED}");
-    let is_current = run(&command).stdout == std::fs::read_to_string("docs/images/waits.svg").unwrap();
-    assert!(is_current, "run: cargo run -- {command} -o docs/images/waits.svg");
+    assert_picture_is_current(&format!("render waits {CAPTURED}"), "docs/images/waits.svg");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::WEEK;
 use crate::cluster::{Cluster, EXCEPTION, ecc_error, hang, sound, words};
-use crate::common::{column, run};
+use crate::common::{Schema, column, run};
 
 fn small() -> Cluster {
     let cluster = Cluster::new();
@@ -48,13 +48,11 @@ fn failures_of_one_kind_are_counted_together_with_their_cost() {
 
 #[test]
 fn the_json_follows_its_schema() {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-    compiler.add_resource("urn:jobs", run("schema jobs").json()).unwrap();
-    let schema = compiler.compile("urn:jobs", &mut schemas).unwrap();
+    let schema = Schema::printed_by("schema jobs");
     for mut report in [run(&format!("jobs --format json {WEEK} absent")).json(), small().report()] {
-        schemas.validate(&report, schema).unwrap_or_else(|error| panic!("{error:#}"));
+        schema.validate(&report).unwrap_or_else(|error| panic!("{error}"));
         report["jobs"][0]["verdict"] = json!("fine");
-        assert!(schemas.validate(&report, schema).is_err());
+        assert!(schema.validate(&report).is_err());
     }
 }
 

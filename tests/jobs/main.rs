@@ -2,7 +2,6 @@
 
 mod accounting;
 mod browser;
-#[allow(dead_code, reason = "the pictures' tests use the rest")]
 #[path = "../pictures/chromium.rs"]
 mod chromium;
 mod cluster;

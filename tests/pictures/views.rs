@@ -1,5 +1,6 @@
 //! The views of a log.
 
+use crate::common::assert_picture_is_current;
 use crate::logs::{Job, with_markup};
 use crate::{HEALTHY, NO_GDR, draw, run_on};
 
@@ -7,9 +8,7 @@ const VIEWS: [&str; 4] = ["ring", "tree", "matrix", "timing"];
 
 #[test]
 fn the_readme_picture_is_current() {
-    let command = format!("render ring {NO_GDR}");
-    let is_current = run_on(&command, "").stdout == std::fs::read_to_string("docs/images/ring.svg").unwrap();
-    assert!(is_current, "run: cargo run -- {command} -o docs/images/ring.svg");
+    assert_picture_is_current(&format!("render ring {NO_GDR}"), "docs/images/ring.svg");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::common::Schema;
 use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, command, run};
 
 const SCHEMA: &str = "docs/report.schema.json";
@@ -29,16 +30,14 @@ fn the_stored_schema_is_current() {
 
 #[test]
 fn reports_fit_the_schema() {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-    compiler.add_resource("urn:report", run("schema").json()).unwrap();
-    let schema = compiler.compile("urn:report", &mut schemas).unwrap();
+    let schema = Schema::printed_by("schema");
     let adjusted = format!("--config samples/composed/site/ncclscope.toml {NO_GDR}");
     let unread = "--list-unread absent.log samples/composed/rules";
     for inputs in [HEALTHY, CRASH, &adjusted, unread, "samples/composed/archives", "samples/captured"] {
         let mut report = run(&format!("analyze --format json {inputs}")).json();
-        schemas.validate(&report, schema).unwrap_or_else(|error| panic!("{inputs}: {error:#}"));
+        schema.validate(&report).unwrap_or_else(|error| panic!("{inputs}: {error}"));
         report["verdict"] = json!("fine");
-        assert!(schemas.validate(&report, schema).is_err());
+        assert!(schema.validate(&report).is_err());
     }
 }
 

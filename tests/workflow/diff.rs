@@ -2,16 +2,11 @@
 
 use std::fs;
 
+use crate::common::diff;
 use crate::{CRASH, HEALTHY, IB_DISABLED, NO_GDR, Run, column, run, run_on, text_of};
 
 fn against_healthy(log: String) -> Run {
     run_on(&format!("diff --format json {HEALTHY} -"), log)
-}
-
-fn between(good: &str, bad: &str) -> Run {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, good).unwrap();
-    run_on(&format!("diff --format json {} -", file.path().display()), bad)
 }
 
 #[test]
@@ -69,7 +64,7 @@ fn bandwidth_matters_beyond_its_noise() {
              1048576 262144 float sum -1 50.1 20.9 {rate} 0 50.0 20.9 {rate} 0\n"
         )
     };
-    let statuses = [96.5, 70.5, 140.5].map(|rate| between(&table(100.5), &table(rate)).status);
+    let statuses = [96.5, 70.5, 140.5].map(|rate| diff(&table(100.5), &table(rate)).status);
     assert_eq!(statuses, [0, 1, 0]);
 }
 
@@ -83,7 +78,7 @@ fn a_much_slower_init_matters() {
         )
     };
     let grades =
-        [3.0, 9.0, 90.0].map(|bad| column(&between(&log(2.0), &log(bad)).json()["differences"], "severity"));
+        [3.0, 9.0, 90.0].map(|bad| column(&diff(&log(2.0), &log(bad)).json()["differences"], "severity"));
     assert_eq!(grades, [vec![], vec!["note"], vec!["warning"]]);
 }
 
@@ -94,7 +89,7 @@ fn machines_differ_in_hardware_and_not_in_identity() {
     let names = column(&outcome.json()["differences"], "name");
     assert!(outcome.status == 1 && names.contains(&"NVLinks of GPUs".into()), "{names:?}");
     let xml = fs::read_to_string(good).unwrap();
-    assert_eq!(between(&xml, &xml.replace("c288a0", "c288b1")).status, 0);
+    assert_eq!(diff(&xml, &xml.replace("c288a0", "c288b1")).status, 0);
 }
 
 #[test]
