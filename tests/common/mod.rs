@@ -163,3 +163,12 @@ impl Schema {
         self.schemas.validate(value, self.index).map_err(|error| format!("{error:#}"))
     }
 }
+
+/// The line of PyTorch's watchdog when an all-reduce times out.
+pub fn watchdog_timeout(rank: u32, number: u32, elements: u32) -> String {
+    format!(
+        "[rank{rank}]:[E ProcessGroupNCCL.cpp:689] [Rank {rank}] Watchdog caught collective operation timeout: \
+         WorkNCCL(SeqNum={number}, OpType=ALLREDUCE, NumelIn={elements}, NumelOut={elements}, \
+         Timeout(ms)=600000) ran for 600052 milliseconds before timing out.\n"
+    )
+}

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::common::watchdog_timeout;
 use crate::grid::{GRADIENTS, Job, LOSS};
-use crate::recorder::{Recorder, files_of, pickle};
+use crate::recorder::{Recorder, entries, files_of, pickle};
 use crate::{Files, analyze_files, gist, unwrapped};
 
 const STRAGGLER: &str = "failed; rank-straggler 2";
@@ -14,10 +15,6 @@ pub fn hung(sizes: [usize; 3]) -> Job {
     let place = job.place(2, GRADIENTS, 3);
     job.programs[2].truncate(place);
     job
-}
-
-fn entries(dump: &mut Value) -> &mut Vec<Value> {
-    dump["entries"].as_array_mut().unwrap()
 }
 
 fn notes(files: &Files) -> Vec<String> {
@@ -152,9 +149,7 @@ fn nodes_folders_are_one_job_and_jobs_folders_are_two() {
 #[test]
 fn dumps_that_do_not_hold_the_log_s_timeout_are_another_job_s() {
     let timeout = |number: u32| {
-        let line = format!(
-            "[rank0]:[E ProcessGroupNCCL.cpp:689] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={number}, OpType=ALLREDUCE, NumelIn=65536, NumelOut=65536, Timeout(ms)=600000) ran for 600001 milliseconds before timing out.\n"
-        );
+        let line = watchdog_timeout(0, number, 65536);
         let mut files = Recorder::DEFAULT.files(&hung([1, 1, 4]));
         files.push(("job.log".into(), line.into_bytes()));
         gist(&analyze_files(&files))

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::dumps::hung;
 use crate::grid::Job;
-use crate::recorder::{Recorder, files_of};
+use crate::recorder::{Recorder, entries, files_of};
 use crate::{Files, analyze_files, gist, unwrapped};
 
 fn hooked(job: &Job) -> Vec<Value> {
@@ -14,10 +14,6 @@ fn hooked(job: &Job) -> Vec<Value> {
         entry["time_discovered_started_ns"] = entry["time_discovered_completed_ns"].clone();
     }
     dumps
-}
-
-fn entries(dump: &mut Value) -> &mut Vec<Value> {
-    dump["entries"].as_array_mut().unwrap()
 }
 
 /// As the hook records a member of a batch.

@@ -2,14 +2,15 @@
 
 use serde_json::json;
 
-use crate::common::{analyze, text_of};
+use crate::common::{analyze, text_of, watchdog_timeout};
 use crate::{analyze_files, gist, unwrapped};
 
 fn timeout(rank: u32, group: &str, number: u32) -> String {
-    format!(
-        "[rank{rank}]:[E ProcessGroupNCCL.cpp:689] [Rank {rank}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={number}, OpType=ALLREDUCE, NumelIn=8, NumelOut=8, Timeout(ms)=600000) ran for 600001 milliseconds before timing out.\n\
-         [rank{rank}]:[E ProcessGroupNCCL.cpp:2303] [PG ID 1 PG GUID {group} Rank {rank}]  failure detected by watchdog at work sequence id: {number} PG status: last enqueued work: {number}, last completed work: 1\n"
-    )
+    let status = format!(
+        "[rank{rank}]:[E ProcessGroupNCCL.cpp:2303] [PG ID 1 PG GUID {group} Rank {rank}]  failure detected by \
+         watchdog at work sequence id: {number} PG status: last enqueued work: {number}, last completed work: 1\n"
+    );
+    watchdog_timeout(rank, number, 8) + &status
 }
 
 fn signalled(rank: u32, enqueued: u32) -> String {

@@ -99,6 +99,10 @@ impl Recorder {
     }
 }
 
+pub fn entries(dump: &mut Value) -> &mut Vec<Value> {
+    dump["entries"].as_array_mut().unwrap()
+}
+
 pub fn files_of(dumps: &[Value]) -> Files {
     dumps
         .iter()

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::common::{Run, column, command};
+use crate::common::{Run, column, command, watchdog_timeout};
 
 pub const EXCEPTION: &str =
     "Traceback (most recent call last):\n  File \"a.py\", line 2, in f\nKeyError: 'x'\n";
@@ -95,13 +95,7 @@ pub fn sound(hosts: &str) -> String {
 
 /// Every rank times out, and nothing says why.
 pub fn hang(hosts: &str) -> String {
-    let timeout = |rank| {
-        format!(
-            "[rank{rank}]:[E ProcessGroupNCCL.cpp:689] [Rank {rank}] Watchdog caught collective operation timeout: \
-             WorkNCCL(SeqNum=77, OpType=ALLREDUCE, NumelIn=4, NumelOut=4, Timeout(ms)=600000) ran for 600052 \
-             milliseconds before timing out.\n"
-        )
-    };
+    let timeout = |rank| watchdog_timeout(rank as u32, 77, 4);
     sound(hosts) + &(0..hosts.split(' ').count()).map(timeout).collect::<String>()
 }
 

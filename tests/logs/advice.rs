@@ -2,6 +2,7 @@
 
 use ncclscope::{Finding, Owner, Report, Severity, Verdict};
 
+use crate::common::watchdog_timeout;
 use crate::{analyze, gist, rule_sample};
 
 const CUDA: &str = "2.27.7+cuda12.9";
@@ -58,11 +59,7 @@ fn peermem_is_advised_only_for_nvidias_gpus_on_verbs() {
 #[test]
 fn ncclras_is_not_offered_where_an_everyday_line_shows_rccl() {
     let offers_ncclras = |line: &str| {
-        let report = analyze(format!(
-            "gpu00:70:70 [0] {line}\n[rank0]:[E ProcessGroupNCCL.cpp:689] [Rank 0] Watchdog caught collective \
-             operation timeout: WorkNCCL(SeqNum=77, OpType=ALLREDUCE, NumelIn=4, NumelOut=4, Timeout(ms)=600000) \
-             ran for 600052 milliseconds before timing out.\n"
-        ));
+        let report = analyze(format!("gpu00:70:70 [0] {line}\n") + &watchdog_timeout(0, 77, 4));
         finding(&report, "collective-timeout").fix.contains("ncclras")
     };
     assert!(offers_ncclras("NCCL INFO NET/Plugin: Could not find: libnccl-net.so"));
