@@ -3,6 +3,7 @@
 use ncclscope::{Owner, Report, Severity};
 use regex::{Captures, Regex};
 
+use crate::common::{Run, command};
 use crate::{analyze, assert_not_failed, cause, warn};
 
 const EXCEPTION: &str =
@@ -245,9 +246,8 @@ fn a_site_adds_warnings_and_exceptions() {
         samples = ["LicenceError: none"]"#;
     let run = |entries: &str, log: String| {
         std::fs::write(&grammar, entries).unwrap();
-        let mut command = assert_cmd::cargo::cargo_bin_cmd!("ncclscope");
-        let output = command.args(["analyze", "--grammar"]).arg(&grammar).write_stdin(log).output().unwrap();
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+        let done = Run::of(command("analyze --grammar").arg(&grammar).write_stdin(log));
+        String::from_utf8(done.bytes).unwrap() + &done.stderr
     };
     assert!(run(entries, warn("NET/Acme : lane 3 lost its clock")).contains("call the vendor"));
     assert!(run(entries, crate::uncaught("LicenceError: none")).contains("wait for one"));

@@ -6,12 +6,13 @@ use assert_cmd::Command;
 use serde_json::{Value, json};
 
 use crate::collect::FakeHost;
+use crate::common::command;
 
 const SAMPLES: &str = "samples/composed/host";
 
 fn analyze(args: &[&str], stdin: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ncclscope"));
-    command.current_dir(SAMPLES).args(["analyze", "--format", "json"]).args(args).write_stdin(stdin);
+    let mut command = command("analyze --format json");
+    command.current_dir(SAMPLES).args(args).write_stdin(stdin);
     command
 }
 

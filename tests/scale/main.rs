@@ -10,15 +10,13 @@ mod summaries;
 
 use std::path::Path;
 
-use assert_cmd::Command;
-
-use common::{Run, column, folder_of, gzip, text_of};
+use common::{Run, column, command, folder_of, gzip, text_of};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ncclscope");
 
 /// Runs a command line, whose words hold no spaces, in `folder`.
 fn run_in(folder: impl AsRef<Path>, line: &str, input: impl Into<Vec<u8>>) -> Run {
-    Run::of(Command::new(PROGRAM).current_dir(folder).args(line.split(' ')).write_stdin(input))
+    Run::of(command(line).current_dir(folder).write_stdin(input))
 }
 
 /// The text of a gzipped sample, such as `captured/jobs/mismatch`.
