@@ -7,6 +7,8 @@ mod follow;
 mod kubectl;
 mod limits;
 mod summaries;
+mod tee;
+mod watcher;
 
 use std::path::Path;
 
