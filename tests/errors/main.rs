@@ -1,5 +1,6 @@
 //! The error that ended a job is found and explained, wherever it stands. All logs here are composed.
 
+mod blame;
 mod catalogue;
 #[path = "../common/mod.rs"]
 mod common;
@@ -7,6 +8,10 @@ mod diagnostics;
 mod endings;
 mod jobs;
 mod pastes;
+mod precedence;
+mod progress;
+mod reading;
+mod runs;
 
 use common::analyze;
 use ncclscope::Finding;
@@ -34,4 +39,8 @@ fn uncaught(exception: &str) -> String {
     format!(
         "Traceback (most recent call last):\n  File \"/srv/train.py\", line 9, in <module>\n    main()\n{exception}\n"
     )
+}
+
+fn rules_of(log: &str) -> Vec<String> {
+    analyze(log).findings.iter().map(|finding| finding.rule.to_string()).collect()
 }
