@@ -2,13 +2,15 @@
 
 mod advice;
 mod against;
+mod amd;
 mod check;
 #[path = "../common/mod.rs"]
 mod common;
 mod generated;
 mod hosts;
 mod joined;
-mod newer;
+mod mlopart;
+mod nics;
 mod pair;
 mod place;
 mod topo;
@@ -19,6 +21,10 @@ use common::{Run, column, folder_of, run_on, text_of, unwrapped};
 
 fn sample(name: &str) -> String {
     std::fs::read_to_string(format!("samples/simulated/topo/{name}.xml")).unwrap()
+}
+
+fn composed(name: &str) -> String {
+    text_of(format!("samples/composed/topo/{name}.xml"))
 }
 
 fn skeleton() -> String {

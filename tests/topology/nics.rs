@@ -1,33 +1,6 @@
-//! MLOPart, Data Direct, fused ports and AMD's machines.
+//! Data Direct, fused ports and the choice between NICs.
 
-use crate::{ONE_EACH, column, edited, matrix, run_on, run_with, sample, text_of};
-
-fn composed(name: &str) -> String {
-    text_of(format!("samples/composed/topo/{name}.xml"))
-}
-
-#[test]
-fn partitions_share_nvlinks_and_have_no_gdr() {
-    let report = |flags: &str| {
-        run_on(&format!("topo --format json --rank 0 --nccl {flags}"), composed("mlopart-2x2")).json()
-    };
-    assert_eq!(column(&report("2.30.7")["gpu_gpu"], "bw"), ["2618.0", "360.9", "360.9"]);
-    assert_eq!(column(&report("2.30.7")["gpu_net"], "gdr"), ["false", "false"]);
-    assert_eq!(report("2.30.7 --set NCCL_NET_GDR_MLOPART=1")["gpu_net"][0]["gdr"], true);
-    assert_eq!(column(&report("2.30.4")["gpu_gpu"], "bw"), ["5000.0", "721.8", "721.8"]);
-}
-
-#[test]
-fn an_amd_hosts_pair_is_one_of_devices_from_2_30() {
-    let across = |version: &str| {
-        let report = run_on(
-            &format!("topo --format json --rank 0 --nccl {version}"),
-            composed("amd-two-gpus-four-ranks"),
-        );
-        report.json()["gpu_gpu"][1]["p2p"].clone()
-    };
-    assert_eq!([across("2.29.7"), across("2.30.7")], [false, true]);
-}
+use crate::{ONE_EACH, column, composed, edited, matrix, run_on, run_with, sample};
 
 #[test]
 fn a_trimmed_file_keeps_its_data_direct_nics() {
@@ -81,34 +54,4 @@ fn place_takes_the_fastest_of_equally_near_nics() {
     let port = |name, rate| format!("CA '{name}'\n\tPort 1:\n\t\tState: Active\n\t\tRate: {rate}\n");
     let files = [("m", &*matrix(18, 9, near)), ("i", &*(port("mlx5_0", 100) + &port("mlx5_8", 400)))];
     assert_eq!(run_with("place m i --format json", &files).json()["ranks"][0]["nic"], "mlx5_8");
-}
-
-#[test]
-fn the_dies_of_an_mi250_differ_by_design() {
-    let board = composed("mi250");
-    assert_eq!(run_on("analyze --format json", &board).json()["verdict"], "healthy");
-    let link = |bus: &str| format!("<xgmi target=\"0000:{bus}:00.0\" count=\"1\" tclass=\"0x038000\"/>");
-    let broken = edited(&edited(&board, &format!("{}</gpu>", link("31")), "</gpu>"), &link("11"), "");
-    let report = run_on("analyze --format json", broken).json();
-    assert_eq!(column(&report["findings"], "ranks"), ["[0,2]"]);
-}
-
-#[test]
-fn amds_machines_are_described_in_amds_terms() {
-    let board = composed("mi250");
-    let broken = board.replacen("count=\"2\"", "count=\"0\"", 1);
-    let trimmed = run_on("trim", &board);
-    for (text, wanted) in [
-        (run_on("topo", &board).stdout, "rocm-smi"),
-        (run_on("place --gpus 2 --format mpirun", &board).stdout, "-x ROCR_VISIBLE_DEVICES"),
-        (run_on("analyze", broken).stdout, "XGMI links"),
-        (run_on("check", trimmed.stdout).stdout, "OK  RCCL"),
-        (trimmed.stderr, "XGMI"),
-    ] {
-        assert!(text.contains(wanted), "{text}");
-        assert!(
-            ["nvidia", "NVL", "CUDA", "Fabric Manager"].iter().all(|word| !text.contains(word)),
-            "{text}"
-        );
-    }
 }
