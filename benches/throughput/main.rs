@@ -37,6 +37,10 @@ struct Measured {
 
 fn main() -> anyhow::Result<()> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    let names: Vec<_> = workloads::ALL.iter().map(|workload| workload.name).chain(["stages"]).collect();
+    for word in &wanted {
+        ensure!(names.contains(&word.as_str()), "`{word}` is no workload; choose from: {}", names.join(", "));
+    }
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|word| word == name);
     println!(
         "| Workload | MB | Seconds | Times ripgrep | Peak MiB | Time at 10 times the size |\n|---|--:|--:|--:|--:|--:|"
