@@ -23,13 +23,10 @@ fn judgement(report: &Value) -> String {
     format!("{} {findings:?} {} hosts", report["verdict"], count(&report["job"]["hosts"]))
 }
 
-/// Redacts a file or a folder into the empty `folder`, checks that `analyze` judges both alike, and returns
-/// the copy's path.
-fn checked_copy(original: &Path, folder: &Path) -> PathBuf {
+/// Redacts a file or a folder into the empty `folder`, and returns the copy's path.
+fn redacted(original: &Path, folder: &Path) -> PathBuf {
     let outcome = run(&format!("redact {} -o {}", original.display(), folder.display()));
     assert_eq!(outcome.status, 0, "{}: {}", original.display(), outcome.stderr);
-    let judged = |path: &Path| judgement(&report(&format!("analyze {}", path.display())));
-    assert_eq!(judged(folder), judged(original), "{}: {}", original.display(), outcome.stderr);
     if original.is_dir() {
         folder.to_owned()
     } else {
@@ -41,6 +38,12 @@ fn checked_copy(original: &Path, folder: &Path) -> PathBuf {
 fn assert_redacts(pairs: &[(&str, &str)]) {
     let (lines, expected): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
     assert_eq!(run_on("redact", lines.join("\n")).stdout.lines().collect::<Vec<_>>(), expected);
+}
+
+#[track_caller]
+fn assert_analyzed_alike(original: &Path, copy: &Path) {
+    let judged = |path: &Path| judgement(&report(&format!("analyze {}", path.display())));
+    assert_eq!(judged(copy), judged(original), "{}", original.display());
 }
 
 #[test]
@@ -55,8 +58,12 @@ fn every_rules_sample_is_judged_alike() {
             continue;
         }
         let folder = tempfile::tempdir().unwrap();
-        let copy = checked_copy(&original, folder.path());
-        let before = report(&sample_command(rule, &original));
+        let copy = redacted(&original, folder.path());
+        let command = sample_command(rule, &original);
+        if command != format!("analyze {}", original.display()) {
+            assert_analyzed_alike(&original, &copy);
+        }
+        let before = report(&command);
         let after = report(&sample_command(rule, &copy));
         assert_eq!(judgement(&after), judgement(&before), "{name}");
         assert!(
@@ -70,8 +77,9 @@ fn every_rules_sample_is_judged_alike() {
 
 #[test]
 fn whole_jobs_and_archives_are_judged_alike() {
-    for original in [NO_GDR, CRASH, "samples/composed/archives"] {
-        checked_copy(Path::new(original), tempfile::tempdir().unwrap().path());
+    for original in [NO_GDR, CRASH, "samples/composed/archives"].map(Path::new) {
+        let folder = tempfile::tempdir().unwrap();
+        assert_analyzed_alike(original, &redacted(original, folder.path()));
     }
 }
 
