@@ -12,7 +12,8 @@ fn libfabric_is_suspected_only_where_it_may_carry_the_data_over_slingshot() {
             );
         }
         for (rank, host) in hosts.iter().enumerate() {
-            let (prefix, peer) = (format!("{host}:4{rank}:5 [0] NCCL INFO Channel 00/0 :"), 1 - rank);
+            let prefix = format!("{host}:4{rank}:5 [0] NCCL INFO Channel 00/0 :");
+            let peer = 1 - rank;
             log += &format!("{prefix} {rank}[0] -> {peer}[0] [send] via NET/{network}/0\n");
         }
         log += &format!(

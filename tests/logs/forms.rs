@@ -85,7 +85,8 @@ fn compressed_and_archived_logs_are_read() {
     let log = clean().into_bytes();
     assert_same([gzip(&log[..5000]), gzip(&log[5000..])].concat());
     assert_same(zstd::encode_all(&log[..], 1).unwrap());
-    let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let mut tar = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
     header.set_size(log.len() as u64);
     tar.append_data(&mut header, "logs/job.log", &log[..]).unwrap();
     assert_same(gzip(tar.into_inner().unwrap()));
@@ -119,7 +120,8 @@ fn splices_invent_no_host_and_no_value() {
 #[test]
 fn evidence_cites_the_line_of_the_file() {
     let log = format!("title\r\n\r\n{}", each_line(|line| format!("\x1b[1m0: {line}\x1b[0m\r\n")));
-    let (report, lines) = (analyze(log.clone()), log.split('\n').collect::<Vec<_>>());
+    let report = analyze(log.clone());
+    let lines: Vec<_> = log.split('\n').collect();
     let cited: Vec<_> = report.findings.iter().flat_map(|finding| &finding.evidence).collect();
     assert!(cited.len() > 3 && cited.iter().all(|line| lines[line.line as usize - 1].contains(&line.text)));
 }

@@ -82,7 +82,8 @@ fn lost_devices() {
 
 #[test]
 fn wrong_core_masks() {
-    let (dump, file) = (sample("gb200-tray"), sample("gb200-trimmed"));
+    let dump = sample("gb200-tray");
+    let file = sample("gb200-trimmed");
     let masks = ["0000,00000000,000000ff,ffffffff,ffffffff", "ffff,ffffffff,ffffff00,00000000,00000000"];
     assert_eq!(
         misfits(&swapped(&file, masks[0], masks[1]), &dump),
@@ -107,7 +108,8 @@ fn paths_that_get_worse_and_faults_that_get_hidden() {
 
 #[test]
 fn the_dump_must_be_whole() {
-    let (file, dump) = (sample("gb200-trimmed"), sample("gb200-tray"));
+    let file = sample("gb200-trimmed");
+    let dump = sample("gb200-tray");
     run_with("check f --against d", &[("f", &file), ("d", &dump[..2000])]).assert_refused("cut short");
     run_with("check d --against f", &[("f", &file), ("d", &dump)]).assert_refused("NCCL's own dump");
 }

@@ -12,8 +12,8 @@ fn a_domain_becomes_one_hosts_tree() {
 #[test]
 fn a_tie_goes_to_the_fullest_host_and_the_other_is_named() {
     let dump = sample("gb200-2-trays");
-    let (start, end) =
-        (dump.find("      <pci busid=\"0000:03:00.0\"").unwrap(), dump.find("</pci>\n").unwrap() + 7);
+    let start = dump.find("      <pci busid=\"0000:03:00.0\"").unwrap();
+    let end = dump.find("</pci>\n").unwrap() + 7;
     let lacking = [&dump[..start], &dump[end..]].concat();
     let done = run_on("trim", &lacking);
     assert_eq!(done.stdout, sample("gb200-trimmed"));
