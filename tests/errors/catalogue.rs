@@ -3,6 +3,7 @@
 use ncclscope::{Owner, Report, Severity};
 use regex::{Captures, Regex};
 
+use crate::common::{Run, command};
 use crate::{analyze, assert_not_failed, cause, warn};
 
 const EXCEPTION: &str =
@@ -123,11 +124,14 @@ fn a_functions_name_after_the_transports_changes_nothing() {
         let report = analyze(warn(message));
         (report.root_cause, report.findings.first().map(|finding| finding.rule), report.lines.unrecognised)
     };
+    let mut compared = 0;
     for message in ["fatal", "survived", "echo"].into_iter().flat_map(warnings) {
         if let Some(rest) = message.strip_prefix("NET/IB: ") {
             assert_eq!(verdict(&format!("NET/IB: ncclIbTest: {rest}")), verdict(&message), "{message}");
+            compared += 1;
         }
     }
+    assert!(compared >= 30, "{compared} messages");
 }
 
 #[test]
@@ -242,9 +246,8 @@ fn a_site_adds_warnings_and_exceptions() {
         samples = ["LicenceError: none"]"#;
     let run = |entries: &str, log: String| {
         std::fs::write(&grammar, entries).unwrap();
-        let mut command = assert_cmd::cargo::cargo_bin_cmd!("ncclscope");
-        let output = command.args(["analyze", "--grammar"]).arg(&grammar).write_stdin(log).output().unwrap();
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+        let done = Run::of(command("analyze --grammar").arg(&grammar).write_stdin(log));
+        String::from_utf8(done.bytes).unwrap() + &done.stderr
     };
     assert!(run(entries, warn("NET/Acme : lane 3 lost its clock")).contains("call the vendor"));
     assert!(run(entries, crate::uncaught("LicenceError: none")).contains("wait for one"));

@@ -1,12 +1,12 @@
 //! `explain` on what is not a rule's name.
 
-use crate::common::{Run, command, run, run_on};
+use crate::common::{Run, command, run, run_on, unwrapped};
 
 /// The answer with its lines joined.
 fn explain(subject: &str) -> String {
     let done = Run::of(command("explain").arg(subject));
     assert_eq!(done.status, 0, "{subject}: {}", done.stderr);
-    done.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+    unwrapped(&done.stdout)
 }
 
 #[test]
@@ -36,7 +36,9 @@ fn a_term_is_found_however_it_is_spelt() {
 #[test]
 fn an_xid_says_what_to_do() {
     assert!(explain("Xid 79").contains("off the bus") && explain("xid79").contains("drain the host"));
-    assert_eq!(run("explain Xid 79").stdout, run("explain xid-79").stdout);
+    let in_two_words = run("explain Xid 79").stdout;
+    assert!(in_two_words.contains("off the bus"), "{in_two_words}");
+    assert_eq!(in_two_words, run("explain xid-79").stdout);
     assert!(!explain("Xid 13").contains("drain the host"));
     assert!(explain("Xid 9999").contains("no entry"));
 }

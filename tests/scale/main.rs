@@ -7,20 +7,18 @@ mod follow;
 mod kubectl;
 mod limits;
 mod summaries;
+mod tee;
+mod watcher;
 
-use std::fs;
 use std::path::Path;
 
-use assert_cmd::Command;
-use tempfile::TempDir;
-
-use common::{Run, column, text_of};
+use common::{Run, column, command, folder_of, gzip, text_of};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ncclscope");
 
 /// Runs a command line, whose words hold no spaces, in `folder`.
 fn run_in(folder: impl AsRef<Path>, line: &str, input: impl Into<Vec<u8>>) -> Run {
-    Run::of(Command::new(PROGRAM).current_dir(folder).args(line.split(' ')).write_stdin(input))
+    Run::of(command(line).current_dir(folder).write_stdin(input))
 }
 
 /// The text of a gzipped sample, such as `captured/jobs/mismatch`.
@@ -34,14 +32,4 @@ fn two_hosts() -> [String; 2] {
     let is_first = |line: &&str| line.starts_with("gpu01:");
     let (first, second): (String, String) = text.split_inclusive('\n').partition(is_first);
     [first, second]
-}
-
-fn folder_of(files: &[(&str, &str)]) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for (name, text) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    folder
 }

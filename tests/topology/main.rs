@@ -2,23 +2,29 @@
 
 mod advice;
 mod against;
+mod amd;
 mod check;
 #[path = "../common/mod.rs"]
 mod common;
 mod generated;
 mod hosts;
 mod joined;
-mod newer;
+mod mlopart;
+mod nics;
 mod pair;
 mod place;
 mod topo;
 mod trim;
 mod with;
 
-use common::{Run, column, run_on, text_of};
+use common::{Run, column, folder_of, run_on, text_of, unwrapped};
 
 fn sample(name: &str) -> String {
     std::fs::read_to_string(format!("samples/simulated/topo/{name}.xml")).unwrap()
+}
+
+fn composed(name: &str) -> String {
+    text_of(format!("samples/composed/topo/{name}.xml"))
 }
 
 fn skeleton() -> String {
@@ -27,10 +33,7 @@ fn skeleton() -> String {
 
 /// Runs a command line in a folder that holds these files.
 fn run_with(line: &str, files: &[(&str, &str)]) -> Run {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, content) in files {
-        std::fs::write(folder.path().join(name), content).unwrap();
-    }
+    let folder = folder_of(files);
     Run::of(common::command(line).current_dir(folder.path()))
 }
 
@@ -39,11 +42,6 @@ fn run_with(line: &str, files: &[(&str, &str)]) -> Run {
 fn edited(text: &str, old: &str, new: &str) -> String {
     assert!(text.contains(old), "no {old}");
     text.replace(old, new)
-}
-
-/// The words of wrapped text, one space apart.
-fn unwrapped(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// `nvidia-smi topo -m` of eight GPUs behind NVSwitches, with the NICs that are next to each.
