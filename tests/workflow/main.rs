@@ -5,6 +5,7 @@ mod automation;
 mod common;
 mod config;
 mod diff;
+mod mistakes;
 mod output;
 mod redact;
 
