@@ -153,3 +153,10 @@ fn jobs_counts_a_log_and_its_dumps_once() {
     let report = run(&format!("jobs {CAPTURED} --format json")).json();
     assert_eq!(column(&report["jobs"], "root_cause"), ["rank-straggler"]);
 }
+
+#[test]
+fn an_excerpt_of_a_large_job_draws_the_unseen_ranks_without_a_count() {
+    let log: String = [9000, 9001].map(|rank| crate::common::watchdog_timeout(rank, 812, 4096)).concat();
+    let picture = crate::common::run_on("render waits", log).stdout;
+    assert!(picture.contains("most ranks") && !picture.contains("Not drawn"), "{picture}");
+}

@@ -110,7 +110,8 @@ proptest! {
         job.programs[rank][place].size = 19;
         let report = analyze_files(&Recorder::DEFAULT.files(&job));
         prop_assert_eq!(gist(&report), format!("degraded; collective-mismatch {rank}"));
-        prop_assert!(unwrapped(&report).contains("all_reduce of Float [19] at train.py:16"));
+        prop_assert!(unwrapped(&report).contains("all_reduce of Float [19], but"));
+        prop_assert!(report.findings[0].summary.ends_with(" at train.py:16"));
     }
 
     #[test]

@@ -30,9 +30,9 @@ pub use waits::Hang;
 use crate::types::recording::{GroupRecord, Lane, Party, Recorder, Recording};
 use crate::types::{Evidence, HostName, Rank};
 
-/// One garbled rank must not cost a graph of millions. Where more than this many ranks and most of the job are unseen,
-/// it makes no difference how many more there are.
-const MOST_ASSUMED_MEMBERS: u32 = 1 << 17;
+/// An excerpt of a large job, or one garbled rank, must not cost a graph of all ranks. Where more than this many and
+/// most of the job are unseen, nobody is suspected, and it makes no difference how many more there are.
+const MOST_ASSUMED_MEMBERS: u32 = 256;
 
 /// Whether a job still moved when it was recorded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,6 +51,8 @@ pub struct Progress {
     pub size: u32,
     /// Otherwise ranks are numbered only to tell them apart.
     pub has_job_ranks: bool,
+    /// The default group lists only some of the ranks that are unseen.
+    pub omits_unseen: bool,
     pub groups: Vec<Group>,
     pub ranks: BTreeMap<Rank, RankProgress>,
     /// The ranks whose dumps are of no use.
@@ -118,6 +120,8 @@ impl Progress {
         let named = groups.iter().flat_map(|group| group.members.iter()).chain(ranks.keys());
         let size = named.map(|rank| rank.0 + 1).max().unwrap_or(0).max(size);
         let assumed = size.min(MOST_ASSUMED_MEMBERS + 2 * ranks.len() as u32);
+        let is_assumed = |group: &Group| group.is_default() && group.members.is_empty();
+        let omits_unseen = assumed < size && groups.iter().any(is_assumed);
         for group in &mut groups {
             let records = || group.records.iter().map(|(rank, &place)| &ranks[rank].recording.groups[place]);
             let mut places: Vec<_> = records().filter_map(|record| Some(record.place?.0)).collect();
@@ -141,6 +145,7 @@ impl Progress {
             motion,
             size,
             has_job_ranks: true,
+            omits_unseen,
             groups,
             ranks,
             unusable: BTreeMap::new(),
@@ -167,6 +172,12 @@ impl Progress {
         (0..self.size).map(Rank).filter(is_absent)
     }
 
+    /// How many those are.
+    pub fn absent_count(&self) -> usize {
+        let present = self.ranks.values().filter(|own| own.recording.recorder == self.recorder).count();
+        self.size as usize - present
+    }
+
     /// Whether it shows collectives that completed, on enough ranks to speak for the job.
     pub fn shows_work(&self) -> bool {
         let recordings = || self.ranks.values().map(|own| &own.recording);
@@ -174,7 +185,7 @@ impl Progress {
             [] => group.stated.is_some_and(|count| count > 0),
             lanes => lanes.iter().any(|lane| lane.completed > 0),
         };
-        let absent = self.absent().count();
+        let absent = self.absent_count();
         let may_wait_for_absent = absent > 0 && recordings().any(|own| own.pending().next().is_some());
         matches!(self.recorder, Recorder::Flight | Recorder::Inspector)
             && absent * 2 < self.size as usize
@@ -279,9 +290,9 @@ mod tests {
             let ranks = [Rank(0), Rank(last)].map(|rank| (rank, own.clone())).into();
             Progress::new(Recorder::Watchdog, Motion::Stopped, 0, ranks).groups[0].members.clone()
         };
-        assert_eq!(members(102_399).len(), 102_400);
+        assert_eq!(members(127).len(), 128);
         let garbled = members(4_000_000);
-        assert!(garbled.len() < 200_000);
+        assert!(garbled.len() < 300);
         assert_eq!(garbled.last(), Some(&Rank(4_000_000)));
     }
 }

@@ -35,6 +35,8 @@ pub struct Fold {
     pub line: Option<String>,
     pub mark: Mark,
     pub is_absent: bool,
+    /// It stands for more ranks than `ranks`.
+    pub is_unlisted: bool,
     /// The boxes that they wait for, by row and place.
     pub targets: BTreeSet<(usize, usize)>,
 }
@@ -170,15 +172,18 @@ fn describe(
                 entry.and_then(|entry| Some(entry.operation.source.as_ref()?.short())),
             )
         }
+        Likeness::Unknown if ranks.len() > 1 => ("nothing is known of them".to_owned(), None),
         Likeness::Unknown => ("nothing is known of it".to_owned(), None),
         Likeness::Others => ("in other waits".to_owned(), None),
         Likeness::Round(_) | Likeness::Waits(..) => describe_waits(progress, hang, &ranks),
     };
+    let is_unlisted = *likeness == Likeness::Unknown && progress.omits_unseen;
     let list = rank_list(ranks.iter().copied());
     let hosts: BTreeSet<_> = ranks.iter().filter_map(|&rank| progress.host(rank)).collect();
     let host_names = host_list(hosts.iter().copied());
     Fold {
         title: match ranks.len() {
+            _ if is_unlisted => "most ranks".to_owned(),
             1 => format!("rank {list}"),
             count if list.len() > LONGEST_RANKS => many(count, "rank"),
             _ => format!("ranks {list}"),
@@ -192,6 +197,7 @@ fn describe(
         line,
         mark: Mark::all(&ranks.iter().map(|&rank| marks.of_rank(rank)).collect::<Vec<_>>()),
         is_absent: *likeness == Likeness::Unknown,
+        is_unlisted,
         targets: BTreeSet::new(),
         ranks,
     }

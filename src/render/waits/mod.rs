@@ -50,7 +50,8 @@ pub fn draw(model: &Model, report: &Report) -> anyhow::Result<Picture> {
     anyhow::ensure!(!rows.is_empty(), NO_WAITS);
 
     let drawn: usize = rows.iter().flatten().map(|fold| fold.ranks.len()).sum();
-    let left_out = (progress.size as usize).saturating_sub(drawn);
+    let has_the_rest = rows.iter().flatten().any(|fold| fold.is_unlisted);
+    let left_out = if has_the_rest { 0 } else { (progress.size as usize).saturating_sub(drawn) };
     let notes = [
         (left_out > 0)
             .then(|| format!("Not drawn: {} that no known wait ties to these.", many(left_out, "rank"))),
@@ -146,6 +147,9 @@ fn content(fold: &Fold) -> Figure {
 }
 
 fn tooltip(fold: &Fold) -> String {
+    if fold.is_unlisted {
+        return format!("{}\n{}", fold.title, fold.state);
+    }
     let noun = if fold.ranks.len() == 1 { "rank" } else { "ranks" };
     format!("{noun} {}\n{}", rank_list(fold.ranks.iter().copied()), fold.state)
 }

@@ -72,7 +72,7 @@ impl<'a> Stall<'a> {
 
     /// The ranks without a dump at which the waits end, unless so many lack one that it means nothing.
     pub fn suspects(&self) -> Option<&'a [Rank]> {
-        let is_minority = self.progress.absent().count() * 2 <= self.progress.size as usize;
+        let is_minority = self.progress.absent_count() * 2 <= self.progress.size as usize;
         let is_only =
             self.hang.suspects.len() == 1 && self.progress.ranks.len() + 1 >= self.progress.size as usize;
         Some(&self.hang.suspects[..]).filter(|suspects| !suspects.is_empty() && (is_minority || is_only))

@@ -223,7 +223,7 @@ fn by_missing_dump(context: &RunContext<'_>, stall: &Stall<'_>) -> Option<Findin
         stall.progress.wait_name(wait)
     );
     let is_one_place = silent.len() == 1 || culprits.hosts().len() == 1;
-    let is_only_gap = stall.progress.absent().count() == silent.len() && stall.progress.ranks.len() > 1;
+    let is_only_gap = stall.progress.absent_count() == silent.len() && stall.progress.ranks.len() > 1;
     let confidence = if is_one_place && is_only_gap { stall.confidence().min(Likely) } else { Possible };
     if !stall.late_ranks_dump() && lost_connections(context).is_empty() {
         return None;

@@ -176,7 +176,7 @@ fn unheard(stall: &Stall<'_>) -> Option<Finding> {
         stall.progress.wait_name(wait),
         stall.who_waits(wait)
     );
-    let is_only_gap = stall.progress.absent().count() == 1 && stall.progress.ranks.len() > 1;
+    let is_only_gap = stall.progress.absent_count() == 1 && stall.progress.ranks.len() > 1;
     let error = |confidence, why: &str| RULE.error(Depth::Silence, confidence, summary).detail(why);
     let finding = match stall.progress.unusable.get(&suspects[0]) {
         Some(dump) => {
