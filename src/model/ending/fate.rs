@@ -44,14 +44,11 @@ impl Judge<'_> {
                 || exit.at().line.abs_diff(event.at().line) <= REPORTED_WITHIN_LINES;
             is_near && exit.signal().is_none_or(|signal| signal == Signal::ABORT)
         });
-        let finished_its_work = || {
-            event.work_after > 0
-                && self.exit.is_none()
-                && self.finish.is_some_and(|(_, finish)| event.precedes(finish) == Some(true))
-        };
         match event.handling() {
             Some(Handling::Ignored) => true,
-            Some(Handling::Uncaught) if event.text(Field::State).is_some() && finished_its_work() => true,
+            Some(Handling::Uncaught) if event.text(Field::State).is_some() && self.finished_after(event) => {
+                true
+            }
             // A server's front end goes on answering for a while after its engine has died.
             Some(Handling::Uncaught) if event.text(Field::Op).is_some() => false,
             _ if event.is_uncaught() || event.kind == MessageKind::FatalError => {
@@ -60,6 +57,13 @@ impl Judge<'_> {
             None if event.kind != MessageKind::Exception => event.work_after >= MUCH_WORK && !is_reported,
             _ => event.work_after >= if self.exit.is_some() { 3 } else { 1 } || came_up_later(),
         }
+    }
+
+    /// Whether work and then an orderly end follow it.
+    pub(super) fn finished_after(&self, event: &Event) -> bool {
+        event.work_after > 0
+            && self.exit.is_none()
+            && self.finish.is_some_and(|(_, finish)| event.precedes(finish) == Some(true))
     }
 
     pub(super) fn world_came_up_after(&self, event: &Event) -> bool {

@@ -11,13 +11,8 @@ use crate::model::{Event, Position};
 use crate::scan::Label;
 
 /// The last words of a command that never ran.
-const NEVER_RAN: &[&str] = &[
-    "command not found",
-    "can't open file",
-    "No module named",
-    "error while loading shared libraries",
-    "execve()",
-];
+const NEVER_RAN: &[&str] =
+    &["command not found", "can't open file", "error while loading shared libraries", "execve()"];
 
 /// One line of each input, found when it is first asked for.
 pub(super) type LineByInput = OnceCell<FxHashMap<u32, Position>>;
@@ -25,7 +20,7 @@ pub(super) type LineByInput = OnceCell<FxHashMap<u32, Position>>;
 impl Judge<'_> {
     /// Without this, a log of standard error alone has no lines of work to show that the job went on.
     pub(super) fn script_went_on(&self, event: &Event) -> bool {
-        let never_ran = event.kind == MessageKind::FatalError && event.mentions(Field::Reason, NEVER_RAN);
+        let never_ran = never_ran(event);
         // A rank that only the neighbouring lines suggest is not a command that never ran.
         let is_a_ranks = if never_ran { event.tagged } else { event.rank.is_some() };
         if is_a_ranks || event.label.is_some_and(|label| Label::marks_a_task(self.model.text(label))) {
@@ -52,10 +47,11 @@ impl Judge<'_> {
                 start > event.last() && (!is_reported || is_the_jobs_exit)
             })
         };
-        // A command that never ran has no buffer to flush, so any later work is another's.
-        let other_work_follows =
-            self.exit.is_none() && (event.work_after > 0 || self.world_came_up_after(event));
-        (never_ran && (much_follows || other_work_follows))
+        // A command that never ran has no buffer to flush, so what follows is another's. A stray line of work is too
+        // little, since the script may only have gone on to its next helper.
+        let other_job_ran =
+            self.finished_after(event) || (self.exit.is_none() && self.world_came_up_after(event));
+        (never_ran && (much_follows || other_job_ran))
             || ((never_ran || event.is_uncaught()) && (tasks_follow() || job_follows()))
     }
 
@@ -75,4 +71,11 @@ impl Judge<'_> {
         }
         first_lines
     }
+}
+
+fn never_ran(event: &Event) -> bool {
+    // A running program can lack a module too, and then the exception's name comes first.
+    let lacks_its_module =
+        event.text(Field::Reason).is_some_and(|reason| reason.starts_with("No module named"));
+    event.kind == MessageKind::FatalError && (lacks_its_module || event.mentions(Field::Reason, NEVER_RAN))
 }
