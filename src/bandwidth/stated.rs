@@ -79,7 +79,7 @@ impl FromStr for Nics {
                 ["gb/s", "gbps", "gb", "g"].iter().find_map(|unit| rate.strip_suffix(unit)).unwrap_or(rate);
             let count = count.trim().parse().ok().filter(|count| (1..=128).contains(count))?;
             let rate: f64 = rate.trim().parse().ok().filter(|rate| (1.0..=6400.0).contains(rate))?;
-            // People also write `400GB/s` for gigabits, but no NIC is that fast in bytes.
+            // People write `100GB/s` and `400GB/s` for gigabits far more often than for bytes.
             let is_in_bytes = text.ends_with("GB/s") && rate < 100.0;
             Some(Self { count, gigabits: if is_in_bytes { rate * 8.0 } else { rate } })
         };

@@ -17,7 +17,7 @@ If the job went on, the port came back in time or carried nothing, and it is a w
 A port that ibstat, ibstatus or ibv_devinfo shows down is a note, since most hosts have spare ones. It is a warning
 if the job's links use it, if it has a link but no subnet manager, or if several ports are all down.
 
-A NIC whose firmware stopped answering, by the kernel's log, is a warning.",
+A NIC whose firmware stopped answering, by the kernel's log, is a warning. A port whose speed changed is a note.",
     owner: Owner::Host,
     explains: &[],
     needs: Needs::Lines,
